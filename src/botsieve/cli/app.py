@@ -1,0 +1,60 @@
+"""The `botsieve` command: its subcommands, and how errors end it."""
+
+import os
+import pkgutil
+import sys
+import warnings
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from ..errors import InputError, InputWarning, printable
+from . import commands
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for _entry in pkgutil.iter_modules(commands.__path__):
+    _command = import_module(f"{commands.__name__}.{_entry.name}").command
+    if isinstance(_command, typer.Typer):
+        app.add_typer(_command, name=_entry.name)
+    else:
+        app.command(_entry.name)(_command)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"botsieve {version('botsieve')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _botsieve(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Find botnets and intrusions in IoT traffic, with a detector that sites train together."""
+
+
+def main() -> None:
+    warnings.simplefilter("always", InputWarning)
+    warnings.showwarning = lambda message, *_, **__: _say("warning", message)
+    try:
+        app(prog_name="botsieve")
+    except InputError as error:
+        _say("error", error)
+        sys.exit(2)
+    except BrokenPipeError:
+        # Python flushes stdout again as it exits, which would fail the same way.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1)
+    except OSError as error:
+        _say("error", error)
+        sys.exit(1)
+
+
+def _say(kind: str, message: object) -> None:
+    print(f"{kind}: {printable(str(message))}", file=sys.stderr)

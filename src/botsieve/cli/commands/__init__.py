@@ -1,0 +1,1 @@
+"""Each file here is a subcommand, named `command`. It imports its work only when run."""

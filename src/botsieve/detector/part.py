@@ -1,0 +1,36 @@
+"""What the three parts of a detector have in common."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+
+from ..flows.record import Traffic
+from .archive import Stored
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One part's verdict on each row. A row is malicious where its class is not benign."""
+
+    classes: tuple[str, ...]
+    predicted: np.ndarray  # positions in `classes`
+    score: np.ndarray  # float32 from 0 to 1; higher is more likely malicious
+
+
+class Part(Protocol):
+    """A model with its own encoder, classes and threshold."""
+
+    kind: ClassVar[str]
+
+    @property
+    def from_flows(self) -> bool:
+        """Whether it takes the flow record, rather than a table's own columns."""
+
+    def judge(self, traffic: Traffic) -> Judgement: ...
+
+    def to_stored(self) -> Stored: ...
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
+        """Raise ValueError, KeyError or TypeError for anything that `judge` could not survive."""

@@ -1,0 +1,1 @@
+"""From flows to the numbers that models take."""

@@ -1,0 +1,1 @@
+"""The flow record, and reading it from the files that users have."""

@@ -1,0 +1,71 @@
+"""The common flow record. A null is a value that the source cannot give; 0 is a measurement."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+BENIGN = "benign"
+
+RECORD = pl.Schema(
+    {
+        "start": pl.Datetime("us", "UTC"),
+        "duration": pl.Float64(),  # seconds, never negative
+        "src_ip": pl.String(),
+        "src_port": pl.Int32(),
+        "dst_ip": pl.String(),
+        "dst_port": pl.Int32(),  # for ICMP the two ports hold type and code, as in Zeek
+        "protocol": pl.String(),  # lower-case name; "icmp" for ICMPv6 too
+        "service": pl.String(),  # Zeek's lower-case names; "none" where the sensor saw none
+        "state": pl.String(),  # one of STATES
+        "src_packets": pl.Int64(),
+        "dst_packets": pl.Int64(),
+        "packets": pl.Int64(),  # both ways; all that some formats give
+        "src_bytes": pl.Int64(),  # payload
+        "dst_bytes": pl.Int64(),
+        "src_ip_bytes": pl.Int64(),
+        "dst_ip_bytes": pl.Int64(),
+        "ip_bytes": pl.Int64(),  # both ways
+        "src_mac": pl.String(),
+        "dst_mac": pl.String(),
+        "label": pl.String(),  # BENIGN, an attack's name, or null when unlabelled
+        "file": pl.Categorical(),
+    }
+)
+
+STATES = (
+    "S0", "S1", "SF", "REJ", "S2", "S3", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR", "OTH",
+)  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Rows as the record holds them and, where asked for, as their file does.
+
+    `flows` always has the record's schema; for a table that is not flows it is null but for
+    `label` and `file`. `columns` has the file's own features, each Float64 or String, in the same
+    row order, and never an address, id, time, source port or label.
+    """
+
+    flows: pl.DataFrame
+    columns: pl.DataFrame | None = None
+
+    def __len__(self) -> int:
+        return self.flows.height
+
+    def take(self, rows: np.ndarray) -> "Traffic":
+        """The rows at these positions, or where this mask is true."""
+        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        columns = None if self.columns is None else self.columns[positions]
+        return Traffic(self.flows[positions], columns)
+
+    def labelled(self) -> "Traffic":
+        known = self.flows["label"].is_not_null()
+        return self if known.all() else self.take(known.to_numpy())
+
+    @staticmethod
+    def concat(batches: Sequence["Traffic"]) -> "Traffic":
+        tables = [batch.columns for batch in batches if batch.columns is not None]
+        columns = pl.concat(tables, how="diagonal_relaxed") if tables else None
+        return Traffic(pl.concat([batch.flows for batch in batches]), columns)

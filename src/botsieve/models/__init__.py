@@ -1,0 +1,1 @@
+"""The network, the trees and the baseline, as plain arrays and kernels."""

@@ -1,0 +1,60 @@
+"""What the federation asks of a model: flat weights, local training and logits."""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Descent:
+    """How to run one stretch of gradient descent on mean cross-entropy, from a fresh optimiser."""
+
+    optimizer: Literal["adam", "sgd"] = "adam"
+    learning_rate: float = 0.001
+    proximal: float = 0.0  # adds (proximal / 2) |w - start|^2 to the loss
+    logit_offset: np.ndarray | None = None  # per class, added to the logits in training only
+    correction: np.ndarray | None = None  # per weight, added to every gradient
+    frozen: np.ndarray | None = None  # per weight, true where the gradient is zeroed
+
+
+@dataclass(frozen=True)
+class Batches:
+    """Which rows each step takes: step `s` takes `rows[bounds[s] : bounds[s + 1]]`."""
+
+    rows: np.ndarray
+    bounds: np.ndarray
+
+    @classmethod
+    def of_epochs(cls, n_rows: int, epochs: int, size: int, rng: np.random.Generator) -> "Batches":
+        """Whole shuffled passes, each ending in a short batch where the rows run out."""
+        rows = np.concatenate([rng.permutation(n_rows) for _ in range(epochs)])
+        starts = np.arange(epochs)[:, None] * n_rows + np.arange(0, n_rows, size)
+        return cls(rows, np.append(starts.ravel(), len(rows)))
+
+    @classmethod
+    def of_steps(cls, n_rows: int, steps: int, size: int, rng: np.random.Generator) -> "Batches":
+        """A fixed number of full batches, drawn with replacement."""
+        return cls(rng.integers(n_rows, size=steps * size), np.arange(steps + 1) * size)
+
+
+class Learner(Protocol):
+    """Weights are one float32 vector, inputs a float32 matrix. Methods may run on many threads."""
+
+    @property
+    def size(self) -> int:
+        """The number of weights."""
+
+    def initial(self, rng: np.random.Generator) -> np.ndarray: ...
+
+    def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray: ...
+
+    def train(
+        self,
+        weights: np.ndarray,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        batches: Batches,
+        descent: Descent,
+    ) -> np.ndarray:
+        """Return the trained weights, leaving the given ones as they are."""
