@@ -1,0 +1,1 @@
+"""scikit-learn and XGBoost in, plain arrays out."""
