@@ -34,6 +34,13 @@ RECORD = pl.Schema(
     }
 )
 
+# What a flow model may look at: nothing that says who, when or from which port.
+MEASURES = tuple(
+    name
+    for name in RECORD
+    if name not in ("start", "src_ip", "src_port", "dst_ip", "src_mac", "dst_mac", "label", "file")
+)
+
 STATES = (
     "S0", "S1", "SF", "REJ", "S2", "S3", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR", "OTH",
 )  # fmt: skip
@@ -45,11 +52,13 @@ class Traffic:
 
     `flows` always has the record's schema; for a table that is not flows it is null but for
     `label` and `file`. `columns` has the file's own features, each Float64 or String, in the same
-    row order, and never an address, id, time, source port or label.
+    row order, and never an address, id, time, source port or label. `kept` has, as text, the
+    columns that `ReadOptions.keep` named.
     """
 
     flows: pl.DataFrame
     columns: pl.DataFrame | None = None
+    kept: pl.DataFrame | None = None
 
     def __len__(self) -> int:
         return self.flows.height
@@ -57,8 +66,10 @@ class Traffic:
     def take(self, rows: np.ndarray) -> "Traffic":
         """The rows at these positions, or where this mask is true."""
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
-        columns = None if self.columns is None else self.columns[positions]
-        return Traffic(self.flows[positions], columns)
+        extras = [
+            None if table is None else table[positions] for table in (self.columns, self.kept)
+        ]
+        return Traffic(self.flows[positions], *extras)
 
     def labelled(self) -> "Traffic":
         known = self.flows["label"].is_not_null()
@@ -66,6 +77,13 @@ class Traffic:
 
     @staticmethod
     def concat(batches: Sequence["Traffic"]) -> "Traffic":
-        tables = [batch.columns for batch in batches if batch.columns is not None]
-        columns = pl.concat(tables, how="diagonal_relaxed") if tables else None
-        return Traffic(pl.concat([batch.flows for batch in batches]), columns)
+        return Traffic(
+            pl.concat([batch.flows for batch in batches]),
+            _stacked([batch.columns for batch in batches]),
+            _stacked([batch.kept for batch in batches]),
+        )
+
+
+def _stacked(tables: list[pl.DataFrame | None]) -> pl.DataFrame | None:
+    held = [table for table in tables if table is not None]
+    return pl.concat(held, how="diagonal_relaxed") if held else None

@@ -1,0 +1,33 @@
+"""How input is to be read. Imports nothing heavy, so that commands can build it at once."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from ..errors import InputError, require_choice
+
+FeatureChoice = Literal["flow", "columns"]
+BackgroundChoice = Literal["unlabelled", "benign"]
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    features: FeatureChoice | None = None  # None: flow, wherever the format maps to flows
+    label: str | None = None  # the label column
+    labels: Path | None = None  # TOML rules that label flows by address, port and time
+    background: BackgroundChoice = "unlabelled"
+    timezone: str | None = None  # of times that name no zone; None is UTC
+    keep: tuple[str, ...] = ()  # columns to carry in `Traffic.kept`, and not use as features
+
+    def __post_init__(self) -> None:
+        if self.features is not None:
+            require_choice("features", self.features, ("flow", "columns"))
+        require_choice("background", self.background, ("unlabelled", "benign"))
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (ZoneInfoNotFoundError, ValueError, OSError):
+                raise InputError(
+                    f"Unknown time zone {self.timezone!r}. Give a name such as Europe/Prague."
+                ) from None
