@@ -1,0 +1,1 @@
+"""A file per attack, and the cohort that carries one out."""

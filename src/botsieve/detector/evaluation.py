@@ -1,0 +1,43 @@
+"""Compares verdicts with labels, a batch at a time."""
+
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..errors import InputError
+from ..flows.record import BENIGN
+from ..metrics import summarise
+
+MAX_CLASSES = 256
+
+
+class Tally:
+    """Counts of (true, predicted) label. Unlabelled rows are left out."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[tuple[str, str]] = Counter()
+
+    def add(self, truth: pl.Series, predicted: pl.Series) -> None:
+        pairs = pl.DataFrame({"truth": truth, "predicted": predicted}).drop_nulls()
+        for true, called, count in pairs.group_by("truth", "predicted").len().iter_rows():
+            self._counts[true, called] += count
+        check_class_count(len({true for true, _ in self._counts}))
+
+    def metrics(self) -> dict[str, Any]:
+        if not self._counts:
+            raise InputError(
+                "No row has a label. Name the column with --label, or give FILE=LABEL."
+            )
+        classes = [BENIGN, *sorted({name for pair in self._counts for name in pair} - {BENIGN})]
+        confusion = np.array([[self._counts[t, p] for p in classes] for t in classes])
+        return summarise(confusion, classes, BENIGN)
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {count:,} distinct values, and the limit is {MAX_CLASSES} classes. "
+            "Check that --label names the right column."
+        )

@@ -1,0 +1,1 @@
+"""The round, the site, screening and the rules."""

@@ -1,0 +1,97 @@
+"""All that passes between the coordinator and a site: four requests, and their replies."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ..features.encoder import Encoder
+from ..features.statistics import Encoding, Statistics
+from ..models.network import Network
+from .recipe import Plan
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the sites have agreed on. Classes start with benign, and are only ever appended."""
+
+    encoder: Encoder
+    classes: tuple[str, ...]
+    hidden: tuple[int, ...]
+
+    @property
+    def network(self) -> Network:
+        return Network((self.encoder.width, *self.hidden, len(self.classes)))
+
+
+@dataclass(frozen=True)
+class Describe:
+    encoding: Encoding
+
+
+@dataclass(frozen=True)
+class Description:
+    rows: int
+    classes: tuple[str, ...]
+    statistics: Statistics | None  # None for flows under the fixed encoding
+
+
+@dataclass(frozen=True)
+class Summarise:
+    schema: Schema
+    seed: int
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Means of groups of encoded flows, each with its class and the size of its group."""
+
+    centres: np.ndarray
+    labels: np.ndarray
+    counts: np.ndarray
+
+
+@dataclass(frozen=True)
+class Train:
+    schema: Schema
+    seed: int
+    round: int
+    weights: np.ndarray
+    plan: Plan
+
+
+@dataclass(frozen=True)
+class Update:
+    delta: np.ndarray  # the trained weights minus those received
+    rows: int
+
+
+@dataclass(frozen=True)
+class Publish:
+    round: int
+    model: bytes  # a model file
+
+
+@dataclass(frozen=True)
+class Receipt:
+    round: int
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+Request = Describe | Summarise | Train | Publish
+Reply = Description | Summary | Update | Receipt
+
+
+class Cohort(Protocol):
+    """The sites, wherever they run. It keeps the deadline, and vouches for nothing they say."""
+
+    def sites(self) -> Sequence[str]:
+        """The names of those that can be asked now."""
+
+    def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
+        """Put to each named site its request, all of one kind."""

@@ -1,0 +1,95 @@
+"""What a rule is given, and what it answers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from ...features.statistics import Encoding
+from ...models.learner import Learner
+from ..evidence import Review, Rows
+from ..messages import Summary
+from ..recipe import Plan
+
+# Named arrays, so that a checkpoint holds them. Key a site's own as f"history/{site}".
+State = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Round:
+    """The same for every rule. Updates are screened, read-only, and ordered by site name."""
+
+    index: int  # from 0
+    sites: tuple[str, ...]
+    updates: np.ndarray  # float32, a row per site
+    rows: np.ndarray  # as each site claims
+    shares: np.ndarray  # for a plain mean: equal, or by rows where the recipe trains by epochs
+    model: np.ndarray  # the weights that the sites started from
+    learner: Learner
+    plan: Plan  # after the rule's own `plan`, but for the correction
+    population: int  # all sites, asked or not
+    per_round: int  # how many are asked, on average
+    rng: np.random.Generator
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
+    review: Review | None = None  # given where the rule needs summaries
+    anchor: Rows | None = None  # the coordinator's own labelled rows
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The step to add to the model, and an account of each site in the round's order."""
+
+    step: np.ndarray
+    weights: np.ndarray
+    flagged: np.ndarray  # whom the rule takes for an attacker
+    reasons: Sequence[str]
+    events: tuple[str, ...] = ()  # such as "no_cluster"; a run counts the rounds that had each
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Subclass as a frozen dataclass: its fields are its options. Every method is pure.
+
+    Two field names are special. The simulator fills `attackers: int | None`, when it is None,
+    with the number expected in a round. `inner` is the wrapped rule in `outer+inner`.
+    """
+
+    name: ClassVar[str]
+
+    def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:
+        """`state` is empty at first. A round has at least one update, unless sampling is Poisson."""
+        raise NotImplementedError
+
+    def plan(self, plan: Plan) -> Plan:
+        """What the rule asks of every site's local training."""
+        return plan
+
+    def correction(self, site: str, state: State) -> np.ndarray | None:
+        """What this site is to add to each of its gradients."""
+        return None
+
+    def polish(
+        self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The weights to publish. Training goes on from the unpolished ones."""
+        return model
+
+    def figures(self, state: State) -> dict[str, float]:
+        """Anything to report at the end of a run, such as the privacy spent."""
+        return {}
+
+    @property
+    def needs(self) -> "Needs":
+        return Needs()
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a rule asks of the round loop."""
+
+    summaries: bool = False
+    guard: bool = False  # publish with the backdoor guard, unless the user says otherwise
+    server_rows: bool = False  # without --anchor, the simulator gives 10 validation rows a class
+    poisson_sampling: bool = False  # each site is asked independently, so a round may be empty
+    encoding: Encoding | None = None  # in place of the recipe's

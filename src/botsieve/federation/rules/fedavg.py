@@ -1,0 +1,17 @@
+"""Federated averaging (McMahan et al. 2017)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .base import Round, Rule, State, Verdict
+
+
+@dataclass(frozen=True)
+class FedAvg(Rule):
+    name = "fedavg"
+
+    def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:
+        n_sites = len(round.sites)
+        step = round.shares.astype(np.float32) @ round.updates
+        return Verdict(step, round.shares, np.zeros(n_sites, bool), ["averaged"] * n_sites), state
