@@ -1,0 +1,1 @@
+"""Watching a network: devices, incidents and their outputs."""
