@@ -1,0 +1,19 @@
+"""Rules that judge updates on labelled rows of the coordinator's own."""
+
+from dataclasses import dataclass
+
+from ...errors import InputError
+from ..evidence import Rows
+from .base import Needs, Round, Rule
+
+
+@dataclass(frozen=True)
+class Anchored(Rule):
+    @property
+    def needs(self) -> Needs:
+        return Needs(server_rows=True)
+
+    def anchor(self, round: Round) -> Rows:
+        if not round.anchor:
+            raise InputError(f"{self.name} needs labelled rows at the coordinator. Give --anchor.")
+        return round.anchor
