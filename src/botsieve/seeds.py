@@ -6,9 +6,12 @@ import numpy as np
 
 
 def stream(seed: int, *purpose: str | int) -> np.random.Generator:
-    """Return the generator for one purpose, such as `stream(seed, "train", round, site)`."""
-    keys = tuple(part if isinstance(part, int) else stable_id(part) for part in purpose)
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=keys))
+    """Return the generator for one purpose, such as `stream(seed, "train", round, site)`.
+
+    The key is hashed, so that a site that sees one stream learns nothing of the others.
+    """
+    key = "\0".join(map(str, (seed, *purpose))).encode()
+    return np.random.default_rng(int.from_bytes(hashlib.blake2b(key, digest_size=16).digest()))
 
 
 def stable_id(name: str) -> int:

@@ -16,7 +16,7 @@ from .fields import Fields
 
 
 class Code(IntEnum):
-    """How an input follows from its field's value `v`. All but MISSING give 0 where there is none."""
+    """How an input follows from its field's value `v`. With no value, only MISSING is not 0."""
 
     RAMP = 0  # from 0 at `v = origin` to 1 at `origin + span`, and flat beyond
     EQUALS = 1  # whether `v` is `origin`

@@ -49,9 +49,7 @@ class Fields:
     def _own_columns(self, traffic: Traffic) -> pl.DataFrame:
         table = pl.DataFrame() if traffic.columns is None else traffic.columns
         spellings = {_plain(name): name for name in table.columns}
-        held = {
-            name: name if name in table else spellings.get(_plain(name)) for name in self.names
-        }
+        held = {name: name if name in table else spellings.get(_plain(name)) for name in self.names}
         if absent := [name for name, spelling in held.items() if spelling is None]:
             more = f" and {len(absent) - 12} more" if len(absent) > 12 else ""
             raise InputError(

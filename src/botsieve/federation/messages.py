@@ -41,6 +41,7 @@ class Description:
 class Summarise:
     schema: Schema
     seed: int
+    centres_per_class: int
 
 
 @dataclass(frozen=True)

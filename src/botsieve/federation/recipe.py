@@ -27,6 +27,7 @@ class Plan:
     adjust_logits: bool = False  # add the log of the site's class shares to the logits
     masked_share: float = 0.0  # of flows, shown without the fields that poorer formats lack
     correction: np.ndarray | None = None  # added to every gradient
+    frozen: np.ndarray | None = None  # weights to leave alone
 
     def __post_init__(self) -> None:
         require_choice("optimizer", self.optimizer, ("adam", "sgd"))

@@ -58,7 +58,7 @@ class Rule:
     name: ClassVar[str]
 
     def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:
-        """`state` is empty at first. A round has at least one update, unless sampling is Poisson."""
+        """`state` is empty at first. Only Poisson sampling gives a round without updates."""
         raise NotImplementedError
 
     def plan(self, plan: Plan) -> Plan:

@@ -1,0 +1,12 @@
+"""No attack at all: the yardstick of a federation of the honest sites alone."""
+
+from dataclasses import dataclass
+
+from .base import Attack
+
+
+@dataclass(frozen=True)
+class Absent(Attack):
+    """The attackers never join, and their rows are lost with them."""
+
+    name = "absent"

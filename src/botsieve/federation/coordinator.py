@@ -1,0 +1,172 @@
+"""The one round loop. A simulation and a real federation differ only in their cohort."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ..detector.detector import Detector
+from ..detector.shared_network import SharedNetwork
+from ..errors import InputError
+from ..flows.record import Traffic
+from ..seeds import stable_id, stream
+from .agreement import first_schema, with_members
+from .asking import ask
+from .evidence import Rows
+from .messages import Cohort, Describe, Summarise, Train, Update
+from .recipe import Plan, Recipe
+from .rules.base import Round, Rule, State, Verdict
+from .site import class_positions
+from .state import Evidence, Federation, Standing
+from .summaries import MAX_CENTRES_PER_CLASS
+
+HIDDEN = (128, 64, 32)
+_CENTRE_BUDGET = 2400  # per class, shared among the sites: a small federation needs finer summaries
+
+
+@dataclass(frozen=True)
+class Coordinator:
+    """The settings of a federation. Hold `single_threaded_blas` around calls, for the same bits."""
+
+    rule: Rule
+    recipe: Recipe
+    hidden: tuple[int, ...] = HIDDEN
+    per_round: int = 10
+    seed: int = 0
+    anchor: Traffic | None = None
+    guard: bool | None = None  # None leaves it to the rule
+
+    @property
+    def plan(self) -> Plan:
+        return self.rule.plan(self.recipe.plan)
+
+    @property
+    def guarded(self) -> bool:
+        return self.rule.needs.guard if self.guard is None else self.guard
+
+    @property
+    def _site_seed(self) -> int:
+        """Not the seed itself, from which a site could foresee the sampling, probes and noise."""
+        return stable_id(f"sites of {self.seed}")
+
+    def enrol(
+        self, state: Federation | None, cohort: Cohort, sites: Collection[str] | None = None
+    ) -> Federation:
+        """Start a federation, or take in sites that are new or have new rows (by default, all)."""
+        encoding = self.rule.needs.encoding or self.recipe.encoding
+        asked = cohort.sites() if sites is None else sites
+        described = ask(cohort, dict.fromkeys(asked, Describe(encoding)))
+        if state is None:
+            if not described.replies:
+                faults = {**described.failures, **described.refusals}
+                raise InputError(
+                    f"No site could start: {next(iter(faults.values()), 'none came')}."
+                )
+            schema = first_schema(list(described.replies.values()), encoding, self.hidden)
+            weights = schema.network.initial(stream(self.seed, "initial"))
+            state = Federation(schema, weights, np.zeros_like(weights), weights)
+        state = with_members(state, described.replies)
+        state = replace(state, standings=described.standings(state.standings, state.round))
+        if self.guarded or self.rule.needs.summaries:
+            most = int(np.clip(_CENTRE_BUDGET // len(state.members), 8, MAX_CENTRES_PER_CLASS))
+            request = Summarise(state.schema, self._site_seed, most)
+            summarised = ask(cohort, dict.fromkeys(described.replies, request))
+            state = replace(
+                state,
+                summaries={**state.summaries, **summarised.replies},
+                standings=summarised.standings(state.standings, state.round),
+            )
+        return self.weigh_evidence(state)
+
+    def weigh_evidence(self, state: Federation) -> Federation:
+        """Work out again what follows from the summaries, as after a checkpoint is loaded."""
+        anchor = None
+        if self.anchor is not None:
+            labels = class_positions(self.anchor.flows["label"], state.schema.classes)
+            anchor = Rows(
+                state.schema.encoder.encode(self.anchor)[labels >= 0], labels[labels >= 0]
+            )
+        return replace(state, evidence=Evidence(anchor))
+
+    def step(self, state: Federation, cohort: Cohort) -> Federation:
+        """One round. If nobody gives a sound update, the model stays as it is."""
+        request = Train(state.schema, self._site_seed, state.round, state.weights, self.plan)
+        requests = {}
+        for site in self._sample(state, [s for s in cohort.sites() if s in state.members]):
+            plan = replace(request.plan, correction=self.rule.correction(site, state.memory))
+            requests[site] = replace(request, plan=plan)
+        answers = ask(cohort, requests)
+        standings = answers.standings(state.standings, state.round)
+        if not answers.replies and not self.rule.needs.poisson_sampling:
+            return _finished(replace(state, standings=standings), ["no_updates"])
+        round, verdict, memory = self.judge(state, answers.replies)
+        account = zip(round.sites, verdict.weights, verdict.flagged, verdict.reasons, strict=True)
+        for site, weight, flagged, reason in account:
+            standings[site] = Standing(state.round, float(weight), bool(flagged), reason)
+        state = replace(state, memory=memory, standings=standings)
+        velocity = (self.recipe.momentum * state.velocity + verdict.step).astype(np.float32)
+        weights = state.weights + velocity
+        if not np.isfinite(weights).all():
+            return _finished(state, [*verdict.events, "step_not_finite"])
+        # The average starts fast, or the random first weights would linger in it.
+        rate = max(self.recipe.averaging, 2 / (state.round + 2))
+        average = (1 - rate) * state.average + rate * weights
+        moved = replace(state, weights=weights, velocity=velocity, average=average)
+        return _finished(moved, verdict.events)
+
+    def judge(
+        self, state: Federation, updates: Mapping[str, Update]
+    ) -> tuple[Round, Verdict, State]:
+        """What the rule makes of these screened updates. Nothing changes."""
+        sites = tuple(sorted(updates))
+        matrix = np.array([updates[site].delta for site in sites], np.float32)
+        matrix = matrix.reshape(len(sites), len(state.weights))
+        rows = np.array([updates[site].rows for site in sites], np.int64)
+        work = np.ones(len(sites)) if self.plan.steps else rows
+        model = state.weights.view()
+        matrix.flags.writeable = model.flags.writeable = False
+        round = Round(
+            index=state.round,
+            sites=sites,
+            updates=matrix,
+            rows=rows,
+            shares=work / max(work.sum(), 1),
+            model=model,
+            learner=state.schema.network,
+            plan=self.plan,
+            population=len(state.members),
+            per_round=min(self.per_round, len(state.members)),
+            rng=stream(self.seed, "rule", state.round),
+            summaries=state.summaries,
+            review=state.evidence.review,
+            anchor=state.evidence.anchor,
+        )
+        verdict, memory = self.rule.aggregate(round, state.memory)
+        lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
+        if np.shape(verdict.step) != model.shape or lengths != {len(sites)}:
+            raise InputError(
+                f"The rule {type(self.rule).__name__} must return a step of shape {model.shape}, "
+                f"and a weight, a flag and a reason for each of the {len(sites)} sites."
+            )
+        return round, verdict, memory
+
+    def publish(self, state: Federation) -> Detector:
+        schema, rng = state.schema, stream(self.seed, "polish", state.round)
+        weights = self.rule.polish(state.average, schema.network, state.evidence.review, rng)
+        return Detector([SharedNetwork(schema.encoder, schema.classes, schema.hidden, weights)])
+
+    def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
+        """Depends on the seed and the round alone, so every rule meets the same sites."""
+        names, rng = sorted(available), stream(self.seed, "sample", state.round)
+        draws = rng.random(len(names))
+        if self.rule.needs.poisson_sampling:
+            chosen = np.flatnonzero(draws < self.per_round / len(state.members))
+        else:
+            chosen = np.argsort(draws)[: self.per_round]
+        return [names[position] for position in sorted(chosen)]
+
+
+def _finished(state: Federation, events: Collection[str]) -> Federation:
+    counts = Counter(state.events) + Counter(set(events))
+    return replace(state, round=state.round + 1, events=dict(sorted(counts.items())))

@@ -1,0 +1,101 @@
+"""One site: answers the coordinator from its own rows, in a simulation or on a gateway."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+
+from ..features.fields import Fields
+from ..features.flow_encoding import masked
+from ..features.statistics import describe
+from ..flows.record import Traffic
+from ..models.learner import Batches, Descent
+from ..seeds import stream
+from .messages import (
+    Describe,
+    Description,
+    Failure,
+    Publish,
+    Receipt,
+    Reply,
+    Request,
+    Schema,
+    Summarise,
+    Train,
+    Update,
+)
+from .summaries import summarise
+
+
+def class_positions(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
+    """Each label's position among the classes, or -1."""
+    positions = labels.cast(pl.Enum(classes), strict=False).to_physical()
+    return positions.cast(pl.Int64).fill_null(-1).to_numpy()
+
+
+class Site:
+    def __init__(
+        self, name: str, traffic: Traffic, keep_model: Callable[[Publish], None] | None = None
+    ) -> None:
+        self.name = name
+        self.traffic = traffic.labelled()
+        self._keep_model = keep_model
+        self._held: tuple[tuple[Fields, tuple[str, ...]], np.ndarray, np.ndarray] | None = None
+
+    def answer(self, request: Request) -> Reply | Failure:
+        if isinstance(request, Publish):
+            if self._keep_model:
+                self._keep_model(request)
+            return Receipt(request.round)
+        if not len(self.traffic):
+            return Failure("it has no labelled rows")
+        if isinstance(request, Describe):
+            classes = tuple(self.traffic.flows["label"].unique().sort())
+            return Description(len(self.traffic), classes, describe(self.traffic, request.encoding))
+        values, labels = self._rows(request.schema)
+        if not len(labels):
+            return Failure("none of its classes is in the schema")
+        if isinstance(request, Summarise):
+            rng = stream(request.seed, "summarise", self.name)
+            return summarise(request.schema.encoder, values, labels, request.centres_per_class, rng)
+        return self._train(request, values, labels)
+
+    def _rows(self, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+        """Raw field values. They are encoded as they are drawn, which takes far less memory."""
+        key = schema.encoder.fields, schema.classes
+        if self._held is None or self._held[0] != key:
+            labels = class_positions(self.traffic.flows["label"], schema.classes)
+            known = labels >= 0
+            self._held = key, schema.encoder.fields.values(self.traffic)[known], labels[known]
+        return self._held[1:]
+
+    def _train(self, request: Train, values: np.ndarray, labels: np.ndarray) -> Update:
+        plan, schema, n_rows = request.plan, request.schema, len(labels)
+        rng = stream(request.seed, "train", request.round, self.name)
+        batches = (
+            Batches.of_steps(n_rows, plan.steps, plan.batch_size, rng)
+            if plan.steps
+            else Batches.of_epochs(n_rows, plan.epochs, plan.batch_size, rng)
+        )
+        offset = _log_shares(labels, len(schema.classes)) if plan.adjust_logits else None
+        descent = Descent(
+            plan.optimizer, plan.learning_rate, plan.proximal, offset, plan.correction, plan.frozen
+        )
+        if n_rows > len(batches.rows):
+            values, labels = values[batches.rows], labels[batches.rows]
+            batches = Batches(np.arange(len(labels)), batches.bounds)
+        if plan.masked_share and schema.encoder.fields.from_flows:
+            slots = np.flatnonzero(rng.random(len(batches.rows)) < plan.masked_share)
+            originals = batches.rows[slots]
+            batches.rows[slots] = len(labels) + np.arange(len(slots))
+            values = np.concatenate([values, masked(values[originals], rng)])
+            labels = np.concatenate([labels, labels[originals]])
+        inputs = schema.encoder.expand(values)
+        trained = schema.network.train(request.weights, inputs, labels, batches, descent)
+        return Update(trained - request.weights, n_rows)
+
+
+def _log_shares(labels: np.ndarray, n_classes: int) -> np.ndarray:
+    """Added to the logits, these keep a site from erasing the classes that it lacks."""
+    counts = np.bincount(labels, minlength=n_classes) + 0.1
+    return np.log(counts / counts.sum()).astype(np.float32)

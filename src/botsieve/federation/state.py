@@ -1,0 +1,45 @@
+"""Everything that a federation has learned, as one value."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..models.trees import Forest
+from .evidence import Review, Rows
+from .messages import Description, Schema, Summary
+from .rules.base import State
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The last word on a site."""
+
+    round: int
+    weight: float
+    flagged: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Follows from the summaries and the anchor alone, so a checkpoint need not hold it."""
+
+    anchor: Rows | None = None
+    review: Review | None = None
+    guard: Forest | None = None
+
+
+@dataclass(frozen=True)
+class Federation:
+    schema: Schema
+    weights: np.ndarray
+    velocity: np.ndarray
+    average: np.ndarray  # of the weights over recent rounds; this is what gets published
+    round: int = 0  # how many are finished
+    memory: State = field(default_factory=dict)  # the rule's
+    members: Mapping[str, Description] = field(default_factory=dict)
+    summaries: Mapping[str, Summary] = field(default_factory=dict)
+    standings: Mapping[str, Standing] = field(default_factory=dict)
+    events: Mapping[str, int] = field(default_factory=dict)  # rounds in which each occurred
+    evidence: Evidence = field(default_factory=Evidence)

@@ -1,0 +1,68 @@
+"""A site's traffic as a few means of like flows: enough to check its claims, and no single flow."""
+
+import heapq
+
+import numpy as np
+
+from ..features.encoder import Encoder
+from .messages import Summary
+
+SMALLEST_GROUP = 20
+MAX_CENTRES_PER_CLASS = 128
+_ROWS_PER_CENTRE = 100  # a sample of this size places the centres as well as all rows would
+_ALIKE = 0.02  # a group whose rows lie this close to their mean (squared) is not worth splitting
+
+
+def summarise(
+    encoder: Encoder, values: np.ndarray, labels: np.ndarray, most: int, rng: np.random.Generator
+) -> Summary:
+    """Up to `most` centres for each class that has enough rows. A label of -1 is left out."""
+    most = min(most, MAX_CENTRES_PER_CLASS)
+    centres, classes, counts = [np.empty((0, encoder.width), np.float32)], [], []
+    for label in np.unique(labels[labels >= 0]):
+        rows = np.flatnonzero(labels == label)
+        if len(rows) < SMALLEST_GROUP:
+            continue
+        sample = rng.choice(rows, min(len(rows), most * _ROWS_PER_CENTRE), replace=False)
+        for group in _bisect(encoder.expand(values[sample]), most):
+            centres.append(group.mean(axis=0, keepdims=True))
+            classes.append(label)
+            counts.append(len(group) * len(rows) // len(sample))
+    return Summary(np.concatenate(centres), np.array(classes, np.int64), np.array(counts, np.int64))
+
+
+def _bisect(inputs: np.ndarray, most: int) -> list[np.ndarray]:
+    """Bisecting k-means with a floor on a group's size, which no library's version has."""
+    varying = np.ascontiguousarray(inputs[:, np.ptp(inputs, axis=0) > 0])
+    done: list[np.ndarray] = []
+    widest: list[tuple[float, int, np.ndarray, np.ndarray]] = []
+
+    def add(rows: np.ndarray) -> None:
+        if len(rows) >= 2 * SMALLEST_GROUP:
+            centred = varying[rows]
+            centred -= centred.mean(axis=0)
+            spread = float(np.vdot(centred, centred))
+            if spread > _ALIKE * len(rows):
+                # The root favours small odd groups, which a large tight one would crowd out.
+                heapq.heappush(widest, (-spread / len(rows) ** 0.5, rows[0], rows, centred))
+                return
+        done.append(rows)
+
+    add(np.arange(len(inputs)))
+    while widest and len(done) + len(widest) < most:
+        _, _, rows, centred = heapq.heappop(widest)
+        for half in _halves(centred):
+            add(rows[half])
+    return [inputs[rows] for rows in done + [rows for _, _, rows, _ in widest]]
+
+
+def _halves(centred: np.ndarray) -> list[np.ndarray]:
+    """The best cut across the rows' main direction that leaves two large enough groups."""
+    along = centred[:, np.einsum("ij,ij->j", centred, centred).argmax()]
+    for _ in range(2):
+        along = centred @ (along @ centred)
+        along /= np.abs(along).max()
+    order = np.argsort(along, kind="stable")
+    sizes = np.arange(SMALLEST_GROUP, len(order) - SMALLEST_GROUP + 1)
+    separation = np.cumsum(along[order])[sizes - 1] ** 2 / (sizes * (len(order) - sizes))
+    return np.split(order, [sizes[separation.argmax()]])

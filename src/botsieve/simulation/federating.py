@@ -1,0 +1,88 @@
+"""Runs the round loop over a world's sites, and watches it."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..attacks.base import Attack, Coalition
+from ..attacks.cohort import AttackedCohort
+from ..attacks.trigger import Trigger
+from ..detector.detector import Detector
+from ..federation.coordinator import Coordinator
+from ..federation.messages import Cohort
+from ..federation.site import Site, class_positions
+from ..federation.state import Federation, Standing
+from ..metrics import confusion_matrix, weighted_f1
+from ..models.network import single_threaded_blas
+from ..seeds import stream
+from .cohort import Effort, LocalCohort
+from .world import World
+
+_CURVE_ROWS = 2000  # enough to draw a learning curve, and cheap beside a round
+
+
+@dataclass(frozen=True)
+class Outcome:
+    state: Federation
+    detector: Detector
+    effort: Effort
+    curve: list[float]  # weighted F1 of the averaged model on validation rows, after each round
+    verdicts: list[dict[str, Standing]]  # of the sites heard in each round
+
+
+def federate(
+    world: World,
+    coordinator: Coordinator,
+    rounds: int,
+    attack: Attack | None = None,
+    trigger: Trigger | None = None,
+    *,
+    threads: int = 1,
+    on_round: Callable[[int], None] | None = None,
+) -> Outcome:
+    with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
+        true = LocalCohort((Site(name, rows) for name, rows in world.sites.items()), pool)
+        cohort: Cohort = true
+        if attack is not None and world.compromised:
+            members = {name: world.sites[name] for name in world.compromised}
+            coalition, seed = Coalition(members, world.classes, trigger, rounds), coordinator.seed
+            poisoned = [
+                Site(name, attack.poison(name, coalition, stream(seed, "poison", name)))
+                for name in members
+            ]
+            cohort = AttackedCohort(
+                true,
+                LocalCohort(poisoned, pool, true.effort),
+                attack,
+                coalition,
+                seed,
+                rehearse=lambda updates: coordinator.judge(state, updates)[:2],
+            )
+        state: Federation = coordinator.enrol(None, cohort)
+        measure = _validator(world, state, stream(coordinator.seed, "curve"))
+        curve, verdicts = [], []
+        for index in range(rounds):
+            state = coordinator.step(state, cohort)
+            curve.append(measure(state.average))
+            verdicts.append({n: s for n, s in state.standings.items() if s.round == index})
+            if on_round:
+                on_round(state.round)
+        return Outcome(state, coordinator.publish(state), true.effort, curve, verdicts)
+
+
+def _validator(
+    world: World, state: Federation, rng: np.random.Generator
+) -> Callable[[np.ndarray], float]:
+    schema = state.schema
+    rows = world.validation.take(rng.permutation(len(world.validation))[:_CURVE_ROWS])
+    inputs, n_classes = schema.encoder.encode(rows), len(schema.classes) + 1
+    # A class that no site holds takes the last position, and is never predicted.
+    truth = class_positions(rows.flows["label"], schema.classes) % n_classes
+
+    def measure(weights: np.ndarray) -> float:
+        predicted = schema.network.logits(weights, inputs).argmax(axis=1)
+        return weighted_f1(confusion_matrix(truth, predicted, n_classes))
+
+    return measure

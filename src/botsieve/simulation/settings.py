@@ -1,0 +1,61 @@
+"""The settings of one simulated run, named as the command's options are."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..attacks.base import Attack
+from ..errors import require, require_choice
+from ..federation.coordinator import HIDDEN
+from ..federation.recipe import RECIPES
+from ..federation.rules.base import Rule
+from ..flows.splits import SPLITS
+from .partition import MAX_SITES
+
+DEFAULT_RULE = "fedsecure"
+MAX_LAYERS = 8
+MAX_LAYER_WIDTH = 2048
+
+
+@dataclass(frozen=True)
+class Settings:
+    rule: str | Rule = DEFAULT_RULE
+    recipe: str = "tuned"
+    attack: str | Attack | None = "none"
+    attackers: float = 0.3  # their share of the sites, where there is an attack
+    alpha: float = 0.5
+    clients: int = 100
+    per_round: int = 10
+    rounds: int = 200
+    seed: int = 0
+    hidden: tuple[int, ...] = HIDDEN
+    split: str = "random"
+    sites: str | None = None  # "file", "host" or a column, in place of a Dirichlet draw
+    trigger: str | Mapping[str, float | str] | None = None
+    guard: bool | None = None  # None leaves it to the rule
+    set: Mapping[str, Any] = field(default_factory=dict)  # options of rule, attack or recipe
+
+    def __post_init__(self) -> None:
+        require_choice("recipe", self.recipe, RECIPES)
+        require_choice("split", self.split, SPLITS)
+        require(0 <= self.attackers < 1, "attackers", "a share from 0 to under 1", self.attackers)
+        require(0 < self.alpha < math.inf, "alpha", "a number above 0", self.alpha)
+        for name, low, high in (
+            ("clients", 1, MAX_SITES),
+            ("per_round", 1, MAX_SITES),
+            ("rounds", 1, 1_000_000),
+            ("seed", 0, 2**63 - 1),
+        ):
+            value = getattr(self, name)
+            whole = hasattr(value, "__index__") and low <= value <= high
+            require(whole, name, f"a whole number from {low} to {high:,}", value)
+            object.__setattr__(self, name, int(value))
+        object.__setattr__(self, "hidden", tuple(self.hidden))
+        require(
+            1 <= len(self.hidden) <= MAX_LAYERS
+            and all(isinstance(n, int) and 1 <= n <= MAX_LAYER_WIDTH for n in self.hidden),
+            "hidden",
+            f"1 to {MAX_LAYERS} widths, each from 1 to {MAX_LAYER_WIDTH}",
+            self.hidden,
+        )
