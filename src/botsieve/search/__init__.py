@@ -1,0 +1,1 @@
+"""Searches for the columns and the settings that validate best."""

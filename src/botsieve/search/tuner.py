@@ -1,0 +1,113 @@
+"""Tuning a classifier's settings: the search of the paper's third phase."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ..errors import require
+from ..fitting.ensemble import TreeEnsemble
+from .estimator import Searching
+from .optimisers.base import Optimiser
+from .trials import Candidate, Problem
+from .validation import Validation
+
+Space = Mapping[str, Sequence[Any]]  # each setting's values, in an order where near ones are alike
+
+SPACE: Space = {
+    "tree_weight": (0.03, 0.1, 0.3),
+    "boost_weight": (0.25, 0.5, 1.0, 2.0, 4.0),
+    "forest_features": (0.25, 0.5, 0.8),
+    "forest_leaf_rows": (1, 2, 4),
+    "boost_depth": (4, 6, 8, 11),
+    "boost_features": (0.25, 0.5, 1.0),
+    "boost_leaf_weight": (0.02, 0.1, 0.5, 2.0),
+}
+
+
+def settings_of(candidate: Candidate, space: Space) -> dict[str, Any]:
+    return {name: space[name][level] for name, level in zip(space, candidate, strict=True)}
+
+
+def tuning_problem(
+    validation: Validation, model: Any, space: Space, previews: bool = True
+) -> Problem:
+    """Eq. 25: the validation loss. The search starts from the model's own settings, or from the
+    middle of a range that lacks them."""
+    require(bool(space) and all(map(len, space.values())), "space", "settings with values", space)
+
+    def cost(rows: Validation, candidate: Candidate) -> float:
+        return rows.cost(clone(model).set_params(**settings_of(candidate, space)))
+
+    own = model.get_params()
+    start = tuple(
+        list(values).index(own[name]) if name in own and own[name] in values else len(values) // 2
+        for name, values in space.items()
+    )
+    return Problem(
+        levels=[len(values) for values in space.values()],
+        starts=[start],
+        cost=partial(cost, validation),
+        preview=partial(cost, validation.preview()) if previews else None,
+    )
+
+
+class AnnealingTuner(ClassifierMixin, Searching):
+    """Searches `space` for the settings of `estimator` that validate best, then fits with them.
+
+    Unless given, the estimator is a TreeEnsemble and the space is SPACE. `optimiser="annealing"`
+    is the paper's search, and `"climb"` the quicker one that training uses. The budget and
+    `previews` are as in GeneticSelector. Once fitted, it has `best_params_`, `best_estimator_`
+    and `outcome_`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        space: Space | None = None,
+        *,
+        optimiser: str | Optimiser = "annealing",
+        evaluations: int | None = 30,
+        seconds: float | None = None,
+        loss: str = "error",
+        previews: bool = True,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.estimator = estimator
+        self.space = space
+        self.optimiser = optimiser
+        self.evaluations = evaluations
+        self.seconds = seconds
+        self.loss = loss
+        self.previews = previews
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        model, space = self.estimator, SPACE if self.space is None else self.space
+        if model is None:
+            model = TreeEnsemble(n_jobs=self.n_jobs, random_state=self.random_state)
+        best = self._search(
+            X, y, model, lambda _, rows: tuning_problem(rows, model, space, self.previews)
+        )
+        self.best_params_ = settings_of(best, space)
+        tuned = clone(model).set_params(**self.best_params_)
+        self.best_estimator_ = tuned.fit(self._checked(X), y)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.best_estimator_.predict(self._checked(X))
+
+    @available_if(lambda self: self.estimator is None or hasattr(self.estimator, "predict_proba"))
+    def predict_proba(self, X: Any) -> np.ndarray:
+        check_is_fitted(self)
+        return self.best_estimator_.predict_proba(self._checked(X))
+
+    def _checked(self, X: Any) -> np.ndarray:
+        return validate_data(self, X, reset=False, ensure_all_finite="allow-nan")

@@ -1,0 +1,1 @@
+"""One site's pipeline, from labelled flows to a model file."""

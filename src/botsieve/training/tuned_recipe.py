@@ -1,0 +1,150 @@
+"""The default recipe, which keeps a step only where validation rows show that it helps."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..fitting.combining import propose
+from ..fitting.ensemble import TreeEnsemble
+from ..fitting.ranking import importances, median_ks
+from ..fitting.rows import Rows
+from ..search.selector import columns_of, selection_problem
+from ..search.tuner import SPACE, settings_of, tuning_problem
+from ..search.validation import Validation
+from ..seeds import stream
+from .plan import Plan, Task
+
+SELECTOR_EVALUATIONS = 32
+TUNER_EVALUATIONS = 13
+WIDE = 20  # columns, past which a table loses a third of them unless that clearly harms
+SIZE_WEIGHT = 0.001
+# Smaller models stand for the final one while candidates are compared.
+LIGHT = {"forest_trees": 16, "boost_rounds": 18, "boost_rate": 0.4}
+SCOUT = {"tree_weight": 0, "boost_weight": 0, "forest_trees": 6}
+
+_FEWEST_ROWS = 100  # to learn anything from validation
+_LOPSIDED = 3  # times the rows of the smallest class, past which balancing is worth a try
+_SURE_ROWS = (30, 150, 750)
+_SHORTCUT_ERRORS = 2e-4  # the share of rows that the shortcut may get wrong in the vote's place
+_FINEST_RATE = 0.005  # a stricter threshold needs graded scores, which a shortcut does not give
+_STAGES = 7
+
+
+def plans(task: Task) -> Iterator[Plan]:
+    """The plan after each step."""
+    options = task.effort.options
+    plan = task.plain_plan()
+    if options.voting == "hard":
+        plan = replace(plan, settings={"voting": "hard", "tree_weight": 1.0})
+    yield plan
+    if len(task.rows) < _FEWEST_ROWS:
+        return
+    with ThreadPoolExecutor(task.effort.threads) as pool:
+        steps = _Steps(task, pool)
+        for step in (steps.clean, steps.balance, steps.select, steps.combine, steps.tune):
+            yield (plan := step(plan))
+        yield steps.shorten(plan)
+
+
+class _Steps:
+    def __init__(self, task: Task, pool: ThreadPoolExecutor) -> None:
+        self.task, self.pool, self.effort = task, pool, task.effort
+        self.seed = task.effort.options.seed
+        folds = Validation.of(task.rows, "brier", stream(self.seed, "validation"))
+        # Merged once and for all, so that every plan's losses line up row by row.
+        self.unprepared = folds.changed(lambda fitted, checked: (fitted, checked.merged()))
+        self.prepared: dict[tuple, Validation] = {}
+
+    def clean(self, plan: Plan) -> Plan:
+        if plan.preparation.balance or not np.isnan(self.task.rows.inputs).any():
+            return plan
+        return self._try("cleaning", plan, preparation=replace(plan.preparation, clean=True))
+
+    def balance(self, plan: Plan) -> Plan:
+        if plan.preparation.balance:
+            return plan.noting("balancing")
+        sizes = self.task.rows.class_sizes()
+        if sizes.max() < _LOPSIDED * sizes.min():
+            return plan
+        return self._try("balancing", plan, preparation=replace(plan.preparation, balance=True))
+
+    def select(self, plan: Plan) -> Plan:
+        folds = self._folds(plan)
+        rows = folds.folds[0].fitted
+        gains = self._gains(rows)
+        rankings = [gains, median_ks(rows.inputs, self.task.attacks(rows)).scores]
+        problem = selection_problem(folds, TreeEnsemble(**SCOUT), rankings, SIZE_WEIGHT)
+        found = columns_of(self.effort.search("selector", problem, "climb", SELECTOR_EVALUATIONS))
+        wide = self.task.n_columns > WIDE
+        room = self.task.n_columns * 2 // 3 if wide else len(gains)
+        # The search fits its own validation rows a little, so the rest of the room is filled.
+        ranked = sorted(plan.columns, key=lambda column: (column not in found, -gains[column]))
+        roomy = replace(plan, columns=tuple(sorted(ranked[:room])))
+        if roomy.columns != plan.columns and self._harms("selection", roomy, plan):
+            return plan.noting("selection", False)
+        if len(found) < len(roomy.columns):
+            roomy = self._try("selection", roomy, columns=found)
+        return roomy.noting("selection", roomy.columns != plan.columns)
+
+    def combine(self, plan: Plan) -> Plan:
+        rows = self._folds(plan).folds[0].fitted
+        fields = self.task.fields.select(plan.columns).fields
+        ranked = [
+            column
+            for column in np.argsort(-self._gains(rows)).tolist()
+            if fields[column].categories is None and "port" not in fields[column].name.lower()
+        ]
+        proposed = propose(rows.inputs, ranked)
+        return self._try("combining", plan, combinations=proposed) if proposed else plan
+
+    def tune(self, plan: Plan) -> Plan:
+        space = SPACE
+        if self.effort.options.voting == "hard":  # whose three votes stay equal
+            space = {k: v for k, v in SPACE.items() if k not in ("tree_weight", "boost_weight")}
+        if not self._losses("tuning", plan)[1].any():
+            return plan
+        problem = tuning_problem(self._folds(plan), self._model(plan), space)
+        best = self.effort.search("tuner", problem, "climb", TUNER_EVALUATIONS)
+        return self._try("tuning", plan, settings=plan.settings | settings_of(best, space))
+
+    def shorten(self, plan: Plan) -> Plan:
+        rate = self.effort.options.false_alarms
+        if rate is not None and rate < _FINEST_RATE:
+            return plan
+        allowed = self._losses("shortcut", plan)[1].sum() + _SHORTCUT_ERRORS
+        for sure_rows in _SURE_ROWS:
+            quicker = replace(plan, settings=plan.settings | {"sure_rows": sure_rows})
+            if self._losses("shortcut", quicker)[1].sum() <= allowed:
+                return quicker.noting("shortcut")
+        return plan.noting("shortcut", False)
+
+    def _try(self, step: str, plan: Plan, **change: Any) -> Plan:
+        """Keep the change if the Brier loss falls by a standard error, and errors do not rise."""
+        changed = replace(plan, **change)
+        brier, errors = self._losses(step, changed) - self._losses(step, plan)
+        helps = bool(brier.sum() < -np.linalg.norm(brier) and errors.sum() <= 1e-12)
+        return (changed if helps else plan).noting(step, helps)
+
+    def _harms(self, step: str, changed: Plan, plan: Plan) -> bool:
+        """Whether errors rise by over two standard errors, and by over a tenth of a point."""
+        _, errors = self._losses(step, changed) - self._losses(step, plan)
+        return bool(errors.sum() > max(2 * np.linalg.norm(errors), 1e-3))
+
+    def _losses(self, step: str, plan: Plan) -> np.ndarray:
+        self.effort.report(f"validating {step}", len(plan.steps), _STAGES)
+        return self._folds(plan).losses(self._model(plan), each=self.pool.map)
+
+    def _gains(self, rows: Rows) -> np.ndarray:
+        return importances(rows, self.effort.library_seed, self.effort.threads)
+
+    def _model(self, plan: Plan) -> TreeEnsemble:
+        return TreeEnsemble(**plan.settings | LIGHT)
+
+    def _folds(self, plan: Plan) -> Validation:
+        key = (plan.preparation, plan.columns, plan.combinations)
+        if key not in self.prepared:
+            self.prepared[key] = plan.applied_to(self.unprepared, self.seed, merge=True)
+        return self.prepared[key]
