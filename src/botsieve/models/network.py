@@ -133,8 +133,9 @@ class Network:
             space,
             _aligned_zeros(*space.values.shape),
             _aligned_zeros(widest, widest + _LINE),
+            np.zeros((tallest // kernels.WORD + 1, space.edges[-2]), np.int64),
             # A correction moves even the weights of inputs that are always zero.
-            np.full(space.edges[-1] // LANES, 0 if correction is None else -1, np.int64),
+            np.full(space.edges[-2], 0 if correction is None else -1, np.int64),
             _for_kernel(inputs, np.float32),
             labels,
             rows,

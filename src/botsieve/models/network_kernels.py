@@ -22,6 +22,7 @@ from .network_vectors import (
     lowest_bit,
     magnitude,
     nonzero_bits,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -31,7 +32,7 @@ from .network_vectors import (
 
 Array = np.ndarray
 TILE = 4  # rows
-_TILE_BITS = 2**TILE - 1
+_ROWS_AHEAD = 3  # a batch's rows lie anywhere in memory, so they are fetched early
 WORD = 64  # terms that one word of a pattern covers
 WEIGHT, MEAN, SQUARED, START, CORRECTION, MOVABLE = range(6)  # a block's planes
 
@@ -176,21 +177,16 @@ def _backward(
 
 
 @_part
-def _mark_columns(matrix: Array, pattern: Array, used: Array) -> None:
-    """Find the terms for the tiles of `matrix.T`, and note the columns that are not all zero."""
-    for column in range(0, matrix.shape[1], LANES):
-        for word in range(-(-len(matrix) // WORD)):
-            tiles = pattern[column // TILE :]
-            for tile in range(LANES // TILE):
-                tiles[tile, word] = 0
-            seen = 0
-            for row in range(word * WORD, min(len(matrix), (word + 1) * WORD)):
-                bits = nonzero_bits(load(matrix, row, column))
-                seen |= bits
-                for tile in range(LANES // TILE):
-                    needed = bits >> (TILE * tile) & _TILE_BITS != 0
-                    tiles[tile, word] |= np.int64(needed) << (row % WORD)
-            used[column // LANES] |= seen
+def _mark_columns(values: Array, height: int, nonzero: Array, used: Array) -> None:
+    """`nonzero[word, column]` gets a bit for each row that is not zero there."""
+    for row in range(height):
+        line, bits, bit = values[row], nonzero[row // WORD], 1 << (row % WORD)
+        earlier = -1 if row % WORD else 0
+        for column in range(len(used)):
+            bits[column] = bits[column] & earlier | (bit if line[column] != 0 else 0)
+    for word in range(-(-height // WORD)):
+        for column in range(len(used)):
+            used[column] |= nonzero[word, column]
 
 
 @_inlined
@@ -220,6 +216,7 @@ def _update(
     inputs: Array,
     above: Array,
     pattern: Array,
+    nonzero: Array,
     used: Array,
     how: Optimiser,
     step: int,
@@ -230,16 +227,20 @@ def _update(
     rate = splat(how.rate * root * 0.1 / (1 - 0.9**step) if how.adam else how.rate)
     eps = splat(1e-8 * root)
     width = above.shape[1]
-    _mark_columns(inputs, pattern, used)
+    for word in range(-(-len(inputs) // WORD)):
+        for top in range(0, inputs.shape[1], TILE):
+            bits = 0
+            for row in range(TILE):
+                bits |= nonzero[word, top + row]
+            pattern[top // TILE, word] = bits
     turned = inputs.T
     for column in range(0, width, LANES):
         for top in range(0, inputs.shape[1], TILE):
             # The weights of an input that has only been zero have no gradient and no momentum.
-            moving = used[top // LANES] >> (top % LANES)
-            if moving & _TILE_BITS:
+            if used[top] | used[top + 1] | used[top + 2] | used[top + 3]:
                 sums = _tile(turned, top, pattern, above, column, splat(0))
                 for row in range(TILE):
-                    if moving >> row & 1:
+                    if used[top + row]:
                         _move(block, top + row, column, width, sums[row], how, rate, eps)
         total = splat(0)
         for row in range(len(above)):
@@ -252,6 +253,7 @@ def descend(
     space: Workspace,
     deltas: Array,
     turned: Array,
+    nonzero: Array,
     used: Array,
     inputs: Array,
     labels: Array,
@@ -260,19 +262,25 @@ def descend(
     offset: Array,
     how: Optimiser,
 ) -> None:
-    """Train the blocks in place. `used` has a bit per column of `values`; `turned` is scratch."""
+    """Train the blocks in place, with `turned` and `nonzero` as scratch.
+
+    `used[column]` becomes nonzero once that column of `values` has been.
+    """
     values, edges = space.values, space.edges
     for step in range(1, len(bounds)):
         batch = rows[bounds[step - 1] : bounds[step]]
         # The last tile is filled with copies of the last row, which have no share in the loss.
         height = len(batch) + -len(batch) % TILE
         for slot in range(height):
+            for column in range(0, inputs.shape[1], LANES):
+                prefetch(inputs, batch[min(slot + _ROWS_AHEAD, len(batch) - 1)], column)
             _take(inputs, batch[min(slot, len(batch) - 1)], values, slot)
         _forward(space, height)
         for slot in range(height):
             label = labels[batch[min(slot, len(batch) - 1)]]
             share = 1 / len(batch) if slot < len(batch) else 0.0
             _loss_slope(values[slot, edges[-2] :], offset, label, share, deltas[slot, edges[-2] :])
+        _mark_columns(values, height, nonzero, used)
         for layer in range(len(edges) - 3, -1, -1):
             first, middle, end = edges[layer], edges[layer + 1], edges[layer + 2]
             block, entering = block_of(space, layer), values[:height, first:middle]
@@ -281,4 +289,6 @@ def descend(
                 _backward(
                     block, above, entering, deltas[:height, first:middle], turned, space.pattern
                 )
-            _update(block, entering, above, space.pattern, used[first // LANES :], how, step)
+            _update(
+                block, entering, above, space.pattern, nonzero[:, first:], used[first:], how, step
+            )

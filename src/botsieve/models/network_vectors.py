@@ -74,6 +74,22 @@ def store(_: Any, matrix: Any, row: Any, column: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, matrix: Any, row: Any, column: Any) -> Any:
+    """Start to bring a vector into the nearest cache. Any address is allowed."""
+
+    def build(context: Any, builder: Any, _: Any, values: Any) -> None:
+        word = ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        start = _address(context, builder, matrix, values)
+        for line in range(0, 4 * LANES, 64):
+            at = cgutils.pointer_add(builder, start, line, cgutils.voidptr_t)
+            builder.call(function, [at, word(0), word(3), word(1)])  # to read, to keep, data
+
+    return types.void(matrix, types.intp, types.intp), build
+
+
+@intrinsic
 def splat(_: Any, number: Any) -> Any:
     """The number, as a float32, in every lane."""
 
