@@ -16,7 +16,7 @@ from botsieve.models.learner import Batches, Descent
 from botsieve.models.network import Network
 
 
-def problem(widths=(70, 40, 33, 5), rows=150, seed=0):
+def problem(widths=(70, 90, 33, 5), rows=150, seed=0):
     """Mostly zero inputs, with a run of columns that are all zero and one that is rarely not."""
     rng = np.random.default_rng(seed)
     inputs = rng.random((rows, widths[0]), np.float32) * (rng.random((rows, widths[0])) < 0.3)

@@ -2,7 +2,8 @@
 
 Every product is computed in tiles of 4 rows by LANES columns, whose sums stay in registers, and a
 tile visits only the terms that are not zero in all four rows. Most encoded inputs are zero, and so
-are half of the ReLU outputs. The bias, ReLU or optimiser is applied before a tile is stored.
+are half of the ReLU outputs. Where zeros are too scattered for that, weight gradients are computed
+a row at a time. The bias, ReLU or optimiser is applied before a result is stored.
 
 `values[row]` and `deltas[row]` hold all layers side by side: layer `i` is `edges[i]:edges[i + 1]`.
 A layer's `block` has a row per input and a last row for the bias; its columns hold the planes below
@@ -18,6 +19,7 @@ from numba.extending import register_jitable
 from .network_vectors import (
     LANES,
     SQUARE,
+    bit_count,
     load,
     lowest_bit,
     magnitude,
@@ -33,6 +35,7 @@ from .network_vectors import (
 Array = np.ndarray
 TILE = 4  # rows
 _ROWS_AHEAD = 3  # a batch's rows lie anywhere in memory, so they are fetched early
+_STRIP_SPEED = 0.85 if LANES == 32 else 0.5  # per term, as a share of a tile's
 WORD = 64  # terms that one word of a pattern covers
 WEIGHT, MEAN, SQUARED, START, CORRECTION, MOVABLE = range(6)  # a block's planes
 
@@ -81,6 +84,21 @@ def _tile(left: Array, top: int, pattern: Array, right: Array, column: int, star
             c = c + splat(left[np.uintp(top + 2), at]) * line
             d = d + splat(left[np.uintp(top + 3), at]) * line
     return a, b, c, d
+
+
+@_inlined
+def _strip(left: Array, row: int, nonzero: Array, right: Array, column: int) -> Any:
+    """`left[row] @ right[:, column : column + 2 * LANES]`: slower per term, but skips all zeros."""
+    a = b = splat(0)
+    for word in range(-(-left.shape[1] // WORD)):
+        bits = nonzero[word, row]
+        while bits:
+            term = word * WORD + lowest_bit(bits)
+            bits &= bits - 1
+            factor = splat(left[np.uintp(row), np.uintp(term)])
+            a = a + factor * load(right, term, column)
+            b = b + factor * load(right, term, column + LANES)
+    return a, b
 
 
 @_part
@@ -211,6 +229,21 @@ def _move(
 
 
 @_part
+def _mark_tiles(nonzero: Array, inputs: Array, pattern: Array) -> float:
+    """Find the terms for the tiles of `inputs.T`, and the share of their factors that count."""
+    counting = visited = 0
+    for word in range(-(-len(inputs) // WORD)):
+        for top in range(0, inputs.shape[1], TILE):
+            bits = 0
+            for row in range(top, top + TILE):
+                bits |= nonzero[word, row]
+                counting += bit_count(nonzero[word, row])
+            pattern[top // TILE, word] = bits
+            visited += TILE * bit_count(bits)
+    return counting / max(visited, 1)
+
+
+@_part
 def _update(
     block: Array,
     inputs: Array,
@@ -221,27 +254,31 @@ def _update(
     how: Optimiser,
     step: int,
 ) -> None:
-    """Take one step on a layer, without ever storing its gradient."""
+    """Take one step on a layer, without ever storing its gradient.
+
+    An input that has only been zero is passed over: its weights have no gradient and no momentum.
+    """
     # The moments are kept as plain decayed sums; their scales and bias corrections go in here.
     root = np.sqrt((1 - 0.999**step) / 0.001)
     rate = splat(how.rate * root * 0.1 / (1 - 0.9**step) if how.adam else how.rate)
     eps = splat(1e-8 * root)
-    width = above.shape[1]
-    for word in range(-(-len(inputs) // WORD)):
-        for top in range(0, inputs.shape[1], TILE):
-            bits = 0
-            for row in range(TILE):
-                bits |= nonzero[word, top + row]
-            pattern[top // TILE, word] = bits
-    turned = inputs.T
-    for column in range(0, width, LANES):
-        for top in range(0, inputs.shape[1], TILE):
-            # The weights of an input that has only been zero have no gradient and no momentum.
+    width, turned = above.shape[1], inputs.T
+    scattered = _mark_tiles(nonzero, inputs, pattern) < _STRIP_SPEED
+    in_strips = width - width % (2 * LANES) if scattered else 0
+    for column in range(0, in_strips, 2 * LANES):
+        for row in range(len(turned)):
+            if used[row]:
+                halves = _strip(turned, row, nonzero, above, column)
+                for half in range(2):
+                    _move(block, row, column + half * LANES, width, halves[half], how, rate, eps)
+    for column in range(in_strips, width, LANES):
+        for top in range(0, len(turned), TILE):
             if used[top] | used[top + 1] | used[top + 2] | used[top + 3]:
                 sums = _tile(turned, top, pattern, above, column, splat(0))
                 for row in range(TILE):
                     if used[top + row]:
                         _move(block, top + row, column, width, sums[row], how, rate, eps)
+    for column in range(0, width, LANES):
         total = splat(0)
         for row in range(len(above)):
             total = total + load(above, row, column)

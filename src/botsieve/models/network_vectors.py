@@ -142,6 +142,11 @@ def lowest_bit(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
+def bit_count(_: Any, bits: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
 def transpose_square(_: Any, source: Any, row: Any, column: Any, target: Any) -> Any:
     """Copy the square at `source[row, column]`, transposed, to `target[column, row]`."""
 
