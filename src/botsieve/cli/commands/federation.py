@@ -1,0 +1,236 @@
+"""`botsieve federation`."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...errors import InputError, printable, require
+from ...threads import bound_libraries
+from ..input_options import Background, Features, Files, Label, Labels, Timezone
+from ..printing import AsJson, Threads, print_json, print_table
+
+command = typer.Typer(no_args_is_help=True)
+
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="The coordinator's folder.")]
+Site = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
+
+
+@command.callback()
+def _federation() -> None:
+    """Train one detector across real sites, over TLS."""
+    if find_spec("flwr") is None:
+        raise InputError("A federation needs Flower: pip install 'botsieve[federation]'.")
+
+
+@command.command()
+def init(
+    directory: Directory,
+    host: Annotated[str, typer.Option(metavar="NAME", help="The name or address gateways dial.")],
+    port: Annotated[int, typer.Option(metavar="N", help="The one TCP port to open.")] = 8443,
+    listen: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Bind only this address.")
+    ] = None,
+) -> None:
+    """Make a federation's certificates and settings."""
+    from ...deployment import admin
+
+    admin.init(directory, host, port, listen=listen)
+    _say(f"Made {directory}. Next: botsieve federation invite {directory} SITE --out FILE")
+
+
+@command.command()
+def invite(
+    directory: Directory,
+    site: Site,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to hand to the site.")],
+) -> None:
+    """Admit a site, and write the one file that it needs."""
+    from ...deployment import admin
+
+    admin.invite(directory, site, out)
+    _say(f"Wrote {out}. It holds the key of {site}: hand it over privately.")
+
+
+@command.command()
+def revoke(directory: Directory, site: Site) -> None:
+    """Refuse a site's key from now on."""
+    from ...deployment import admin
+
+    admin.revoke(directory, site)
+    _say(f"Revoked {site}. To undo its part in the model, roll back to a round before it.")
+
+
+@command.command()
+def serve(
+    directory: Directory,
+    rounds: Annotated[
+        int | None, typer.Option(metavar="N", help="Run this many more rounds, and end.")
+    ] = None,
+    min_sites: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Begin once this many are online. By default, half."),
+    ] = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="For a repeatable run. By default it is a random secret."),
+    ] = None,
+    per_round: Annotated[int, typer.Option(metavar="N", help="Sites asked in a round.")] = 10,
+    anchor: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Labelled flows that you trust, to settle disputes."),
+    ] = None,
+    deadline: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long to wait for a reply.")
+    ] = 30,
+    threads: Threads = None,
+) -> None:
+    """Run the coordinator, from its last checkpoint."""
+    with _service():
+        from ...deployment.serving import serve
+
+        serve(
+            directory,
+            rounds=rounds,
+            min_sites=min_sites,
+            seed=seed,
+            per_round=per_round,
+            anchor=anchor or (),
+            deadline=deadline,
+        )
+
+
+@command.command()
+def join(
+    invitation: Annotated[Path, typer.Argument(metavar="INVITE", help="From `invite`.")],
+    files: Files,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Where the shared model is kept.")
+    ] = None,
+    show: Annotated[
+        bool, typer.Option("--show", help="Print what would leave this site, and send nothing.")
+    ] = False,
+    rename: Annotated[
+        list[str] | None,
+        typer.Option(metavar="OURS=THEIRS", help="Call a class what the other sites call it."),
+    ] = None,
+    features: Features = None,
+    label: Label = None,
+    labels: Labels = None,
+    background: Background = "unlabelled",
+    timezone: Timezone = None,
+    threads: Threads = None,
+) -> None:
+    """Run a site's gateway. It only dials out, and reads its files again when they change."""
+    # Each thread of a library's pool costs memory, and a gateway has little work for them.
+    bound_libraries(threads or 1)
+    options: dict[str, Any] = {
+        "rename": dict(map(_renaming, rename or ())),
+        "features": features,
+        "label": label,
+        "labels": labels,
+        "background": background,
+        "timezone": timezone,
+    }
+    if show:
+        from ...deployment.disclosure import disclose
+
+        for item in disclose(invitation, files, state, **options):
+            print_json(item)
+        return
+    if state is None:
+        raise InputError("Give --state DIR, the folder in which to keep the shared model.")
+    with _service():
+        from ...deployment.gateway import join
+
+        join(invitation, files, state, **options)
+
+
+@command.command()
+def status(
+    directory: Directory,
+    as_json: AsJson = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="OUT.html", help="Also write it as a page.")
+    ] = None,
+) -> None:
+    """Show the round and each site, whether or not the coordinator is running."""
+    from ...deployment.status import status
+
+    found = status(directory)
+    if report:
+        from ...reports.federation import write_status
+
+        write_status(found, report, directory)
+    if as_json:
+        print_json(found.model_dump(mode="json"))
+        return
+    _say(f"Round {found.round}: {found.activity}")
+    print_table(
+        ["site", "online", "last seen (UTC)", "rows", "weight", "flagged", "why"],
+        [
+            (
+                site.name,
+                _yes(site.online),
+                site.last_seen and f"{site.last_seen:%Y-%m-%d %H:%M:%S}",
+                site.rows,
+                site.weight,
+                _yes(site.flagged),
+                site.reason,
+            )
+            for site in found.sites
+        ],
+    )
+    for dispute in found.disputes:
+        _say(f"Disputed: {dispute.sentence}")
+
+
+@command.command()
+def rollback(
+    directory: Directory,
+    round: Annotated[int, typer.Option(metavar="N", help="The round to go back to.")],
+) -> None:
+    """Go back to an earlier round's model. Revoked sites stay revoked."""
+    from ...deployment.rollback import rollback
+
+    rollback(directory, round)
+    _say(f"Round {round} is now the newest. The gateways get its model from the coordinator.")
+
+
+class _PlainLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        return printable(super().formatMessage(record))
+
+
+@contextmanager
+def _service() -> Iterator[None]:
+    """Log to stderr, and end cleanly on Ctrl-C or a supervisor's signal."""
+    from ...deployment import log
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_PlainLines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    for ending in signal.SIGINT, signal.SIGTERM:
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield
+
+
+def _renaming(given: str) -> tuple[str, str]:
+    ours, _, theirs = (part.strip().lower() for part in given.partition("="))
+    require(bool(ours and theirs), "--rename", "OURS=THEIRS", given)
+    return ours, theirs
+
+
+def _yes(holds: bool) -> str:
+    return "yes" if holds else "no"
+
+
+def _say(text: str) -> None:
+    print(printable(text))

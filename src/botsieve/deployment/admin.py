@@ -1,0 +1,95 @@
+"""Making a federation, and deciding who is in it. Each call works beside a running coordinator."""
+
+import ipaddress
+import re
+from pathlib import Path
+
+from ..errors import InputError, require
+from ..files import check_writable
+from . import certificates
+from .documents import Invitation, Roster, Seat, Settings, now
+from .folder import Folder, make_private_folder
+
+MAX_SITES = 10_000
+_SITE_NAME = re.compile(r"\w[\w.@-]{0,63}")
+_HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+
+
+def init(directory: str | Path, host: str, port: int, *, listen: str | None = None) -> Settings:
+    """`host` is what gateways dial. All addresses are bound, unless it is a loopback one."""
+    host = host.strip("[]").removesuffix(".").lower()
+    address = _address(host)
+    named = address is None and _HOST_NAME.fullmatch(host)
+    dialable = bool(named or (address and not address.is_unspecified))
+    require(dialable, "host", "the name or address that gateways dial, with no port", host)
+    require(1 <= port <= 65535, "port", "from 1 to 65535", port)
+    require(not listen or _address(listen) is not None, "listen", "an IP address", listen)
+    if listen is None:
+        loopback = host if address and address.is_loopback else ""
+        listen = "127.0.0.1" if host == "localhost" else loopback
+    folder, settings = Folder(directory), Settings(host=host, port=port, listen=listen)
+    make_private_folder(folder.path)
+    with folder.changing():
+        ours = (folder.settings, folder.roster, folder.authority, folder.certificate, folder.model)
+        if found := [path.name for path in ours if path.exists()]:
+            raise InputError(f"{directory} already holds {found[0]}. Give a new folder.")
+        certificates.create_authority(folder)
+        certificates.renew(folder, host)
+        Roster().write(folder.roster)
+        settings.write(folder.settings)
+    return settings
+
+
+def invite(directory: str | Path, site: str, out: str | Path) -> None:
+    """Write the one file that a site needs. It holds the only copy of the site's private key."""
+    folder = Folder.existing(directory)
+    rule = "up to 64 letters, digits and . _ - @, starting with a letter or digit"
+    require(bool(_SITE_NAME.fullmatch(site)), "A site's name", rule, site)
+    with folder.changing():
+        roster, settings = folder.read_roster(), Settings.read(folder.settings)
+        if taken := [name for name in roster.keys if name.casefold() == site.casefold()]:
+            raise InputError(
+                f"{taken[0]} is already invited. To give it a new key, revoke it first."
+            )
+        if len(roster.keys) >= MAX_SITES:
+            raise InputError(f"A federation takes at most {MAX_SITES:,} sites.")
+        _check_free(Path(out), site)
+        key = certificates.new_key()
+        Invitation(
+            site=site,
+            host=settings.host,
+            port=settings.port,
+            authority=certificates.authority_pem(folder),
+            key=certificates.private_pem(key),
+        ).write(out)
+        roster.sites[site] = Seat(key=certificates.public_pem(key), invited=now())
+        roster.write(folder.roster)
+
+
+def revoke(directory: str | Path, site: str) -> None:
+    """Refuse the site's key from now on. The coordinator drops its summaries, and trains on."""
+    folder = Folder.existing(directory)
+    with folder.changing():
+        roster = folder.read_roster()
+        if site not in roster.sites:
+            raise InputError(f"No site is called {site!r}. `federation status` lists them.")
+        roster.sites[site].revoked = roster.sites[site].revoked or now()
+        roster.write(folder.roster)
+
+
+def _check_free(out: Path, site: str) -> None:
+    """Another site's invitation may be the only copy of its key."""
+    if check_writable(out).exists() and out.stat().st_size:
+        try:
+            own = Invitation.read(out).site == site
+        except InputError:
+            own = False
+        if not own:
+            raise InputError(f"{out} already exists. Give another name.")
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

@@ -1,0 +1,121 @@
+"""A federation's own certificate authority, the coordinator's certificate, and the sites' keys."""
+
+import ipaddress
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding
+
+from ..errors import InputError
+from ..files import replacing
+from .documents import now
+from .folder import Folder
+
+AUTHORITY_LIFE = timedelta(days=20 * 365)
+SERVER_LIFE = timedelta(days=90)
+RENEW_WITHIN = timedelta(days=30)
+
+Key = ec.EllipticCurvePrivateKey
+
+
+def new_key() -> Key:
+    return ec.generate_private_key(ec.SECP256R1())
+
+
+def private_pem(key: Key) -> str:
+    plain = serialization.NoEncryption()
+    return key.private_bytes(Encoding.PEM, serialization.PrivateFormat.PKCS8, plain).decode()
+
+
+def public_pem(key: Key) -> str:
+    form = serialization.PublicFormat.SubjectPublicKeyInfo
+    return key.public_key().public_bytes(Encoding.PEM, form).decode()
+
+
+def load_key(pem: str) -> Key:
+    key = serialization.load_pem_private_key(pem.encode(), None)
+    if not isinstance(key, Key):
+        raise ValueError("not an elliptic-curve key")
+    return key
+
+
+def create_authority(folder: Folder) -> None:
+    key, name = new_key(), _name("botsieve federation authority")
+    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    certificate = (
+        _draft(name, key, AUTHORITY_LIFE)
+        .issuer_name(name)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+        .add_extension(signs_certificates, critical=True)
+    )
+    _write(folder.authority, key, certificate.sign(key, hashes.SHA256()))
+
+
+def authority_pem(folder: Folder) -> str:
+    return _read(folder.authority)[1].public_bytes(Encoding.PEM).decode()
+
+
+def renew(folder: Folder, host: str) -> bool:
+    """Issue the coordinator's certificate if it is absent, near its end or for another host."""
+    names = x509.SubjectAlternativeName([_host_name(host)])
+    if folder.certificate.exists():
+        held = _read(folder.certificate)[1]
+        same_host = held.extensions.get_extension_for_class(type(names)).value == names
+        if (
+            same_host
+            and held.not_valid_before_utc < now() < held.not_valid_after_utc - RENEW_WITHIN
+        ):
+            return False
+    (signer, authority), key = _read(folder.authority), new_key()
+    issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key())
+    certificate = (
+        _draft(_name("botsieve coordinator"), key, SERVER_LIFE)
+        .issuer_name(authority.subject)
+        .add_extension(x509.BasicConstraints(ca=False, path_length=None), critical=True)
+        .add_extension(x509.ExtendedKeyUsage([x509.OID_SERVER_AUTH]), critical=False)
+        .add_extension(issuer, critical=False)
+        .add_extension(names, critical=False)
+    )
+    _write(folder.certificate, key, certificate.sign(signer, hashes.SHA256()))
+    return True
+
+
+def _host_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def _name(common: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common)])
+
+
+def _draft(subject: x509.Name, key: Key, life: timedelta) -> Any:
+    return (
+        x509.CertificateBuilder()
+        .subject_name(subject)
+        .public_key(key.public_key())
+        .serial_number(x509.random_serial_number())
+        .not_valid_before(now() - timedelta(days=1))
+        .not_valid_after(now() + life)
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+    )
+
+
+def _write(path: Path, key: Key, certificate: x509.Certificate) -> None:
+    # One file, so that a kill cannot leave a key beside another key's certificate.
+    with replacing(path, secret=True) as file:
+        file.write(private_pem(key).encode() + certificate.public_bytes(Encoding.PEM))
+
+
+def _read(path: Path) -> tuple[Key, x509.Certificate]:
+    try:
+        pem = path.read_text()
+        return load_key(pem), x509.load_pem_x509_certificate(pem.encode())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} is missing or damaged. Restore it from a backup.") from error

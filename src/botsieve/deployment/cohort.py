@@ -1,0 +1,106 @@
+"""The sites of a real federation, as the round loop sees them."""
+
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+
+from ..errors import InputError
+from ..federation.codec import members_of
+from ..federation.messages import Description, Failure, Reply, Request, Train
+from ..flows.record import BENIGN
+from . import log, wire
+from .listener import Listener
+from .spelling import respell
+from .superlink import Presence, SuperLink
+
+_AT_ONCE = 100  # Flower's cost for a call grows with the number of messages that wait
+_LONGEST_REST_SECONDS = 900
+_FORGIVEN_PER_REPLY = 0.1
+_REASON_LENGTH = 300
+
+
+class FlowerCohort:
+    def __init__(
+        self,
+        keys: Callable[[], Mapping[str, str]],
+        listen: Callable[[SuperLink], Listener],
+        deadline: float,
+    ) -> None:
+        self.changed = threading.Event()  # set when a gateway comes, goes or has news
+        self.classes: Sequence[str] = (BENIGN,)  # whose spelling a description is given
+        self.enrolled: Collection[str] = ()
+        self._deadline = deadline
+        self._link = SuperLink(keys, self.changed.set)
+        self.listener = listen(self._link)
+        self._misses: dict[str, float] = defaultdict(float)
+        self._rests: dict[str, float] = defaultdict(float)
+
+    def presences(self) -> dict[str, Presence]:
+        return self._link.presences()
+
+    def reachable(self) -> dict[str, Presence]:
+        """Online, and not resting after misses."""
+        now, known = time.monotonic(), sorted(self.presences().items())
+        return {name: seen for name, seen in known if seen.online and self._rests[name] <= now}
+
+    def sites(self) -> Sequence[str]:
+        return [name for name in self.reachable() if name in self.enrolled]
+
+    def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
+        names, replies = sorted(requests), {}
+        for start in range(0, len(names), _AT_ONCE):
+            began = time.monotonic()
+            payloads = _encoded({name: requests[name] for name in names[start : start + _AT_ONCE]})
+            received = self.listener.call(self._link.exchange(payloads, self._deadline))
+            waited = time.monotonic() - began
+            for name, data in received.items():
+                replies[name] = reply = _decoded(data, payloads[name][1])
+                self._keep_score(name, reply, waited)
+        return self._respelt(replies)
+
+    def close(self) -> None:
+        self.listener.call(self._link.release())
+        self.listener.close()
+
+    def _keep_score(self, site: str, reply: Reply | Failure, waited: float) -> None:
+        """A site that keeps missing sits out for ever longer, or it would set everyone's pace."""
+        if not isinstance(reply, Failure):
+            self._misses[site] = max(0, self._misses[site] - _FORGIVEN_PER_REPLY)
+            return
+        misses = self._misses[site] = min(self._misses[site] + 1, 10)
+        rest = min(max(waited, 1) * 2**misses, _LONGEST_REST_SECONDS) if misses > 1 else 0
+        self._rests[site] = time.monotonic() + rest
+        log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
+
+    def _respelt(self, replies: dict[str, Reply | Failure]) -> dict[str, Reply | Failure]:
+        described = {site: r for site, r in replies.items() if isinstance(r, Description)}
+        agreed = respell((name for r in described.values() for name in r.classes), self.classes)
+        return replies | {
+            site: replace(reply, classes=tuple(sorted({agreed[name] for name in reply.classes})))
+            for site, reply in described.items()
+        }
+
+
+def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:
+    """Most sites get the same request, and packing one takes as long as a site's training."""
+    packed: dict[tuple[int, ...], tuple[bytes, int]] = {}
+    payloads = {}
+    for site, request in requests.items():
+        parts = members_of(request)
+        if isinstance(request, Train):
+            parts |= members_of(parts.pop("plan"))
+        key = tuple(map(id, parts.values()))
+        if key not in packed:
+            packed[key] = wire.encode(request), wire.reply_limit(request)
+        payloads[site] = packed[key]
+    return payloads
+
+
+def _decoded(data: bytes | Failure, limit: int) -> Reply | Failure:
+    try:
+        reply = data if isinstance(data, Failure) else wire.decode(data, wire.REPLIES, limit)
+    except InputError as error:
+        reply = Failure(f"its reply was refused: {error}")
+    return Failure(reply.reason[:_REASON_LENGTH]) if isinstance(reply, Failure) else reply

@@ -1,0 +1,103 @@
+"""What would leave a site, made by the code that would send it. Nothing here opens a socket."""
+
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..features.encoder import Code, Encoder
+from ..features.statistics import Statistics
+from ..federation.messages import Describe, Description, Schema, Summarise, Summary
+from ..federation.summaries import MAX_CENTRES_PER_CLASS
+from ..flows.options import ReadOptions
+from ..flows.reading import Sources
+from ..models.network import single_threaded_blas
+from . import wire
+from .documents import Invitation
+from .gateway import LAST_SUMMARISE, OWN_FOLDER, Gateway
+from .holdings import LabelledFiles
+from .spelling import respell
+
+
+def disclose(
+    invitation: str | Path,
+    sources: Sources,
+    state: str | Path | None = None,
+    *,
+    rename: Mapping[str, str] | None = None,
+    **reading: Any,
+) -> Iterator[dict[str, Any]]:
+    """Each thing that `join` would send, with a key `sends` that says which it is.
+
+    The grouping follows the last request for a summary that `state` holds. Before the first,
+    it is the finest that a gateway ever gives.
+    """
+    invited = Invitation.read(invitation)
+    folder = Path(state or os.devnull)  # under which no file exists
+    gateway = Gateway(invited, LabelledFiles(sources, ReadOptions(**reading), rename), folder)
+    alone, last = gateway.schema_alone(), folder / OWN_FOLDER / LAST_SUMMARISE
+    request = Summarise(alone, 0, MAX_CENTRES_PER_CLASS)
+    if last.exists():
+        request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)
+        request = _with_classes(request, alone.classes)
+    rows_token, model = gateway.headers()
+    yield {"sends": "presence", "to": invited.address, "rows_token": rows_token, "model": model}
+    with single_threaded_blas():
+        description, summary = gateway.answer(Describe("bins")), gateway.answer(request)
+    assert isinstance(description, Description)
+    yield {"sends": "description", "rows": description.rows, "classes": list(description.classes)}
+    if description.statistics:
+        yield from _columns(description.statistics)
+    if isinstance(summary, Summary):
+        yield from _groups(summary, request.schema)
+        size = request.schema.network.size
+        yield {"sends": "update", "rows": description.rows, "weight_changes": size}
+    else:
+        yield {"sends": "failure", **vars(summary)}
+
+
+def _with_classes(request: Summarise, held: tuple[str, ...]) -> Summarise:
+    """The coordinator will append any class that the site has gained since."""
+    schema = request.schema
+    new = sorted(set(respell(held, schema.classes).values()) - set(schema.classes))
+    return replace(request, schema=replace(schema, classes=(*schema.classes, *new)))
+
+
+def _columns(statistics: Statistics) -> Iterator[dict[str, Any]]:
+    assert statistics.quantiles is not None
+    columns = statistics.fields.fields, statistics.category_counts, statistics.quantiles
+    for field, counts, quantiles in zip(*columns, strict=True):
+        yield {
+            "sends": "column",
+            "name": field.name,
+            "categories": dict(zip(field.categories or (), map(int, counts), strict=False)),
+            "quantiles": quantiles[~np.isnan(quantiles)].tolist(),
+        }
+
+
+def _groups(summary: Summary, schema: Schema) -> Iterator[dict[str, Any]]:
+    names = input_names(schema.encoder)
+    for centre, label, count in zip(summary.centres, summary.labels, summary.counts, strict=True):
+        # The shortest decimal that reads back as the very float32 that is sent.
+        means = {names[at]: float(str(centre[at])) for at in np.flatnonzero(centre)}
+        yield {"sends": "group", "class": schema.classes[label], "rows": int(count), "means": means}
+
+
+def input_names(encoder: Encoder) -> list[str]:
+    names = []
+    for position, code, origin, span in encoder.inputs:
+        field = encoder.fields.fields[position]
+        if field.categories is not None:
+            known = dict(enumerate(field.categories))
+            what = f"= {known[int(origin)]}" if int(origin) in known else "is another"
+        else:
+            what = {
+                Code.RAMP: f"from {origin:.9g} to {origin + span:.9g}",
+                Code.EQUALS: f"= {origin:.9g}",
+                Code.MISSING: "is missing",
+            }.get(code, "scaled")
+        names.append(f"{field.name} {what}")
+    return names

@@ -1,0 +1,205 @@
+"""A site's process: answers the coordinator from its own rows, and keeps the shared model."""
+
+import hmac
+import random
+import threading
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..detector import archive
+from ..errors import InputError
+from ..federation.agreement import first_schema
+from ..federation.coordinator import HIDDEN
+from ..federation.disk import stamp
+from ..federation.messages import (
+    Describe,
+    Description,
+    Failure,
+    Publish,
+    Reply,
+    Request,
+    Schema,
+    Summarise,
+    Train,
+)
+from ..federation.recipe import RECIPES
+from ..federation.site import Site
+from ..federation.summaries import SMALLEST_GROUP
+from ..files import replacing
+from ..flows.options import ReadOptions
+from ..flows.reading import Sources
+from ..flows.record import Traffic
+from ..models.network import single_threaded_blas
+from . import fleet, log, wire
+from .documents import Invitation
+from .folder import MODEL, make_private_folder
+from .holdings import LabelledFiles, relabelled
+from .locks import sole_holder
+from .spelling import respell
+from .uplink import Away, Uplink
+from .vetting import SITE_PARTS, vet
+
+LONGEST_RETRY_SECONDS = 3.0
+OWN_FOLDER = "federation"  # within a state folder, which detection shares
+LAST_SUMMARISE = "summary-request"
+
+
+def join(
+    invitation: str | Path,
+    sources: Sources,
+    state: str | Path,
+    *,
+    rename: Mapping[str, str] | None = None,
+    stop: threading.Event | None = None,
+    **reading: Any,
+) -> None:
+    """Take part until `stop` is set or the site is revoked. `reading` is as for `read_flows`."""
+    invited = Invitation.read(invitation)
+    rows = LabelledFiles(sources, ReadOptions(**reading), rename)
+    Gateway(invited, rows, Path(state)).run(stop or threading.Event())
+
+
+class Gateway:
+    """`rows` is called between requests, and returns a new object when the rows have changed."""
+
+    def __init__(self, invitation: Invitation, rows: Callable[[], Traffic], state: Path) -> None:
+        self._invitation, self._rows, self._state = invitation, rows, state
+        self._model = ""
+        self._model_stamp: object = None
+        self._take(rows())
+
+    def run(self, stop: threading.Event) -> None:
+        """It installs no signal handler, and so can run on a thread beside detection."""
+        own = self._state / OWN_FOLDER
+        uplink = Uplink(self._invitation)
+        for folder in self._state, own:
+            make_private_folder(folder)
+        taken = f"Another gateway is using {self._state}. Give each its own --state."
+        with sole_holder(own / "join.lock", taken), single_threaded_blas():
+            self._check_model_is_shared()
+            self._warm_up()
+            try:
+                self._keep_answering(uplink, stop)
+            finally:
+                uplink.close()
+
+    def answer(self, request: Request) -> Reply | Failure:
+        try:
+            vet(request)
+        except InputError as fault:
+            return Failure(f"it refuses the request: {fault}")
+        if len(self._held) < SMALLEST_GROUP and not isinstance(request, Publish):
+            return Failure(f"it has fewer than {SMALLEST_GROUP} labelled rows")
+        try:
+            if isinstance(request, Summarise | Train):
+                self._spell_as(request.schema.classes)
+            return self._site.answer(request)
+        except InputError as fault:
+            return Failure(str(fault))
+        except OSError as fault:
+            return Failure(f"it cannot write to its disk: {fault.strerror}")
+
+    def schema_alone(self) -> Schema:
+        """What would be agreed if this were the only site."""
+        description = self.answer(Describe("bins"))
+        if not isinstance(description, Description):
+            raise InputError(f"This site cannot train: {getattr(description, 'reason', '')}.")
+        return first_schema([description], "bins", HIDDEN)
+
+    def headers(self) -> tuple[str, str]:
+        """What every call for work says: a token for the rows, and the model's fingerprint."""
+        path = self._state / MODEL
+        if (found := stamp(path)) != self._model_stamp:
+            self._model = wire.fingerprint(path.read_bytes()) if found else ""
+            self._model_stamp = found
+        return self._rows_token, self._model
+
+    def _keep_answering(self, uplink: Uplink, stop: threading.Event) -> None:
+        pause, complaint = 0.0, None
+        while not stop.wait(pause * random.uniform(0.7, 1)):
+            if (rows := self._rows()) is not self._held:
+                self._take(rows)
+                log.info("The rows have changed: %s are labelled.", f"{len(rows):,}")
+            try:
+                if uplink.node is None:
+                    uplink.connect()
+                    if complaint != "":
+                        log.info("Connected to %s.", self._invitation.address)
+                    complaint = ""
+                if message := uplink.receive(*self.headers()):
+                    reply = self._reply_to(fleet.unwrap(message))
+                    if not uplink.reply(message, wire.encode(reply)):
+                        log.warning("A reply came too late, and was left out of its round.")
+                pause = 0
+            except Away as away:
+                if complaint != str(away) and not stop.is_set():
+                    log.warning("Waiting for %s: %s.", self._invitation.address, away)
+                pause, complaint = min(2 * pause + 0.2, LONGEST_RETRY_SECONDS), str(away)
+
+    def _reply_to(self, payload: bytes) -> Reply | Failure:
+        try:
+            request = wire.decode(payload, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
+            reply = self.answer(request)
+            if isinstance(request, Summarise) and not isinstance(reply, Failure):
+                _keep(self._state / OWN_FOLDER / LAST_SUMMARISE, payload)
+        except InputError as fault:
+            reply = Failure(f"it refuses the request: {fault}")
+        except Exception as fault:
+            # The fault's text stays here, since it may quote a row.
+            log.exception("A request could not be answered.")
+            reply = Failure(f"it failed with {type(fault).__name__}")
+        if isinstance(reply, Failure):
+            log.warning("Told the coordinator that %s", reply.reason)
+        return reply
+
+    def _take(self, rows: Traffic) -> None:
+        self._held = rows
+        self._classes: tuple[str, ...] = ()
+        self._site = Site(self._invitation.site, rows, self._keep_model)
+        # Keyed, so that the coordinator cannot test a guess at the rows against it.
+        token = hmac.new(self._invitation.key.encode(), digestmod="sha256")
+        for table in rows.flows, rows.columns:
+            if table is not None and table.width:
+                token.update(table.hash_rows().to_numpy().tobytes())
+        self._rows_token = token.hexdigest()[:32]
+
+    def _spell_as(self, classes: tuple[str, ...]) -> None:
+        if classes != self._classes:
+            spellings = respell(self._held.flows["label"].unique(), classes)
+            rows = relabelled(self._held, spellings)
+            self._site, self._classes = Site(self._site.name, rows, self._keep_model), classes
+
+    def _keep_model(self, published: Publish) -> None:
+        with replacing(self._state / MODEL) as file:
+            file.write(published.model)
+        log.info("Took the model of round %d.", published.round)
+
+    def _check_model_is_shared(self) -> None:
+        path = self._state / MODEL
+        try:
+            kinds = set(archive.read(path, "model").settings)
+        except InputError:
+            return  # absent or damaged, and about to be replaced
+        if kinds & set(SITE_PARTS):
+            raise InputError(
+                f"{path} is this site's own model, and the shared one would replace it. "
+                "Give it another name."
+            )
+
+    def _warm_up(self) -> None:
+        """Compiling the kernels can take a small machine longer than a round's deadline."""
+        if len(self._held) >= SMALLEST_GROUP:
+            schema = self.schema_alone()
+            weights = np.zeros(schema.network.size, np.float32)
+            self.answer(Train(schema, 0, 0, weights, RECIPES["tuned"].plan))
+
+
+def _keep(path: Path, payload: bytes) -> None:
+    try:
+        with replacing(path, secret=True) as file:
+            file.write(payload)
+    except OSError as fault:
+        log.warning("Cannot write %s, which `join --show` uses: %s.", path, fault.strerror)

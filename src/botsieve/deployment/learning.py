@@ -1,0 +1,135 @@
+"""What a coordinator has learned, and its checkpoints. `serve` and `rollback` share it."""
+
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ..errors import InputError
+from ..federation.checkpoint import Checkpoints
+from ..federation.coordinator import Coordinator
+from ..federation.messages import Cohort, Publish
+from ..federation.recipe import RECIPES
+from ..federation.rules.fedavg import FedAvg as Sieve
+from ..federation.state import Federation
+from ..flows.options import ReadOptions
+from ..flows.reading import read_traffic
+from ..flows.record import Traffic
+from . import log, wire
+from .folder import Folder
+
+ROUNDS_FOR_NEWCOMERS = 200  # after a new site or class
+ROUNDS_FOR_CHANGES = 50  # after new rows of known classes, or a revocation
+
+
+@dataclass(frozen=True)
+class Enrolment:
+    key: str  # the fingerprint of the key that the site then had
+    rows: str  # its token for the rows that it summarised; empty if it gave no summary
+
+
+@dataclass(frozen=True)
+class Notes:
+    """What a checkpoint holds beside the federation."""
+
+    seed: int = field(default_factory=lambda: secrets.randbits(127))
+    anchor: tuple[str, ...] = ()
+    per_round: int = 10
+    train_until: int = 0  # the round at which to idle
+    enrolled: Mapping[str, Enrolment] = field(default_factory=dict)
+
+
+class Learning:
+    def __init__(
+        self, folder: Folder, keys: Mapping[str, str], round: int | None = None, **given: Any
+    ) -> None:
+        """Go on from a round, by default the newest. `given` replaces fields of its notes."""
+        self.checkpoints = Checkpoints(folder.checkpoints)
+        self.state: Federation | None = None
+        notes, kept = Notes(), self.checkpoints.rounds()
+        if round is not None and round not in kept:
+            nearest = sorted(sorted(kept, key=lambda other: abs(other - round))[:3])
+            hint = f"The nearest are {', '.join(map(str, nearest))}" if kept else "None is finished"
+            raise InputError(f"There is no checkpoint of round {round}. {hint}.")
+        if kept:
+            try:
+                self.state, notes = self.checkpoints.load(round or kept[-1], Notes)
+            except InputError as error:
+                remedy = "Restore it, or go to an earlier round with `federation rollback`."
+                raise InputError(f"{error} {remedy}") from error
+        self.notes = notes = replace(notes, **given)
+        self.coordinator = Coordinator(
+            Sieve(),
+            RECIPES["tuned"],
+            per_round=notes.per_round,
+            seed=notes.seed,
+            anchor=_read_anchor(notes.anchor),
+        )
+        if self.state and not self.drop_revoked(keys):
+            self.state = self.coordinator.weigh_evidence(self.state)
+
+    @property
+    def round(self) -> int:
+        return self.state.round if self.state else 0
+
+    def enrol(self, cohort: Cohort, tokens: Mapping[str, str], keys: Mapping[str, str]) -> None:
+        """Take in the sites that `tokens` names, each with its token for the rows that it has."""
+        before = self.state
+        self.state = state = self.coordinator.enrol(before, cohort, tokens)
+        members, summaries = (before.members, before.summaries) if before else ({}, {})
+        enrolled = dict(self.notes.enrolled)
+        for site in sorted(tokens):
+            if state.members.get(site) is members.get(site):
+                continue
+            summarised = state.summaries.get(site) is not summaries.get(site)
+            summarised |= not self.coordinator.rule.needs.summaries
+            enrolled[site] = Enrolment(_key_id(keys[site]), tokens[site] if summarised else "")
+            if summarised:
+                log.info("%s has %s labelled rows.", site, f"{state.members[site].rows:,}")
+                familiar = before and site in members and before.schema == state.schema
+                self._train_for(ROUNDS_FOR_CHANGES if familiar else ROUNDS_FOR_NEWCOMERS)
+        self.notes = replace(self.notes, enrolled=enrolled)
+
+    def drop_revoked(self, keys: Mapping[str, str]) -> bool:
+        """Forget each site whose key is no longer admitted, and say whether there was one."""
+        enrolled, state = self.notes.enrolled, self.state
+        gone = {site for site, then in enrolled.items() if then.key != _key_id(keys.get(site, ""))}
+        if not gone or state is None:
+            return False
+
+        def rest(of_sites: Mapping[str, Any]) -> dict[str, Any]:
+            return {site: value for site, value in of_sites.items() if site not in gone}
+
+        state = replace(
+            state,
+            members=rest(state.members),
+            summaries=rest(state.summaries),
+            standings=rest(state.standings),
+            memory={k: a for k, a in state.memory.items() if k.partition("/")[2] not in gone},
+        )
+        self.state = self.coordinator.weigh_evidence(state)
+        self.notes = replace(self.notes, enrolled=rest(enrolled))
+        self._train_for(ROUNDS_FOR_CHANGES)
+        log.info("Dropped what %s had described: revoked.", ", ".join(sorted(gone)))
+        return True
+
+    def model(self) -> Publish:
+        assert self.state
+        return Publish(self.round, self.coordinator.publish(self.state).to_bytes())
+
+    def _train_for(self, rounds: int) -> None:
+        until = max(self.notes.train_until, self.round + rounds)
+        self.notes = replace(self.notes, train_until=until)
+
+
+def _key_id(key: str) -> str:
+    return wire.fingerprint(key.encode())
+
+
+def _read_anchor(sources: tuple[str, ...]) -> Traffic | None:
+    if not sources:
+        return None
+    rows = read_traffic(list(sources), ReadOptions()).labelled()
+    if not len(rows):
+        raise InputError("No row of the anchor has a label. Give it as FILE=LABEL.")
+    return rows

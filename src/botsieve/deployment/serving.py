@@ -1,0 +1,233 @@
+"""The coordinator's process: when to enrol, train, publish and wait."""
+
+import math
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..errors import InputError, require
+from ..federation.state import Federation
+from ..files import replacing
+from ..models.network import single_threaded_blas
+from . import certificates, log
+from .cohort import FlowerCohort
+from .documents import Settings
+from .folder import Folder
+from .keys import AdmittedKeys
+from .learning import Learning
+from .listener import Listener
+from .locks import sole_holder
+from .publisher import Publisher
+from .quorum import Quorum
+from .reporting import Reporter
+
+FIRST_ROUND_FOR_GATEWAYS = 30  # an earlier model raises false alarms, unless it is the last
+ENROL_PAUSE_SECONDS = 10.0  # between two enrolments of one site
+RENEWAL_CHECK_SECONDS = 3600.0
+_PUBLISH_SECONDS = 5  # between models in the middle of training, or ten times what one takes
+_TICK_SECONDS = 1.0
+
+
+def serve(
+    directory: str | Path,
+    *,
+    rounds: int | None = None,
+    min_sites: int | None = None,
+    seed: int | None = None,
+    per_round: int = 10,
+    anchor: Sequence[str | Path] = (),
+    deadline: float = 30,
+    stop: threading.Event | None = None,
+) -> None:
+    """Coordinate from the last checkpoint on: for `rounds` more, or else until `stop` is set."""
+    for name, count in ("rounds", rounds), ("min_sites", min_sites), ("per_round", per_round):
+        require(count is None or count >= 1, name, "at least 1", count)
+    require(seed is None or seed >= 0, "seed", "0 or more", seed)
+    require(0 < deadline <= 3600, "deadline", "above 0 and at most 3,600 seconds", deadline)
+    given: dict[str, Any] = {"anchor": tuple(map(os.path.abspath, anchor)), "per_round": per_round}
+    if seed is not None:
+        given["seed"] = seed
+    folder, stop = Folder.existing(directory), stop or threading.Event()
+    with (
+        sole_holder(folder.serving, f"A coordinator is already serving {directory}."),
+        single_threaded_blas(),
+        closing(_Service(folder, given, Quorum(min_sites), deadline, stop)) as service,
+        suppress(_Stopped),
+    ):
+        service.run(rounds)
+
+
+class _Stopped(Exception):
+    pass
+
+
+class _RolledBack(Exception):
+    pass
+
+
+class _Service:
+    def __init__(
+        self,
+        folder: Folder,
+        given: dict[str, Any],
+        quorum: Quorum,
+        deadline: float,
+        stop: threading.Event,
+    ) -> None:
+        self.folder, self.given, self.quorum, self.stop = folder, given, quorum, stop
+        self.settings = settings = Settings.read(folder.settings)
+        self.keys, self.reporter = AdmittedKeys(folder), Reporter(folder)
+        self.published: Federation | None = None
+        self.next_publication = self.next_renewal = 0.0
+        self.next_enrolment: dict[str, float] = {}
+        self.enrolment_fault: str | None = None
+        self._resume()
+        certificates.renew(folder, settings.host)
+        where = settings.listen, settings.port, folder.certificate
+        self.cohort = FlowerCohort(self.keys, lambda link: Listener(link, *where), deadline)
+        self.publisher = Publisher(self.cohort)
+        log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
+
+    def run(self, rounds: int | None) -> None:
+        left = rounds or math.inf
+        while not self.stop.is_set():
+            try:
+                if not left:
+                    self._publish()
+                    self.publisher.deliver()
+                    return
+                left -= self._turn(regardless=rounds is not None)
+            except _RolledBack:
+                self._resume()
+                log.info("Rolled back to round %d.", self.learning.round)
+
+    def close(self) -> None:
+        self.cohort.close()
+        with suppress(_Stopped, _RolledBack):
+            self._publish(patiently=False)
+            self._report("stopped", running=False)
+
+    def _resume(self) -> None:
+        with self.folder.changing():
+            for folder in self.folder.path, self.folder.checkpoints:
+                for draft in folder.glob(".*.tmp"):  # of a write that was killed
+                    draft.unlink()
+            self.learning = Learning(self.folder, self.keys(), **self.given)
+        self.reporter.status.round = self.learning.round
+
+    def _turn(self, regardless: bool) -> bool:
+        """Do the next thing that needs doing, and say whether that finished a round."""
+        self.cohort.changed.clear()
+        learning = self.learning
+        if learning.checkpoints.disturbed():
+            raise _RolledBack
+        self._renew_certificate()
+        learning.drop_revoked(self.keys())
+        waiting = self._reason_to_wait()
+        if not waiting and (regardless or learning.round < learning.notes.train_until):
+            self._train()
+            return True
+        self._publish()
+        self.publisher.deliver()
+        self._report(waiting or "idle until a site has new rows")
+        self.cohort.changed.wait(_TICK_SECONDS)
+        return False
+
+    def _reason_to_wait(self) -> str | None:
+        online, invited = len(self.cohort.reachable()), len(self.keys())
+        if reason := self.quorum.to_begin(online, len(self.learning.notes.enrolled), invited):
+            return reason
+        self._enrol()
+        enrolled = self.learning.notes.enrolled
+        self.cohort.enrolled = {site for site, then in enrolled.items() if then.rows}
+        reason = self.quorum.to_go_on(len(self.cohort.sites()), len(self.cohort.enrolled))
+        return self.enrolment_fault or reason
+
+    def _enrol(self) -> None:
+        now, keys, learning = time.monotonic(), self.keys(), self.learning
+        known = {site: then.rows for site, then in learning.notes.enrolled.items() if then.rows}
+        tokens = {
+            site: presence.rows
+            for site, presence in self.cohort.reachable().items()
+            if site in keys
+            and presence.rows != known.get(site)
+            and now >= self.next_enrolment.get(site, 0)
+        }
+        if not tokens:
+            return
+        self.next_enrolment |= dict.fromkeys(tokens, now + ENROL_PAUSE_SECONDS)
+        if learning.state:
+            self.cohort.classes = learning.state.schema.classes
+        try:
+            learning.enrol(self.cohort, tokens, keys)
+            self.enrolment_fault = None
+        except InputError as error:
+            if learning.state:
+                raise
+            self.enrolment_fault = f"waiting for sites that can train: {error}"
+
+    def _train(self) -> None:
+        learning, before = self.learning, self.learning.state
+        assert before
+        state = learning.coordinator.step(before, self.cohort)
+        self._write(partial(learning.checkpoints.save, state, learning.notes))
+        learning.state = state
+        if (began := time.monotonic()) >= self.next_publication:
+            self._publish()
+            if state.round >= FIRST_ROUND_FOR_GATEWAYS:
+                self.publisher.deliver()
+            spent = time.monotonic() - began
+            self.next_publication = began + spent + min(max(_PUBLISH_SECONDS, 10 * spent), 60)
+        if state.events.get("no_updates") == before.events.get("no_updates"):
+            self._report("training")
+        else:
+            self._report("training, but the last round had no sound update")
+            self.stop.wait(_TICK_SECONDS)
+
+    def _publish(self, patiently: bool = True) -> None:
+        if not self.learning.round or self.published is self.learning.state:
+            return
+        model = self.learning.model()
+
+        def write() -> None:
+            with replacing(self.folder.model) as file:
+                file.write(model.model)
+
+        self._write(write, patiently)
+        self.published, self.reporter.status.model_round = self.learning.state, model.round
+        self.publisher.replace(model)
+
+    def _write(self, write: Callable[[], None], patiently: bool = True) -> None:
+        """Nothing goes on until it is on the disk, so a full disk loses no round."""
+        while True:
+            try:
+                with self.folder.changing():
+                    if self.learning.checkpoints.disturbed():
+                        raise _RolledBack
+                    return write()
+            except OSError as error:
+                self._report(f"waiting for the disk, which cannot be written: {error.strerror}")
+            if not patiently or self.stop.wait(_TICK_SECONDS):
+                raise _Stopped
+
+    def _report(self, activity: str, running: bool = True) -> None:
+        if self.learning.state:
+            self.reporter.note_learning(self.learning.state)
+        self.reporter.note_presences(self.cohort.presences(), self.publisher.fingerprint)
+        self.reporter.note_activity(activity, running)
+        self.reporter.write()
+
+    def _renew_certificate(self) -> None:
+        if time.monotonic() >= self.next_renewal:
+            self.next_renewal = time.monotonic() + RENEWAL_CHECK_SECONDS
+            try:
+                if certificates.renew(self.folder, self.settings.host):
+                    self.cohort.listener.reload_certificate()
+                    log.info("Renewed the certificate.")
+            except (OSError, InputError) as error:
+                log.error("Cannot renew the certificate: %s", error)

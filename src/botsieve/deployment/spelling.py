@@ -1,0 +1,16 @@
+"""One name for a class that sites spell in several ways."""
+
+from collections.abc import Iterable
+
+
+def respell(names: Iterable[str], agreed: Iterable[str]) -> dict[str, str]:
+    """Each name's agreed spelling: the first that differs only in case, spaces or punctuation."""
+    names = list(names)
+    first: dict[str, str] = {}
+    for name in (*agreed, *names):
+        first.setdefault(_letters(name), name)
+    return {name: first[_letters(name)] for name in names}
+
+
+def _letters(name: str) -> str:
+    return "".join(filter(str.isalnum, name.casefold())) or name

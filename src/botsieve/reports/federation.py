@@ -1,0 +1,17 @@
+"""A federation's status as a page."""
+
+from pathlib import Path
+
+from ..deployment.documents import now
+from ..deployment.folder import Folder
+from ..deployment.status import Status
+from ..files import check_writable
+from .page import write_page
+
+
+def write_status(status: Status, path: str | Path, directory: str | Path) -> None:
+    """`directory` is the federation's, none of whose own files the page may replace."""
+    check_writable(path, inputs=list(vars(Folder(directory)).values()))
+    # Those that need the operator come first.
+    sites = sorted(status.sites, key=lambda site: (site.revoked, not site.flagged, site.online))
+    write_page(path, "federation.html", "Federation status", status=status, sites=sites, now=now())
