@@ -220,12 +220,13 @@ def test_private_averaging_clips_and_divides_by_the_expected_count():
     assert_allclose(verdict.step, [0.1, 0.2], rtol=1e-6)
 
 
-def test_private_averaging_adds_noise_and_spends_privacy_even_in_empty_rounds():
+def test_private_averaging_adds_noise_and_spends_privacy_even_in_empty_rounds(caplog):
     rule, round, state = RULES["dp-fedavg"](clip=3), round_of(np.empty((0, 5000))), {}
     for index in range(100):
         verdict, state = rule.aggregate(replace(round, index=index), state)
     assert verdict.step.std() == pytest.approx(0.3, rel=0.05)
     assert rule.figures(state) == {"epsilon": pytest.approx(5.66, abs=0.01), "delta": 0.001}
+    assert not caplog.records
 
 
 def test_private_averaging_names_its_extra(monkeypatch):

@@ -1,7 +1,8 @@
 """A SIMD vector for numba, whose own vectoriser cannot hold a tile of sums in registers.
 
 Only portable LLVM operations are used, so LLVM picks the instructions: AVX-512, AVX2 or NEON.
-Nothing here checks bounds, and rows of a matrix must be contiguous.
+Nothing here checks bounds, and rows of a matrix must be contiguous. numba's cache watches only the
+kernel's own file, so touch `network_kernels.py` after an edit here.
 """
 
 import operator
@@ -9,16 +10,19 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 # Four vectors of sums must fit in the registers, with room to spare. numba keys its disk cache
 # on the same features, so a kernel is never loaded with another width than it was compiled for.
 _, _, _features = cpu_target.target_context.codegen().magic_tuple()
 LANES = 32 if "+avx512f" in _features else 16
 SQUARE = LANES // 2  # the side of the block that `transpose_square` moves
+
+# Untyped, since callers leave out the first parameter of an intrinsic's definition.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
@@ -151,11 +155,14 @@ def transpose_square(_: Any, source: Any, row: Any, column: Any, target: Any) ->
     """Copy the square at `source[row, column]`, transposed, to `target[column, row]`."""
 
     def build(context: Any, builder: Any, _: Any, values: Any) -> None:
-        def line(kind: Any, matrix: Any, top: Any, left: Any, index: int) -> Any:
+        def line_at(kind: Any, matrix: Any, top: Any, left: Any, index: int) -> Any:
             at = (matrix, builder.add(top, top.type(index)), left)
             return _address(context, builder, kind, at, SQUARE)
 
-        lines = [builder.load(line(source, *values[:3], i), align=4) for i in range(SQUARE)]
+        origin, top, left, copy = values
+        lines = [
+            builder.load(line_at(source, origin, top, left, i), align=4) for i in range(SQUARE)
+        ]
         # Riffling the top half of the lines with the bottom half, log2(side) times, transposes.
         riffle = [lane + side for lane in range(SQUARE) for side in (0, SQUARE)]
         for _ in range(SQUARE.bit_length() - 1):
@@ -165,7 +172,7 @@ def transpose_square(_: Any, source: Any, row: Any, column: Any, target: Any) ->
                 for picks in (riffle[:SQUARE], riffle[SQUARE:])
             ]
         for i, value in enumerate(lines):
-            builder.store(value, line(target, values[3], values[2], values[1], i), align=4)
+            builder.store(value, line_at(target, copy, left, top, i), align=4)
 
     return types.void(source, types.intp, types.intp, target), build
 

@@ -1,5 +1,6 @@
 """Federated averaging with site-level differential privacy (McMahan et al. 2018)."""
 
+import logging
 import math
 from collections import Counter
 from dataclasses import dataclass
@@ -47,6 +48,8 @@ class PrivateFedAvg(Rule):
     def figures(self, state: State) -> dict[str, float]:
         from dp_accounting import GaussianDpEvent, PoissonSampledDpEvent, rdp
 
+        # It warns of each Rényi order that it leaves out, which can only make the bound looser.
+        logging.getLogger("absl").setLevel(logging.ERROR)
         accountant = rdp.RdpAccountant()
         for (rate, noise), rounds in Counter(map(tuple, state.get("ledger", ()))).items():
             accountant.compose(PoissonSampledDpEvent(rate, GaussianDpEvent(noise)), rounds)
