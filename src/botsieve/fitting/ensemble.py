@@ -55,7 +55,7 @@ class TreeEnsemble(ClassifierMixin, BaseEstimator):
         forest_cuts: str = "random",
         forest_features: float | str = 0.5,
         forest_leaf_rows: int = 1,
-        boost_weight: float = 1.0,
+        boost_weight: float = 2.0,
         boost_rounds: int = 60,
         boost_rate: float = 0.2,
         boost_depth: int = 8,

@@ -1,7 +1,6 @@
 """What the selector and the tuner share as scikit-learn estimators."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
@@ -27,12 +26,13 @@ class Searching(MetaEstimatorMixin, BaseEstimator):
     n_jobs: int | None
     random_state: Any
 
-    def _search(
-        self, X: Any, y: Any, model: Any, pose: Callable[[Rows, Validation], Problem]
-    ) -> Candidate:
+    def _validation(self, X: Any, y: Any, model: Any) -> tuple[Rows, Validation]:
         rows = labelled_rows(self, X, y, fewest=2)
-        rng = stream(seed_of(self.random_state))
-        problem = pose(rows, Validation.of(rows, self.loss, rng).suited_to(model))
+        rng = stream(seed_of(self.random_state), "validation")
+        return rows, Validation.of(rows, self.loss, rng).suited_to(model)
+
+    def _search(self, problem: Problem) -> Candidate:
+        rng = stream(seed_of(self.random_state), "search")
         budget = Budget(self.evaluations, self.seconds)
         optimiser = optimiser_of(self.optimiser)
         self.outcome_ = minimise(problem, optimiser, budget, rng, job_count(self.n_jobs))

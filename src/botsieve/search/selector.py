@@ -11,7 +11,6 @@ from sklearn.utils.validation import check_is_fitted
 from ..errors import require
 from ..fitting.ensemble import TreeEnsemble
 from ..fitting.ranking import median_ks
-from ..fitting.rows import Rows
 from .estimator import Searching
 from .optimisers.base import Optimiser
 from .trials import Candidate, Problem
@@ -53,7 +52,7 @@ def selection_problem(
         levels=[2] * width,
         starts=list(dict.fromkeys(tuple(start.astype(int).tolist()) for start in starts)),
         cost=partial(fitness, validation),
-        preview=partial(fitness, validation.preview()) if previews else None,
+        previews=[partial(fitness, part) for part in validation.previews() if previews],
     )
 
 
@@ -91,13 +90,11 @@ class GeneticSelector(SelectorMixin, Searching):
 
     def fit(self, X: Any, y: Any) -> Self:
         model = single_tree() if self.estimator is None else self.estimator
-
-        def pose(rows: Rows, validation: Validation) -> Problem:
-            # Which class is benign is not known here, so the largest stands for it.
-            scores = median_ks(rows.inputs, rows.labels != rows.class_sizes().argmax()).scores
-            return selection_problem(validation, model, [scores], self.size_weight, self.previews)
-
-        self.support_ = np.array(self._search(X, y, model, pose), bool)
+        rows, validation = self._validation(X, y, model)
+        # Which class is benign is not known here, so the largest stands for it.
+        scores = median_ks(rows.inputs, rows.labels != rows.class_sizes().argmax()).scores
+        problem = selection_problem(validation, model, [scores], self.size_weight, self.previews)
+        self.support_ = np.array(self._search(problem), bool)
         return self
 
     def _get_support_mask(self) -> np.ndarray:

@@ -15,7 +15,7 @@ from .optimisers.base import Optimiser, Terrain, cells_of, centres_of
 Candidate = tuple[int, ...]  # a level on each axis
 Cost = Callable[[Candidate], float]
 
-_PROMISING = 0.25  # the share of previews, best first, that earn a full evaluation
+_PROMISING = 0.25  # the share of previews, best first, that go on to the next stage
 _PATIENCE = 25  # batches without a new candidate, after which an optimiser is started afresh
 _RESTARTS = 8  # that bring nothing new, after which the search ends
 
@@ -25,7 +25,7 @@ class Problem:
     levels: Sequence[int]
     starts: Sequence[Candidate]  # the first is the answer unless another costs less
     cost: Cost
-    preview: Cost | None = None  # a cheap estimate of the cost, from part of the rows
+    previews: Sequence[Cost] = ()  # cheap estimates of the cost, from ever more of the rows
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class _Trials:
         self.seconds = math.inf if budget.seconds is None else budget.seconds
         self.began = time.monotonic()
         self.costs: dict[Candidate, float] = {}
-        self.previews: dict[Candidate, float] = {}
+        self.estimates: list[dict[Candidate, float]] = [{} for _ in problem.previews]
 
     def spent(self) -> float:
         if not (self.allowed and self.seconds):
@@ -110,31 +110,31 @@ class _Trials:
         """The batch's costs, or None if the budget ran out within it."""
         outcome = self.outcome
         fresh = [candidate for candidate in dict.fromkeys(batch) if candidate not in self.costs]
-        fresh = promising = fresh[: self.allowed - outcome.evaluations]
-        if self.problem.preview is not None and fresh:
-            self.previews |= self._each(self.problem.preview, fresh)
-            fresh = [candidate for candidate in fresh if candidate in self.previews]
-            promising = [candidate for candidate in fresh if self._promising(candidate)]
-        for candidate, cost in self._each(self.problem.cost, promising):
+        running, dropped = fresh[: self.allowed - outcome.evaluations], []
+        for preview, estimates in zip(self.problem.previews, self.estimates, strict=True):
+            estimates.update(self._each(preview, running))
+            previewed = [candidate for candidate in running if candidate in estimates]
+            running = [c for c in previewed if self._promising(c, estimates)]
+            dropped += [(c, estimates) for c in previewed if c not in running]
+        for candidate, cost in self._each(self.problem.cost, running):
             self.costs[candidate] = cost
             if cost < outcome.cost:
                 outcome.best, outcome.cost = candidate, cost
-        for candidate in set(fresh).difference(promising):
-            # Its preview is worse than the best's, so this estimate never displaces that one.
-            behind = self.previews[candidate] - self.previews[outcome.best]
-            self.costs[candidate] = outcome.cost + behind
+        for candidate, estimates in dropped:
+            # It did worse than the best on the same rows, and is taken to be as far behind on all.
+            self.costs[candidate] = outcome.cost + estimates[candidate] - estimates[outcome.best]
         outcome.evaluations = len(self.costs)
-        if fresh:
+        if running or dropped:
             outcome.history.append((outcome.evaluations, outcome.cost))
         if not all(candidate in self.costs for candidate in batch):
             return None
         return np.array([self.costs[candidate] for candidate in batch])
 
-    def _promising(self, candidate: Candidate) -> bool:
-        if candidate in self.problem.starts or self.outcome.best not in self.costs:
+    def _promising(self, candidate: Candidate, estimates: dict[Candidate, float]) -> bool:
+        if candidate == self.problem.starts[0] or self.outcome.best not in estimates:
             return True
-        bar = np.quantile(list(self.previews.values()), _PROMISING)
-        return self.previews[candidate] <= max(bar, self.previews[self.outcome.best])
+        bar = np.quantile(list(estimates.values()), _PROMISING)
+        return estimates[candidate] <= max(bar, estimates[self.outcome.best])
 
     def _each(self, cost: Cost, batch: list[Candidate]) -> Iterator[tuple[Candidate, float]]:
         """Each candidate's cost as it comes, in order, leaving out any that time ran out on."""

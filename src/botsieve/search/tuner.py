@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
+from sklearn.model_selection import ParameterGrid
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -29,31 +30,48 @@ SPACE: Space = {
 }
 
 
-def settings_of(candidate: Candidate, space: Space) -> dict[str, Any]:
-    return {name: space[name][level] for name, level in zip(space, candidate, strict=True)}
+_WEIGHTS = ("tree_weight", "forest_weight", "boost_weight")
 
 
-def tuning_problem(
-    validation: Validation, model: Any, space: Space, previews: bool = True
-) -> Problem:
-    """Eq. 25: the validation loss. The search starts from the model's own settings, or from the
-    middle of a range that lacks them."""
-    require(bool(space) and all(map(len, space.values())), "space", "settings with values", space)
+class Tuning:
+    """Eq. 25 as a Problem: the validation loss of each choice of settings.
 
-    def cost(rows: Validation, candidate: Candidate) -> float:
-        return rows.cost(clone(model).set_params(**settings_of(candidate, space)))
+    The search starts from the model's own settings, or from the middle of a range that lacks them.
+    The weights of a vote need no fitting, so they are no axes of the search: every candidate is
+    judged with its best ones.
+    """
 
-    own = model.get_params()
-    start = tuple(
-        list(values).index(own[name]) if name in own and own[name] in values else len(values) // 2
-        for name, values in space.items()
-    )
-    return Problem(
-        levels=[len(values) for values in space.values()],
-        starts=[start],
-        cost=partial(cost, validation),
-        preview=partial(cost, validation.preview()) if previews else None,
-    )
+    def __init__(
+        self, validation: Validation, model: Any, space: Space, *, previews: bool = True
+    ) -> None:
+        require(bool(space) and all(map(len, space.values())), "space", "named values", space)
+        apart = isinstance(model, TreeEnsemble) and set(space) - {*_WEIGHTS}
+        weights = {name: space[name] for name in _WEIGHTS if apart and name in space}
+        self._model = model
+        self._axes = {name: list(space[name]) for name in space if name not in weights}
+        self._weightings = list(ParameterGrid(weights))
+        self._found: dict[Candidate, dict[str, Any]] = {}
+        own = model.get_params()
+        start = tuple(
+            values.index(own[name]) if name in own and own[name] in values else len(values) // 2
+            for name, values in self._axes.items()
+        )
+        self.problem = Problem(
+            levels=[len(values) for values in self._axes.values()],
+            starts=[start],
+            cost=partial(self._cost, validation),
+            previews=[partial(self._cost, part) for part in validation.previews() if previews],
+        )
+
+    def settings(self, candidate: Candidate) -> dict[str, Any]:
+        levels = zip(self._axes.items(), candidate, strict=True)
+        return {name: values[i] for (name, values), i in levels} | self._found.get(candidate, {})
+
+    def _cost(self, validation: Validation, candidate: Candidate) -> float:
+        model = clone(self._model).set_params(**self.settings(candidate))
+        costs = [validation.cost(model.set_params(**weights)) for weights in self._weightings]
+        self._found[candidate] = self._weightings[np.argmin(costs)]
+        return min(costs)
 
 
 class AnnealingTuner(ClassifierMixin, Searching):
@@ -92,10 +110,9 @@ class AnnealingTuner(ClassifierMixin, Searching):
         model, space = self.estimator, SPACE if self.space is None else self.space
         if model is None:
             model = TreeEnsemble(n_jobs=self.n_jobs, random_state=self.random_state)
-        best = self._search(
-            X, y, model, lambda _, rows: tuning_problem(rows, model, space, self.previews)
-        )
-        self.best_params_ = settings_of(best, space)
+        _, validation = self._validation(X, y, model)
+        tuning = Tuning(validation, model, space, previews=self.previews)
+        self.best_params_ = tuning.settings(self._search(tuning.problem))
         tuned = clone(model).set_params(**self.best_params_)
         self.best_estimator_ = tuned.fit(self._checked(X), y)
         return self

@@ -28,7 +28,7 @@ class Fold:
 
     def __init__(self, fitted: Rows, checked: Rows, seed: int) -> None:
         self.fitted, self.checked, self.seed = fitted, checked, seed
-        self._opinion = lru_cache(maxsize=32)(partial(_opinion, fitted, checked, seed))
+        self._opinion = lru_cache(maxsize=64)(partial(_opinion, fitted, checked, seed))
 
     def probabilities(self, model: Any, columns: Columns) -> np.ndarray:
         """For a TreeEnsemble, only the members that changed are fitted again."""
@@ -107,12 +107,12 @@ class Validation:
             return self.changed(lambda fitted, checked: (fitted.merged(), checked.merged()))
         return self
 
-    def preview(self) -> "Validation":
-        """The first fold, which a full evaluation then reuses, or a third of a lone fold."""
+    def previews(self) -> list["Validation"]:
+        """The first folds, whose fits a full evaluation then reuses, or a third of a lone fold."""
         if len(self.folds) > 1:
-            return replace(self, folds=self.folds[:1])
-        thinned = slice(None, None, 3)
-        return self.changed(lambda fitted, checked: (fitted.take(thinned), checked.take(thinned)))
+            return [replace(self, folds=self.folds[:n]) for n in range(1, len(self.folds))]
+        third = slice(None, None, 3)
+        return [self.changed(lambda fitted, checked: (fitted.take(third), checked.take(third)))]
 
     def cost(self, model: Any, columns: Columns | None = None) -> float:
         return float(self.losses(model, columns)[LOSSES.index(self.loss)].sum())

@@ -58,7 +58,7 @@ def train(
     sources: Sources,
     *,
     out: str | Path | None = None,
-    test: Sources | None = None,
+    test: "Sources | None" = None,
     folds: int | None = None,
     holdout: float = 0.2,
     threads: int | None = None,
@@ -90,7 +90,7 @@ def train(
 
 
 def _check_settings(
-    test: Sources | None, folds: int | None, holdout: float, options: TrainOptions
+    test: "Sources | None", folds: int | None, holdout: float, options: TrainOptions
 ) -> None:
     require(folds is None or 2 <= folds <= MAX_FOLDS, "folds", f"from 2 to {MAX_FOLDS}", folds)
     require(0 <= holdout < 1, "holdout", "a share, from 0 to below 1", holdout)
@@ -102,7 +102,7 @@ def _check_settings(
 
 def _train_ensemble(
     sources: Sources,
-    test: Sources | None,
+    test: "Sources | None",
     folds: int | None,
     holdout: float,
     reading: ReadOptions,

@@ -8,7 +8,7 @@ import numpy as np
 from ..fitting.ensemble import UNTUNED, TreeEnsemble
 from ..fitting.ranking import median_ks
 from ..search.selector import columns_of, selection_problem, single_tree
-from ..search.tuner import Space, settings_of, tuning_problem
+from ..search.tuner import Space, Tuning
 from ..search.validation import Validation
 from ..seeds import stream
 from .plan import Plan, Task
@@ -56,6 +56,6 @@ def plans(task: Task) -> Iterator[Plan]:
     yield (plan := plan.noting("selection"))
 
     model = TreeEnsemble(**plan.settings)
-    problem = tuning_problem(folds.narrowed(plan.columns), model, SPACE, previews=False)
-    best = effort.search("tuner", problem, "annealing", TUNER_EVALUATIONS)
-    yield replace(plan, settings=plan.settings | settings_of(best, SPACE)).noting("tuning")
+    tuning = Tuning(folds.narrowed(plan.columns), model, SPACE, previews=False)
+    best = effort.search("tuner", tuning.problem, "annealing", TUNER_EVALUATIONS)
+    yield replace(plan, settings=plan.settings | tuning.settings(best)).noting("tuning")

@@ -25,6 +25,9 @@ _RECIPES = {"tuned": tuned_recipe.plans, "paper": paper_recipe.plans}
 _THRESHOLD_SHARE = 0.25  # of the training rows, set aside when a rate of false alarms is asked for
 _STAND_IN = Bagging(trees=12, cuts="random", features=0.6, leaf_rows=2)
 _STAND_IN_ROWS = 40_000
+_STRAY_GAPS = (
+    0.05  # the chance that any one value is blanked too, for exports that no format foresees
+)
 
 
 def fit_site(traffic: Traffic, effort: Effort) -> tuple[SiteEnsemble, Plan]:
@@ -127,5 +130,7 @@ def _stand_in(flows: Rows, columns: list[int], effort: Effort) -> Forest:
     rows = flows.sample(_STAND_IN_ROWS, rng)
     copies = np.clip(_STAND_IN_ROWS // len(rows), 1, 8)
     rows = rows.take(np.tile(np.arange(len(rows)), copies))
-    rows = replace(rows, inputs=masked(rows.inputs, rng)).pick(columns).merged()
+    inputs = masked(rows.inputs, rng)
+    inputs[rng.random(inputs.shape) < _STRAY_GAPS] = np.nan
+    rows = replace(rows, inputs=inputs).pick(columns).merged()
     return _STAND_IN.fit(rows, effort.library_seed, effort.threads)

@@ -12,7 +12,7 @@ from ..fitting.ensemble import TreeEnsemble
 from ..fitting.ranking import importances, median_ks
 from ..fitting.rows import Rows
 from ..search.selector import columns_of, selection_problem
-from ..search.tuner import SPACE, settings_of, tuning_problem
+from ..search.tuner import SPACE, Tuning
 from ..search.validation import Validation
 from ..seeds import stream
 from .plan import Plan, Task
@@ -38,7 +38,7 @@ def plans(task: Task) -> Iterator[Plan]:
     options = task.effort.options
     plan = task.plain_plan()
     if options.voting == "hard":
-        plan = replace(plan, settings={"voting": "hard", "tree_weight": 1.0})
+        plan = replace(plan, settings={"voting": "hard", "tree_weight": 1.0, "boost_weight": 1.0})
     yield plan
     if len(task.rows) < _FEWEST_ROWS:
         return
@@ -106,9 +106,9 @@ class _Steps:
             space = {k: v for k, v in SPACE.items() if k not in ("tree_weight", "boost_weight")}
         if not self._losses("tuning", plan)[1].any():
             return plan
-        problem = tuning_problem(self._folds(plan), self._model(plan), space)
-        best = self.effort.search("tuner", problem, "climb", TUNER_EVALUATIONS)
-        return self._try("tuning", plan, settings=plan.settings | settings_of(best, space))
+        tuning = Tuning(self._folds(plan), self._model(plan), space)
+        best = self.effort.search("tuner", tuning.problem, "climb", TUNER_EVALUATIONS)
+        return self._try("tuning", plan, settings=plan.settings | tuning.settings(best))
 
     def shorten(self, plan: Plan) -> Plan:
         rate = self.effort.options.false_alarms

@@ -1,4 +1,4 @@
-"""The default: small changes to the best candidate, picked by a model of the costs so far."""
+"""The default: small changes to the best candidates, picked by a model of the costs so far."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from scipy.stats import rankdata
 
 from .base import Moves, Optimiser, Terrain, cells_of, centres_of
 
+_FEW_AXES = 8
 _REMEMBERED = 200  # candidates in the model, whose cost grows with their cube
 
 
@@ -16,52 +17,60 @@ _REMEMBERED = 200  # candidates in the model, whose cost grows with their cube
 class GuidedClimb(Optimiser):
     """A Gaussian process over the ranks of the costs chooses among many neighbours of the best.
 
-    Neighbours differ in few axes, so a tuner refits one member of the vote and not three.
+    Neighbours differ in few axes, so a tuner often refits one member of the vote and not three.
     """
 
     name = "climb"
 
-    batch: int = 4
+    elite: int = 4  # the best candidates, which neighbours are bred from
     neighbours: int = 200
-    changes: float = 2.0  # axes changed in a neighbour, on average
-    curiosity: float = 1.0
-    noise: float = 0.05
+    curiosity: float = 0.5  # standard deviations of doubt that count in a neighbour's favour
+    noise: float = 0.05  # the share of the costs' variance that is taken for chance
+    smoothness: float = 3.0
 
     def moves(self, terrain: Terrain) -> Moves:
         levels = terrain.levels
         seen = cells_of(terrain.starts, levels)
         costs = yield terrain.starts
+        # Few axes mean a short search, which must learn from each result; the batch never depends
+        # on the cores, since then the outcome would.
+        batch = 2 if len(levels) <= _FEW_AXES else 4
         while True:
-            near = self._neighbours(seen[costs.argmin()], terrain)
+            best = np.argsort(costs, kind="stable")[:_REMEMBERED]
+            near = self._neighbours(seen[best[: self.elite]], terrain)
             near = near[cdist(near, seen, "hamming").min(axis=1) > 0]
             if len(near):
-                best = np.argsort(costs, kind="stable")[:_REMEMBERED]
-                tried = near[self._choose(near / levels, seen[best] / levels, costs[best])]
+                tried = near[self._choose(near / levels, seen[best] / levels, costs[best], batch)]
             else:
-                tried = cells_of(terrain.rng.random((self.batch, len(levels))), levels)
+                tried = cells_of(terrain.rng.random((batch, len(levels))), levels)
             costs = np.append(costs, (yield centres_of(tried, levels)))
             seen = np.vstack([seen, tried])
 
-    def _neighbours(self, best: np.ndarray, terrain: Terrain) -> np.ndarray:
+    def _neighbours(self, elite: np.ndarray, terrain: Terrain) -> np.ndarray:
         rng, levels = terrain.rng, terrain.levels
         shape = (self.neighbours, len(levels))
-        changes = rng.geometric(1 / self.changes, (self.neighbours, 1))
+        mothers, fathers = elite[rng.integers(len(elite), size=(2, self.neighbours))]
+        bred = np.where(rng.random(shape) < 0.5, mothers, fathers)
+        changes = rng.geometric(1 / np.clip(len(levels) / _FEW_AXES, 2, 16), (self.neighbours, 1))
         changed = rng.random(shape).argsort(axis=1) < changes
-        others = (best + 1 + rng.integers(np.maximum(levels - 1, 1), size=shape)) % levels
-        return np.unique(np.where(changed, others, best), axis=0)
+        others = (bred + 1 + rng.integers(np.maximum(levels - 1, 1), size=shape)) % levels
+        return np.unique(np.where(changed, others, bred), axis=0)
 
-    def _choose(self, near: np.ndarray, seen: np.ndarray, costs: np.ndarray) -> list[int]:
+    def _choose(
+        self, near: np.ndarray, seen: np.ndarray, costs: np.ndarray, batch: int
+    ) -> list[int]:
         """The batch with the lowest optimistic costs. Each choice makes its like less tempting."""
         ranks = rankdata(costs)
         ranks = (ranks - ranks.mean()) / max(ranks.std(), 1e-9)
         points = np.vstack([seen, near])
-        likeness = np.exp(-cdist(points, points, "cityblock") / np.sqrt(points.shape[1]))
+        reach = self.smoothness * np.sqrt(points.shape[1])
+        likeness = np.exp(-cdist(points, points, "cityblock") / reach)
         known, across = likeness[: len(seen), : len(seen)], likeness[len(seen) :, : len(seen)]
         gain = solve(known + self.noise * np.eye(len(seen)), across.T, assume_a="pos").T
         expected = gain @ ranks
         doubt = likeness[len(seen) :, len(seen) :] - gain @ across.T
         chosen = []
-        for _ in range(min(self.batch, len(near))):
+        for _ in range(min(batch, len(near))):
             hope = expected - self.curiosity * np.sqrt(doubt.diagonal().clip(0))
             chosen.append(pick := int(hope.argmin()))
             expected[pick] = np.inf
