@@ -53,3 +53,12 @@ Timezone = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+InputFormat = Annotated[
+    str | None,
+    typer.Option(
+        "--input-format",
+        metavar="NAME",
+        help="Read as this format, such as table or package.module:Name, whatever the content.",
+        rich_help_panel=_PANEL,
+    ),
+]

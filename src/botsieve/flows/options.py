@@ -19,6 +19,8 @@ class ReadOptions:
     background: BackgroundChoice = "unlabelled"
     timezone: str | None = None  # of times that name no zone; None is UTC
     keep: tuple[str, ...] = ()  # columns to carry in `Traffic.kept`, and not use as features
+    keep_rest: bool = False  # also carry the columns of labelled flows that the record leaves out
+    format: str | type | None = None  # a name, package.module:Name or a class; None recognises it
 
     def __post_init__(self) -> None:
         if self.features is not None:

@@ -1,85 +1,244 @@
-"""Reading traffic from files and frames."""
+"""Reading traffic from files, folders, pipes and frames."""
 
-from collections.abc import Iterator, Sequence
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 
-from ..errors import InputError
-from .options import ReadOptions
-from .record import BENIGN, RECORD, Traffic
+from ..errors import InputError, InputWarning
+from .conversion import Converter, measures_as_columns
+from .decoding import Decoder
+from .folders import traffic_files
+from .label_rules import LabelRules
+from .labels import class_name, final_label
+from .names import by_plain, distinct_names, listed, plain
+from .options import BackgroundChoice, FeatureChoice, ReadOptions
+from .recognition import binary_format, recognise_table
+from .record import RECORD, Traffic
+from .report import FileReport
+from .sources import Input, Sources, inputs_of
+from .streams import Stream
 
-Sources = Any
-_NAMES = {
-    "proto": "protocol",
-    "conn_state": "state",
-    "src_pkts": "src_packets",
-    "dst_pkts": "dst_packets",
-}
+__all__ = ["Reader", "Sources", "read_flows", "read_interface", "read_traffic"]
+
+_FRAME_ROWS = 500_000
 
 
 class Reader:
-    def __init__(self, sources: Sources, options: ReadOptions | None = None) -> None:
-        many = isinstance(sources, Sequence) and not isinstance(sources, str)
-        self.sources = list(sources) if many else [sources]
+    """Yields batches of Traffic in input order, none of them empty. `files` tells what it met."""
+
+    def __init__(
+        self,
+        sources: Sources,
+        options: ReadOptions | None = None,
+        progress: Callable[[str, float, float], None] | None = None,
+    ) -> None:
         self.options = options or ReadOptions()
+        self.files: list[FileReport] = []
+        self.empty = Traffic(pl.DataFrame(schema=RECORD))  # no rows, but the input's columns
+        self._progress = progress
+        self._rules = self.options.labels and LabelRules(self.options.labels, self.options)
+        self._inputs: list[Input] = []
+        for each in inputs_of(sources):
+            if isinstance(each.content, str) and each.content != "-" and os.path.isdir(each.name):
+                paths = traffic_files(each.content, self.options)
+                self._inputs += [Input(path, path, each.label) for path in paths]
+            else:
+                self._inputs.append(each)
+
+    @property
+    def format(self) -> str:
+        return ", ".join(dict.fromkeys(file.format for file in self.files if file.format))
+
+    @property
+    def paths(self) -> list[str]:
+        """Every file that is to be read, those of folders and globs included."""
+        return [each.content for each in self._inputs if isinstance(each.content, str)]
+
+    @property
+    def skipped(self) -> int:
+        return sum(file.skipped for file in self.files)
 
     def __iter__(self) -> Iterator[Traffic]:
-        for source in self.sources:
-            yield source if isinstance(source, Traffic) else self._read(source)
+        self.files = []
+        noted: set[str] = set()
+        sizes = [_size(each) for each in self._inputs]
+        done, total = 0, sum(sizes)
+        for each, size in zip(self._inputs, sizes, strict=True):
+            self.files.append(report := FileReport(each.name, noted=noted))
+            for batch, taken in self._batches(each, report):
+                report.check(final=False)
+                if self._progress is not None and total:
+                    self._progress(f"reading {each.name}", done + min(taken, size), total)
+                if len(batch):
+                    yield self._labelled(batch, each)
+                else:
+                    self.empty = batch
+            report.close()
+            done += size
+        if self._rules and (unused := self._rules.unused()):
+            _warn(f"{self.options.labels}: no flow matched rule {', '.join(map(str, unused))}.")
 
-    def _read(self, source: Any) -> Traffic:
-        name = "frame"
-        if isinstance(source, str | Path):
-            name = str(source)
-            if not Path(name).is_file():
-                raise InputError(f"Cannot read {name}: no such file.")
-            parquet = name.endswith("parquet")
-            source = (
-                pl.read_parquet(name) if parquet else pl.read_csv(name, infer_schema_length=None)
-            )
-        table = source if isinstance(source, pl.DataFrame) else pl.from_pandas(source)
-        labels = [
-            c
-            for c in (self.options.label, "type", "Attack", "label", "Label")
-            if c in table.columns
-        ]
-        label = (
-            pl.col(labels[0]).cast(pl.String).str.to_lowercase()
-            if labels
-            else pl.lit(None, pl.String)
+    def _batches(self, each: Input, report: FileReport) -> Iterator[tuple[Traffic, int]]:
+        """Each batch, and how many of the input's bytes have been read with it."""
+        if isinstance(traffic := each.content, Traffic):
+            report.format, report.rows, report.flows = "botsieve", len(traffic), len(traffic)
+            if self.options.features == "columns" and traffic.columns is None:
+                traffic = replace(traffic, columns=measures_as_columns(traffic.flows, self.options))
+            yield traffic, 0
+        elif isinstance(frame := each.content, pl.DataFrame):
+            slices = frame.iter_slices(_FRAME_ROWS) if frame.height else [frame]
+            yield from ((batch, 0) for batch in read_tables(slices, self.options, report))
+        else:
+            with Stream(str(each.content), report) as stream:
+                if kind := binary_format(stream, self.options):
+                    batches = read_tables(kind.tables(stream), self.options, report)
+                else:
+                    batches = _decoded(stream, Decoder(report, self.options))
+                yield from ((batch, stream.taken) for batch in batches)
+
+    def _labelled(self, batch: Traffic, each: Input) -> Traffic:
+        flows = batch.flows
+        if each.label is not None:
+            label = final_label(class_name(each.label), self.options)
+            flows = flows.with_columns(label=pl.lit(label, pl.String))
+        if self._rules:
+            flows = self._rules.apply(flows, each.name)
+        return replace(batch, flows=flows)
+
+
+def _size(each: Input) -> int:
+    on_disk = isinstance(each.content, str) and each.content != "-"
+    return os.path.getsize(each.name) if on_disk else 0
+
+
+def _decoded(stream: Stream, decoder: Decoder) -> Iterator[Traffic]:
+    for block in stream.blocks():
+        yield from decoder.feed(block) if block else decoder.release()
+    yield from decoder.finish()
+
+
+def read_interface(name: str, options: ReadOptions | None = None) -> Iterator[Traffic]:
+    """Capture on a network interface for ever, yielding a batch, often empty, each second."""
+    from .metering import connections
+
+    report = FileReport(name, format="interface")
+    return read_tables(connections(name, report, live=True), options or ReadOptions(), report)
+
+
+def read_tables(
+    tables: Iterable[pl.DataFrame], options: ReadOptions, report: FileReport
+) -> Iterator[Traffic]:
+    """Read the successive parts of one table."""
+    converter, row = None, 1
+    report.unit = "row"
+    for table in tables:
+        table = _flat(table)
+        if converter is None:
+            named = report.format  # a capture is not called by the columns that it was given
+            kind = recognise_table(table.columns, options, report.name)
+            converter = Converter(kind, table.columns, options, report)
+            report.format = named or report.format
+        yield from converter.convert(table, np.arange(row, row + table.height))
+        row += table.height
+    if converter is not None:
+        yield from converter.release()
+        converter.format.finish(report)
+
+
+def _flat(table: pl.DataFrame) -> pl.DataFrame:
+    """The same cells as numbers, times and text, under names like those of a CSV file."""
+    columns = [flat for column in table.iter_columns() for flat in _flat_columns(column)]
+    names = distinct_names(column.name for column in columns)
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+
+
+def _flat_columns(column: pl.Series) -> Iterator[pl.Series]:
+    if column.dtype == pl.Struct:
+        for inner in column.struct.unnest().iter_columns():
+            yield from _flat_columns(inner.alias(f"{column.name}.{inner.name}"))
+    elif column.dtype.is_decimal():
+        yield column.cast(pl.Float64)
+    elif column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.String:
+        yield column
+    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        texts = [None if cell is None else _cell_text(cell) for cell in column.to_list()]
+        yield pl.Series(column.name, texts, pl.String)
+    else:
+        yield column.cast(pl.String)
+
+
+def _cell_text(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="replace")
+    return ",".join(map(str, cell)) if isinstance(cell, list) else str(cell)
+
+
+def read_traffic(
+    sources: Sources,
+    options: ReadOptions | None = None,
+    progress: Callable[[str, float, float], None] | None = None,
+) -> Traffic:
+    """All of the input at once."""
+    reader = Reader(sources, options, progress)
+    batches = list(reader)
+    return Traffic.concat(_with_common_columns(batches)) if batches else reader.empty
+
+
+def _with_common_columns(batches: Sequence[Traffic]) -> Sequence[Traffic]:
+    """A column that only some files have would tell a model which file a row is from."""
+    tables = [batch.columns for batch in batches if batch.columns is not None]
+    if tables and len(tables) < len(batches):
+        odd = next(batch.flows["file"][0] for batch in batches if batch.columns is not None)
+        raise InputError(
+            f"{odd} is read by its own columns, and other input as flows. Give them separately, "
+            "or choose for all with --features."
         )
-        flows = table.rename(_NAMES, strict=False).with_columns(
-            label=label.replace({"normal": BENIGN, "0": BENIGN}), file=pl.lit(name)
+    layouts = list(dict.fromkeys(tuple(table.columns) for table in tables))
+    if len(layouts) <= 1:
+        return batches
+    spellings = [{**by_plain(layout), **{name: name for name in layout}} for layout in layouts]
+    common = [name for name in layouts[0] if all(plain(name) in held for held in spellings)]
+    shared = set(map(plain, common))
+    dropped = dict.fromkeys(n for layout in layouts for n in layout if plain(n) not in shared)
+    if len(common) < len(dropped):
+        raise InputError(
+            f"The files have different columns: only some have {listed(dropped)}. "
+            "Give files of one layout, or flow logs with --features flow."
         )
-        mapped = "src_packets" in flows or "packets" in flows
-        if "proto" in table and mapped:
-            flows = flows.with_columns(
-                pl.col("service").replace("-", "none"),
-                packets=pl.col("src_packets") + pl.col("dst_packets"),
-                ip_bytes=pl.col("src_ip_bytes") + pl.col("dst_ip_bytes"),
-            )
-        flows = flows.select(
-            (pl.col(c) if c in flows else pl.lit(None)).cast(t, strict=False).alias(c)
-            for c, t in RECORD.items()
-        )
-        columns = None
-        if self.options.features == "columns" or not mapped:
-            dropped = [*labels, *self.options.keep, "src_ip", "dst_ip", "src_port", "start", "file"]
-            columns = table.drop(dropped, strict=False).cast({pl.selectors.numeric(): pl.Float64})
-        kept = table.select(self.options.keep).cast(pl.String) if self.options.keep else None
-        return Traffic(flows, columns, kept)
+    if dropped:
+        _warn(f"Left out {listed(dropped)}, which only some of the files have.")
+    aligned = []
+    for batch, table in zip(batches, tables, strict=True):
+        held = spellings[layouts.index(tuple(table.columns))]
+        columns = {name: table.get_column(held.get(name) or held[plain(name)]) for name in common}
+        aligned.append(replace(batch, columns=pl.DataFrame(columns)))
+    return aligned
 
 
-def read_traffic(sources: Sources, options: ReadOptions | None = None) -> Traffic:
-    return Traffic.concat(list(Reader(sources, options)))
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
 
 
-def read_flows(sources: Sources, **options: Any) -> pl.DataFrame:
-    traffic = read_traffic(sources, ReadOptions(**options))
-    return (
-        traffic.flows
-        if traffic.columns is None
-        else traffic.columns.with_columns(traffic.flows["label"])
-    )
+def read_flows(
+    sources: Sources,
+    *,
+    features: FeatureChoice | None = None,
+    label: str | None = None,
+    labels: str | Path | None = None,
+    background: BackgroundChoice = "unlabelled",
+    timezone: str | None = None,
+    format: str | type | None = None,
+) -> pl.DataFrame:
+    """Read traffic as the flow record, or else as its own columns and `label`.
+
+    `sources` is a file, folder, glob, "-", "FILE=LABEL", a Polars or pandas frame, or a list of
+    these. Damaged rows are skipped with an InputWarning; bad input raises InputError.
+    """
+    rules = None if labels is None else Path(labels)
+    options = ReadOptions(features, label, rules, background, timezone, format=format)
+    return read_traffic(sources, options).table()

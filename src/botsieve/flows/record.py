@@ -41,6 +41,8 @@ MEASURES = tuple(
     if name not in ("start", "src_ip", "src_port", "dst_ip", "src_mac", "dst_mac", "label", "file")
 )
 
+COUNTS = tuple(name for name in RECORD if name.endswith(("packets", "bytes")))
+
 STATES = (
     "S0", "S1", "SF", "REJ", "S2", "S3", "RSTO", "RSTR", "RSTOS0", "RSTRH", "SH", "SHR", "OTH",
 )  # fmt: skip
@@ -51,9 +53,9 @@ class Traffic:
     """Rows as the record holds them and, where asked for, as their file does.
 
     `flows` always has the record's schema; for a table that is not flows it is null but for
-    `label` and `file`. `columns` has the file's own features, each Float64 or String, in the same
-    row order, and never an address, id, time, source port or label. `kept` has, as text, the
-    columns that `ReadOptions.keep` named.
+    `label`, `file` and what the table plainly has of the rest. `columns` has the file's own
+    features, each Float64 or String, in the same row order, and never an address, id, time, source
+    port or label. `kept` has, as text, the columns that `ReadOptions.keep` named.
     """
 
     flows: pl.DataFrame
@@ -65,11 +67,16 @@ class Traffic:
 
     def take(self, rows: np.ndarray) -> "Traffic":
         """The rows at these positions, or where this mask is true."""
-        positions = np.flatnonzero(rows) if rows.dtype == bool else rows
+        positions = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows, dtype=pl.Int64)
         extras = [
-            None if table is None else table[positions] for table in (self.columns, self.kept)
+            None if table is None else table.gather(positions)
+            for table in (self.columns, self.kept)
         ]
-        return Traffic(self.flows[positions], *extras)
+        return Traffic(self.flows.gather(positions), *extras)
+
+    def table(self) -> pl.DataFrame:
+        """One frame that reads back as the same rows: the record, or `columns` and the label."""
+        return self.flows if self.columns is None else self.columns.hstack([self.flows["label"]])
 
     def labelled(self) -> "Traffic":
         known = self.flows["label"].is_not_null()
@@ -86,4 +93,14 @@ class Traffic:
 
 def _stacked(tables: list[pl.DataFrame | None]) -> pl.DataFrame | None:
     held = [table for table in tables if table is not None]
+    # A column that is text in one batch is text in all, and there 6.0 was written 6.
+    texts = {name for table in held for name, dtype in table.schema.items() if dtype == pl.String}
+    held = [
+        table.with_columns(
+            column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+            for column in table.iter_columns()
+            if column.name in texts and column.dtype == pl.Float64
+        )
+        for table in held
+    ]
     return pl.concat(held, how="diagonal_relaxed") if held else None

@@ -1,0 +1,84 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...errors import InputError
+from ...flows.options import ReadOptions
+from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
+from ..printing import AsJson, Threads, print_json, print_table, progress_bar
+
+if TYPE_CHECKING:
+    from ...flows.inspection import Inspection
+
+_MOST_ROWS = 50
+
+
+def command(
+    files: Files,
+    export: Annotated[
+        Path | None, typer.Option(metavar="OUT", help="Write the flows as .parquet or .csv.")
+    ] = None,
+    windows: Annotated[
+        bool, typer.Option("--windows", help="Add each host's recent behaviour to the export.")
+    ] = False,
+    features: Features = None,
+    label: Label = None,
+    labels: Labels = None,
+    background: Background = "unlabelled",
+    timezone: Timezone = None,
+    input_format: InputFormat = None,
+    as_json: AsJson = False,
+    threads: Threads = None,
+) -> None:
+    """Show the format, flows, labels, skipped rows and leaks of traffic, and export it."""
+    from ...flows.inspection import inspect
+
+    extra_columns = None
+    if windows:
+        if export is None:
+            raise InputError("--windows adds columns to an export. Give --export OUT as well.")
+        from ...features.windows import HostWindows
+
+        extra_columns = HostWindows().advance
+    options = ReadOptions(features, label, labels, background, timezone, format=input_format)
+    with progress_bar() as progress:
+        found = inspect(
+            files, options, export=export, extra_columns=extra_columns, progress=progress
+        )
+    print_json(found.to_json()) if as_json else _print(found)
+
+
+def _print(found: "Inspection") -> None:
+    rows = found.to_json()["rows"]
+    span = found.start and f"{found.start:%Y-%m-%d %H:%M:%S} to {found.end:%Y-%m-%d %H:%M:%S} UTC"
+    own = found.columns and f"its own {len(found.columns)} columns"
+    print_table(
+        ["format", found.format],
+        [
+            ("files", len(found.files)),
+            ("flows", f"{found.flows:,}" + f" (from {rows:,} records)" * (rows != found.flows)),
+            ("skipped rows", f"{found.skipped:,}"),
+            ("time span", span or "no times"),
+            ("flow fields", " ".join(found.fields) or "none"),
+            ("features", own or "the flow record"),
+            (
+                "duplicate rows",
+                f"{found.duplicates:,} ({found.duplicates / (found.flows or 1):.1%})",
+            ),
+        ],
+    )
+    counts = list(found.labels.items())
+    shown = counts[:_MOST_ROWS]
+    if rest := counts[_MOST_ROWS:]:
+        shown.append((f"({len(rest):,} more)", sum(count for _, count in rest)))
+    shown += [("(unlabelled)", found.unlabelled)] * bool(found.unlabelled)
+    if shown:
+        print_table(["label", "flows"], [(name, f"{count:,}") for name, count in shown])
+    if skips := [(file.name, *skip) for file in found.files for skip in file.skips]:
+        print_table(["skipped in", "line", "why"], skips[:_MOST_ROWS])
+    if found.leaks:
+        leaks = [(leak.column, leak.reason, leak.accuracy) for leak in found.leaks]
+        print_table(["leaking column", "how", "balanced accuracy"], leaks)
+    if found.labels and found.duplicates > found.flows / 20:
+        print("A random split tests on copies of training rows; --split distinct does not.")

@@ -1,0 +1,217 @@
+"""From a table of raw cells to Traffic: the one path for text, Parquet and frames."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import polars as pl
+
+from ..errors import InputError
+from .cells import NUMBER, Context, Kind, as_text, coded, is_unset
+from .formats.base import Format
+from .labels import LabelColumns
+from .names import find_column
+from .options import ReadOptions
+from .own_columns import OwnColumns
+from .record import MEASURES, RECORD, Traffic
+from .report import FileReport, Skip
+
+_PACKED = "   "  # IoT-23 joins its last three columns with this, in header and rows alike
+_KEPT = "kept "
+
+
+def unpacked_names(names: Sequence[str]) -> list[str]:
+    return [part for name in names for part in _parts(name, names)]
+
+
+def _parts(name: str, names: Sequence[str]) -> list[str]:
+    parts = name.split(_PACKED)
+    is_packed = len(set(parts)) == 3 and parts[1].lower() == "label"
+    return parts if is_packed and not set(parts) & set(names) else [name]
+
+
+class Converter:
+    """Converts the batches of one table, and reports the rows that it must skip."""
+
+    def __init__(
+        self, kind: type[Format], stored: Sequence[str], options: ReadOptions, report: FileReport
+    ) -> None:
+        names = unpacked_names(stored)
+        self.options, self.report = options, report
+        self.context = Context(report, options.timezone, day_first=kind.day_first)
+        self.format = kind(names, self.context)
+        report.format = kind.name
+        if options.features == "flow" and not self.format.maps_to_flows():
+            raise InputError(
+                f"{report.name} ({kind.name}) has no flow's counts of packets or bytes. "
+                "Use --features columns, with a model trained on the same columns."
+            )
+        self._as_columns = (options.features or kind.default_features) == "columns"
+        self._labels = LabelColumns(names, options, report)
+        self._kept = {asked: find_column(asked, names, report.name) for asked in options.keep}
+        self._own: OwnColumns | None = None
+        self._spare = [
+            name
+            for name in names
+            if name not in self._kept.values() and name not in self.format.identifying()
+        ]
+        if options.keep_rest and self._labels.columns and not self._as_columns:
+            used = {*self.format.sources.values(), *self._labels.hidden}
+            self._kept |= {name: name for name in self._spare if name not in used}
+        needed = dict.fromkeys([*self._labels.columns, *self._kept.values()], pl.String())
+        if self._as_columns and kind.has_own_columns:
+            needed |= dict.fromkeys(self._spare, pl.String())
+        for role, name in self.format.sources.items():
+            dtype = kind.cells[role].kind.dtype
+            needed[name] = pl.Float64() if dtype.is_temporal() else dtype
+        self._needed = needed
+        self._packed = {name: parts for name in stored if (parts := _parts(name, stored))[1:]}
+        self.wanted = {name: needed[name] for name in stored if name in needed}
+        self.wanted |= dict.fromkeys(self._packed, pl.String())
+        self.wanted = self.wanted or {stored[0]: pl.String()}
+
+    def convert(self, table: pl.DataFrame, lines: np.ndarray) -> Iterator[Traffic]:
+        """`lines` says where each row is in the input, for the report."""
+        self.report.rows += table.height
+        table = self._unpack(table)
+        if (wanted := self.format.wanted_rows(table)) is not None and not wanted.all():
+            table, lines = table.filter(wanted), lines[wanted.to_numpy()]
+        self.context.table = table
+        if table.height:
+            self._labels.settle(table)
+        damage = _Damage(lines)
+        cells = self._cells(table, damage)
+        own = self._own_columns(table, damage)
+        labels = self._labels.read(table)
+        cells = cells.with_columns(
+            *(as_text(table.get_column(n)).alias(_KEPT + k) for k, n in self._kept.items()),
+            label=pl.lit(None, pl.String) if labels is None else labels,
+        )
+        if damage.rows is not None:
+            self.report.skip(int(damage.rows.sum()), damage.first.values())
+            cells = cells.filter(~damage.rows)
+            own = None if own is None else own.filter(~damage.rows)
+        for ready in self.format.gather(cells):
+            yield self._traffic(ready, own)
+
+    def release(self) -> Iterator[Traffic]:
+        """The rows that the format was holding back."""
+        for ready in self.format.release():
+            yield self._traffic(ready, None)
+
+    def _unpack(self, table: pl.DataFrame) -> pl.DataFrame:
+        for name, parts in self._packed.items():
+            values, codes = coded(as_text(table.get_column(name)))
+            pieces = [[*value.split(_PACKED, 2), None, None] for value in values]
+            table = table.hstack(
+                [
+                    pl.Series(part, [piece[place] for piece in pieces], pl.String).gather(codes)
+                    for place, part in enumerate(parts)
+                    if part in self._needed
+                ]
+            )
+        return table
+
+    def _cells(self, table: pl.DataFrame, damage: "_Damage") -> pl.DataFrame:
+        declared, sources = self.format.cells, self.format.sources
+        read = {
+            role: declared[role].kind.read(table.get_column(name), self.context)
+            for role, name in sources.items()
+        }
+        cells = pl.DataFrame(read or None, height=table.height).with_columns(
+            pl.lit(None, cell.kind.dtype).alias(role)
+            for role, cell in declared.items()
+            if role not in read
+        )
+        for role, values in read.items():
+            raw, (kind, _, excused) = table.get_column(sources[role]), declared[role]
+            if excused is True or values.null_count() == raw.null_count():
+                continue
+            failed = values.is_null() & raw.is_not_null()
+            if excused is not False:
+                failed &= ~cells.select(excused.fill_null(False)).to_series()
+            if kind.is_unknown is not None:
+                failed &= ~kind.is_unknown(raw, self.context).fill_null(False)
+            if self._as_columns and raw.dtype != pl.Boolean:  # scaled or coded, it is a feature yet
+                failed &= raw.cast(pl.Float64, strict=False).is_null()
+            damage.add(raw, failed, kind)
+        measures = [read[role] for role in read if role in MEASURES or role.endswith("frames")]
+        if not self._as_columns and measures and all(column.has_nulls() for column in measures):
+            empty = cells.select(pl.all_horizontal(pl.col(list(read)).is_null())).to_series()
+            damage.mark(empty.arg_true().to_numpy(), lambda _: "the row holds no flow")
+        return cells
+
+    def _own_columns(self, table: pl.DataFrame, damage: "_Damage") -> pl.DataFrame | None:
+        if not (self._as_columns and self.format.has_own_columns):
+            return None
+        own = self._own or OwnColumns(
+            [name for name in self._spare if name not in self._labels.hidden], self.context
+        )
+        if table.height:  # until then, it is not settled which columns are labels
+            self._own = own
+        columns = own.read(table)
+        if not columns:
+            raise InputError(
+                f"{self.report.name} has no column to learn from: each is a label, an address, "
+                "an id or a time."
+            )
+        for values in columns:
+            raw = table.get_column(values.name)
+            if values.dtype == pl.Float64 and values.null_count() > raw.null_count():
+                damage.add(raw, values.is_null() & raw.is_not_null(), NUMBER)
+        return pl.DataFrame(columns)
+
+    def _traffic(self, cells: pl.DataFrame, own: pl.DataFrame | None) -> Traffic:
+        flows = as_record(self.format.flows(cells.lazy()), self.report.name)
+        self.report.flows += flows.height
+        if self._as_columns and own is None:
+            own = measures_as_columns(flows, self.options)
+        kept = {name: cells.get_column(_KEPT + name) for name in self._kept}
+        return Traffic(flows, own, pl.DataFrame(kept) if kept else None)
+
+
+def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:
+    """Give these flows the record's schema, with the totals that follow from them."""
+    held = flows.collect_schema()
+    columns = {
+        name: (pl.col(name) if name in held else pl.lit(None)).cast(dtype)
+        for name, dtype in RECORD.items()
+    }
+    for total in ("packets", "ip_bytes"):
+        both = columns[f"src_{total}"] + columns[f"dst_{total}"]
+        columns[total] = pl.coalesce(columns[total], both) if total in held else both
+    named = pl.lit(file.encode(errors="replace").decode(), pl.Categorical)
+    columns["file"] = columns["file"].fill_null(named) if "file" in held else named
+    return flows.with_columns(**columns).select(RECORD.names()).collect(engine="in-memory")
+
+
+def measures_as_columns(flows: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
+    """The columns of a source whose rows are not flows until we have made them so."""
+    measures = flows.select(name for name in MEASURES if name not in options.keep)
+    return measures.cast({pl.Int32: pl.Float64, pl.Int64: pl.Float64})
+
+
+class _Damage:
+    """The damaged rows of a batch, and why the first few are."""
+
+    def __init__(self, lines: np.ndarray) -> None:
+        self._lines = lines
+        self.rows: np.ndarray | None = None
+        self.first: dict[int, Skip] = {}
+
+    def add(self, raw: pl.Series, failed: pl.Series, kind: Kind) -> None:
+        rows = failed.arg_true()
+        rows = rows.filter(~is_unset(raw.gather(rows)))
+        self.mark(
+            rows.to_numpy(),
+            lambda row: (
+                f"column {raw.name!r}: expected {kind.expected}, got {str(raw[row])[:40]!r}"
+            ),
+        )
+
+    def mark(self, rows: np.ndarray, reason: Callable[[int], str]) -> None:
+        if len(rows):
+            if self.rows is None:
+                self.rows = np.zeros(len(self._lines), dtype=bool)
+            self.rows[rows] = True
+            for row in rows[:20].tolist():
+                self.first.setdefault(row, Skip(int(self._lines[row]), reason(row)))

@@ -1,0 +1,84 @@
+"""Suricata's EVE log, of which the `flow` events are flows."""
+
+import re
+from collections.abc import Sequence
+from typing import ClassVar
+
+import polars as pl
+
+from ..cells import ADDRESS, COUNT, PORT, PROTOCOL, SERVICE, WORD, word
+from ..names import by_plain
+from ..report import FileReport, Unrecognised
+from ..states import state_from_flags, state_of
+from ..text.lines import Syntax
+from ..times import TIME
+from .base import Format, cell, icmp_ports, ip_bytes
+
+_HEX = word(
+    "two hexadecimal digits",
+    lambda text: int(text, 16) if re.fullmatch("[0-9a-f]{1,2}", text) else None,
+    pl.Int64,
+)
+# With `ethernet: yes`, a flow lists the MACs that it was seen with.
+_FIRST_MAC = word(
+    "a MAC", lambda text: (re.findall("(?:[0-9a-f]{2}:){5}\\w\\w", text) or [None])[0]
+)
+
+
+class Eve(Format):
+    name = "suricata-eve"
+    has_own_columns = False
+    cells: ClassVar = {
+        "event": cell(WORD, "event_type"),
+        "start": cell(TIME, "flow.start"),
+        "end": cell(TIME, "flow.end"),
+        "src_ip": cell(ADDRESS, "src_ip"),
+        "src_port": cell(PORT, "src_port"),
+        "dst_ip": cell(ADDRESS, "dest_ip"),
+        "dst_port": cell(PORT, "dest_port"),
+        "icmp_type": cell(PORT, "icmp_type"),
+        "icmp_code": cell(PORT, "icmp_code"),
+        "protocol": cell(PROTOCOL, "proto"),
+        "service": cell(SERVICE, "app_proto"),
+        "src_packets": cell(COUNT, "flow.pkts_toserver"),
+        "dst_packets": cell(COUNT, "flow.pkts_toclient"),
+        "src_frames": cell(COUNT, "flow.bytes_toserver"),
+        "dst_frames": cell(COUNT, "flow.bytes_toclient"),
+        "src_flags": cell(_HEX, "tcp.tcp_flags_ts"),
+        "dst_flags": cell(_HEX, "tcp.tcp_flags_tc"),
+        "src_mac": cell(_FIRST_MAC, "ether.src_macs", excused=True),
+        "dst_mac": cell(_FIRST_MAC, "ether.dest_macs", excused=True),
+    }
+
+    @classmethod
+    def recognises(cls, names: Sequence[str]) -> bool:
+        held = by_plain(names)
+        marks = ("flowid", "flowpktstoserver", "statsuptime", "destip", "engine")
+        return "eventtype" in held and any(name.startswith(marks) for name in held)
+
+    @classmethod
+    def adapt(cls, syntax: Syntax) -> None:
+        syntax.expect([declared.names[0] for declared in cls.cells.values()])
+
+    def wanted_rows(self, table: pl.DataFrame) -> pl.Series:
+        # An alert has a `flow` object too, and would count its flow twice.
+        events = WORD.read(table.get_column(self.sources["event"]), self.context)
+        return (events == "flow").fill_null(False)
+
+    def flows(self, cells: pl.LazyFrame) -> pl.LazyFrame:
+        tcp = state_from_flags(pl.col("src_flags"), pl.col("dst_flags"))
+        return cells.with_columns(
+            *icmp_ports(pl.col("icmp_type"), pl.col("icmp_code")),
+            pl.col("service").fill_null("none"),
+            duration=((pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6).clip(0),
+            src_ip_bytes=ip_bytes(pl.col("src_frames"), pl.col("src_packets")),
+            dst_ip_bytes=ip_bytes(pl.col("dst_frames"), pl.col("dst_packets")),
+            state=state_of(tcp, pl.col("dst_packets") > 0),
+        )
+
+    def finish(self, report: FileReport) -> None:
+        if not report.flows and not report.skipped:
+            raise Unrecognised(
+                f"{report.name} is Suricata's EVE log, but has no flow events. "
+                "Add `- flow` under eve-log's types in suricata.yaml."
+            )

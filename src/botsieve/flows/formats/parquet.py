@@ -1,0 +1,44 @@
+"""Parquet, which may hold any format that is a table."""
+
+import os
+from collections.abc import Iterator
+
+import polars as pl
+
+from ...errors import InputError
+from ..names import check_width
+from ..streams import Stream
+from .base import Format
+
+_BATCH_CELLS = 5_000_000
+_MAX_CELLS_PER_BYTE = 500  # real tables have under 10
+
+
+class Parquet(Format):
+    name = "parquet"
+
+    @classmethod
+    def recognises_bytes(cls, head: bytes) -> bool:
+        return head.startswith(b"PAR1") and not head[4:5].isalnum()
+
+    @classmethod
+    def tables(cls, stream: Stream) -> Iterator[pl.DataFrame]:
+        name = stream.report.name
+        with stream.as_file() as path:
+            try:
+                table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+                width = len(table.collect_schema())
+                check_width(width, name)
+                rows = table.select(pl.len()).collect().item()
+                if rows * width > 4 * _BATCH_CELLS + _MAX_CELLS_PER_BYTE * os.path.getsize(path):
+                    raise InputError(
+                        f"{name} unpacks to {rows} rows, more than {_MAX_CELLS_PER_BYTE} cells for "
+                        "each of its bytes, as a compression bomb does."
+                    )
+                step = _BATCH_CELLS // max(width, 1)
+                for first in range(0, max(rows, 1), step):
+                    stream.taken = stream.size * first // max(rows, 1)
+                    yield table.slice(first, step).collect()
+            except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+                cause = str(error).splitlines()[0]
+                raise InputError(f"Cannot read {name}: damaged Parquet ({cause}).") from None

@@ -1,0 +1,241 @@
+"""The bytes of a file or pipe, unpacked, in blocks of whole lines."""
+
+import bz2
+import gzip
+import io
+import lzma
+import os
+import queue
+import re
+import stat
+import tempfile
+import threading
+import time
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import zstandard
+
+from ..errors import InputError
+from .report import FileReport, Unrecognised
+
+BLOCK = 16 << 20
+MAX_LINE = 4 << 20
+MAX_EXPANSION = 200  # real logs unpack to between 5 and 50 times their size
+_FREE_EXPANSION = 8 << 20  # a small file may be as repetitive as it likes
+_HEAD = 64 << 10
+_GATHER_SECONDS = 0.1  # how long a pipe's rows wait for company
+_IDLE_SECONDS = 1.0
+
+
+class Stream:
+    """One input. `head` is its first bytes, after unpacking."""
+
+    def __init__(self, path: str, report: FileReport) -> None:
+        self.path, self.report = path, report
+        try:
+            self._raw = open(0 if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
+        except OSError as error:
+            raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+        if self._raw.isatty():
+            raise InputError("Standard input is a terminal. Pipe traffic into it, or name a file.")
+        status = os.fstat(self._raw.fileno())
+        self.is_pipe, self.size = not stat.S_ISREG(status.st_mode), status.st_size
+        self.taken = 0  # bytes of the input as it is stored
+        self._given = 0
+        self._ended = False
+        self._pump: threading.Thread | None = None
+        self._closed = threading.Event()
+        try:
+            self._file = self._unpacked()
+            self.is_plain_file = self._file is self._raw and not self.is_pipe
+            self.head = self._read(_HEAD)
+        except BaseException:
+            self._raw.close()
+            raise
+
+    def __enter__(self) -> "Stream":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        if self._pump is None:  # otherwise it may be blocked in a read, and closes the file itself
+            self._raw.close()
+
+    def chunks(self) -> Iterator[bytes]:
+        """Every byte from the first. An empty chunk says that a pipe has gone quiet."""
+        if self.is_plain_file:
+            self._raw.seek(-len(self.head), os.SEEK_CUR)
+            while chunk := self._raw.read(self._distance_to_line_end()):
+                self.taken = self._raw.tell()
+                yield chunk
+            return
+        # A thread unpacks ahead, and lets us stop waiting on a pipe without losing a read.
+        arrivals: queue.Queue[bytes | Exception] = queue.Queue(maxsize=16)
+        self._pump = threading.Thread(target=self._pump_into, args=(arrivals,), daemon=True)
+        self._pump.start()
+        parts, size, due = [self.head], len(self.head), time.monotonic() + _GATHER_SECONDS
+        while True:
+            wait = max(due - time.monotonic(), 0) if parts else _IDLE_SECONDS
+            try:
+                part = arrivals.get(timeout=wait if self.is_pipe else None)
+            except queue.Empty:
+                yield b"".join(parts)
+                parts, size = [], 0
+                continue
+            if isinstance(part, Exception):
+                raise part
+            if not parts:
+                due = time.monotonic() + _GATHER_SECONDS
+            parts.append(part)
+            size += len(part)
+            if size >= BLOCK or not part:
+                yield b"".join(parts)
+                parts, size = [], 0
+            if not part:
+                return
+
+    def blocks(self) -> Iterator[bytes]:
+        """Whole lines, each ending in a newline. An empty block says that a pipe has gone quiet."""
+        old_mac = b"\n" not in self.head and b"\r" in self.head.rstrip(b"\r")
+        rest = b""
+        for chunk in self.chunks():
+            chunk = chunk.replace(b"\r", b"\n") if old_mac else chunk
+            end = chunk.rfind(b"\n") + 1
+            if end:
+                yield b"".join((rest, memoryview(chunk)[:end])) if rest else chunk[:end]
+                rest = b""
+            elif not chunk:
+                yield b""
+            rest += chunk[end:]
+            if len(rest) > MAX_LINE:
+                raise line_too_long(self.report.name, self.report.lines + 1)
+        if rest and not self.report.cut_short:
+            yield rest + b"\n"
+
+    @contextmanager
+    def as_file(self) -> Iterator[str]:
+        """The name of a file with these bytes, for a library that must seek in them."""
+        if self.is_plain_file and self.path != "-":
+            yield os.path.abspath(self.path)
+            return
+        with tempfile.NamedTemporaryFile(prefix="botsieve-") as copy:
+            copy.writelines(self.chunks())
+            copy.flush()
+            yield copy.name
+
+    def _distance_to_line_end(self) -> int:
+        """Reading up to a line's end saves copying the block to cut it there."""
+        ahead = os.pread(self._raw.fileno(), _HEAD, self._raw.tell() + BLOCK)
+        return BLOCK + ahead.find(b"\n") + 1
+
+    def _pump_into(self, arrivals: queue.Queue[bytes | Exception]) -> None:
+        with self._raw:
+            part: bytes | Exception = self.head
+            while part and not isinstance(part, Exception):
+                try:
+                    part = self._read(1 << 20)
+                except Exception as error:
+                    part = error
+                while True:
+                    if self._closed.is_set():
+                        return
+                    with suppress(queue.Full):
+                        arrivals.put(part, timeout=0.2)
+                        break
+
+    def _read(self, size: int) -> bytes:
+        """Up to `size` bytes: from a pipe, whatever has arrived."""
+        parts: list[bytes] = []
+        try:
+            while size > 0 and not self._ended and not (parts and self.is_pipe):
+                parts.append(self._file.read1(size))
+                size -= len(parts[-1])
+                self._ended = not parts[-1]
+        except EOFError:
+            self._ended = self.report.cut_short = True
+        except (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile) as e:
+            raise InputError(f"Cannot read {self.report.name}: it is damaged ({e}).") from None
+        self._given += sum(map(len, parts))
+        if self._file is self._raw:
+            self.taken = self._given
+        elif self._given > _FREE_EXPANSION + MAX_EXPANSION * self.taken:
+            raise InputError(
+                f"{self.report.name} unpacks to more than {MAX_EXPANSION} times its size, as a "
+                "compression bomb does. If it is real traffic, unpack it first."
+            )
+        return b"".join(parts)
+
+    def _unpacked(self) -> Any:
+        magic = self._raw.peek(10)
+        openers: dict[bytes, Callable[[Any], Any]] = {
+            rb"\x1f\x8b": gzip.open,
+            rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
+            rb"\xfd7zXZ\x00": lzma.open,
+            rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _Zstandard,
+        }
+        for pattern, opener in openers.items():
+            if re.match(pattern, magic):
+                return opener(_Counted(self, self._raw))
+        return self._zip_member() if magic.startswith(b"PK\x03\x04") else self._raw
+
+    def _zip_member(self) -> Any:
+        name = self.report.name
+        try:
+            archive = zipfile.ZipFile(self._raw)
+            members = [m for m in archive.infolist() if not re.search("/$|^__MACOSX", m.filename)]
+            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
+                raise Unrecognised(f"{name} is a spreadsheet or a document. Save it as CSV.")
+            if len(members) != 1:
+                raise Unrecognised(f"{name} is a zip of {len(members)} files. Unzip it first.")
+            if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                raise NotImplementedError("its compression is not deflate")
+            self.taken = min(members[0].compress_size, self.size)
+            if members[0].file_size > _FREE_EXPANSION + MAX_EXPANSION * self.taken:
+                self.taken = 0  # so that it is refused at once, and not after 200 times its size
+            return archive.open(members[0])
+        except (zipfile.BadZipFile, OSError, RuntimeError) as error:
+            raise InputError(f"Cannot read the zip {name}: {error}. Unzip it first.") from None
+
+
+def line_too_long(name: str, line: int) -> InputError:
+    return InputError(
+        f"{name}, line {line} is longer than {MAX_LINE >> 20} MiB, the limit for a line: it has "
+        "far too many columns, or no line ends. Give a log with one flow a line."
+    )
+
+
+class _Counted(io.RawIOBase):
+    """Counts packed bytes, and hands on those that have arrived without waiting for more."""
+
+    def __init__(self, stream: Stream, raw: io.BufferedReader) -> None:
+        self._stream, self._raw = stream, raw
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._raw.read1(size)
+        self._stream.taken += len(data)
+        return data
+
+
+class _Zstandard:
+    """The library's own reader ends in silence on a cut file, which would hide the loss."""
+
+    def __init__(self, packed: _Counted) -> None:
+        self._packed = packed
+        self._frame = zstandard.ZstdDecompressor().decompressobj()
+
+    def read1(self, _: int) -> bytes:
+        while True:
+            # Small reads, since four packed bytes can stand for 128 KiB.
+            data = (self._frame.eof and self._frame.unused_data) or self._packed.read(1024)
+            if not data:
+                if self._frame.eof:
+                    return b""
+                raise EOFError
+            if self._frame.eof:
+                self._frame = zstandard.ZstdDecompressor().decompressobj()
+            if unpacked := self._frame.decompress(data):
+                return unpacked

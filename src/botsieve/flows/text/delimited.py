@@ -1,0 +1,208 @@
+"""CSV and its relatives. Polars parses the regular lines; the odd ones are mended one by one."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from ..names import MAX_COLUMNS, check_width, distinct_names, plain
+from .lines import Lines, Rows, Syntax
+
+SEPARATORS = (",", "\t", ";", "|")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
+_FEW_LINES = 200
+_QUOTED_LINES = 20  # a quote left open for longer is damage, not a cell with line breaks
+_NOT_ROWS = re.compile(r'[\s\0\x1a,;|"]*($|#|```)')
+_TOTALS = re.compile(r'\W*(grand )?(totals?|sum)"?\s*[,;|\t]', re.IGNORECASE)
+
+
+def split(line: str, separator: str) -> list[str]:
+    if '"' not in line:
+        return line.split(separator)
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=separator != " "))
+    except csv.Error:
+        return line.split(separator)
+
+
+def numbers_in(cells: Sequence[str]) -> int:
+    return sum(len(cell) < 40 and _NUMBER.fullmatch(cell) is not None for cell in cells)
+
+
+class Delimited(Syntax):
+    unset = "-"
+    quoted = True
+    trailer: re.Pattern[str] | None = None  # lines that the format's own tool writes among rows
+
+    def __init__(self, header: Sequence[str], separator: str, header_line: int | None) -> None:
+        self.fields = distinct_names(header)
+        self.names = self.fields
+        self.separator = separator
+        self.header_line = header_line
+        self._known = {plain(name) for name in self.fields}
+
+    def header_in(self, line: str) -> list[str] | None:
+        """The names in this line, if it is a header like ours."""
+        cells = split(line, self.separator)
+        known = sum(plain(cell) in self._known for cell in cells[:MAX_COLUMNS] if cell)
+        return cells if known > max(len(self.fields) / 2, 1) else None
+
+    def new_headers(self, lines: Lines) -> list[int]:
+        return [
+            index
+            for index in self._wordy(lines)
+            if (header := self.header_in(lines.line(index)))
+            and distinct_names(header) != self.fields
+        ]
+
+    def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
+        separators = lines.counts(self.separator)
+        odd = separators != len(self.fields) - 1
+        odd |= lines.lengths <= separators + 2  # perhaps nothing but separators
+        odd[self._wordy(lines)] = True
+        if len(lines) and _TOTALS.match(lines.line(len(lines) - 1)):
+            odd[-1] = True
+        if self.quoted and b'"' in lines.text:
+            odd |= lines.counts('"') % 2 == 1
+        try:
+            return self._parse(lines, odd, wanted)
+        except pl.exceptions.PolarsError:  # quotes in places that RFC 4180 forbids
+            return self._parse(lines, odd | (lines.counts('"') > 0), wanted)
+
+    def _wordy(self, lines: Lines) -> list[int]:
+        """Lines that may be headers, comments or summaries, none of which opens with a digit."""
+        opening = lines.data[lines.edges[:-1]]
+        wordy = opening - ord("0") > 9
+        if np.count_nonzero(wordy) > _FEW_LINES:  # so do the rows, but those have more digits
+            wordy &= lines.counts("0", "9") <= sum(map(str.isdigit, "".join(self.fields)))
+            wordy |= opening == ord("#")
+        return np.flatnonzero(wordy & (lines.lengths > 2)).tolist()
+
+    def _parse(self, lines: Lines, odd: np.ndarray, wanted: Mapping[str, pl.DataType]) -> Rows:
+        is_row = ~odd
+        problems: list[tuple[int, str]] = []
+        view, edges = memoryview(lines.text), lines.edges
+        parts: list[bytes | memoryview] = []
+        done = 0
+        for index in np.flatnonzero(odd).tolist():
+            if index < done:
+                continue
+            if index > done:
+                parts.append(view[edges[done] : edges[index]])
+            cells, done = self._cells(lines, index)
+            is_row[index:done] = False
+            if isinstance(cells, str):
+                problems.append((index, cells))
+            elif cells is not None:
+                is_row[index] = True
+                parts.append(self._written(cells))
+        text = b"".join([*parts, view[edges[done] :]]) if done else lines.text
+        return Rows(self._read(text, wanted, int(is_row.sum())), np.flatnonzero(is_row), problems)
+
+    def _cells(self, lines: Lines, index: int) -> tuple[list[str] | str | None, int]:
+        """A line's cells, or what is wrong with it, or None if it is no row; and the next line."""
+        line, stop, width = lines.line(index), index + 1, len(self.fields)
+        cells = split(line, self.separator) if self.quoted else line.split(self.separator)
+        if self.trailer is not None and self.trailer.match(line):
+            return None, stop
+        if _NOT_ROWS.match(line) and not (len(cells) == width and line.startswith("#")):
+            return None, stop
+        if self.header_in(line):
+            return None, stop
+        if stop == len(lines) and _TOTALS.match(line):
+            return "a row of totals is not traffic", stop
+        if self.quoted and line.count('"') % 2:
+            for end in range(stop, min(index + _QUOTED_LINES, len(lines))):
+                line += " " + lines.line(end)
+                if line.count('"') % 2 == 0:
+                    joined = split(line, self.separator)
+                    if len(joined) == width and len(split(lines.line(end), self.separator)) < width:
+                        return joined, end + 1
+                    break
+        if not "".join(cells[width:]).strip():
+            cells = cells[:width]
+        # Some tools pad the header alone with separators.
+        if all(name.startswith("Unnamed: ") for name in self.fields[len(cells) :]):
+            cells += [""] * (width - len(cells))
+        if len(cells) != width:
+            return f"expected {width} fields, got {len(cells)}", stop
+        return cells, stop
+
+    def _written(self, cells: list[str]) -> bytes:
+        if self.quoted:
+            cells = ['"' + cell.replace('"', '""') + '"' if cell else "" for cell in cells]
+        return (self.separator.join(cells) + "\n").encode()
+
+    def _read(self, text: bytes, wanted: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
+        places = [place for place, name in enumerate(self.fields) if name in wanted]
+        if not rows:
+            return pl.DataFrame(schema={self.fields[place]: pl.String for place in places})
+        ascii_only = text.isascii()
+        table = pl.read_csv(
+            # Polars would unpack text that happens to open as a packed file does.
+            text if ascii_only and text[0] != ord("x") else b"\n" + text,
+            skip_lines=0 if ascii_only and text[0] != ord("x") else 1,
+            has_header=False,
+            separator=self.separator,
+            quote_char='"' if self.quoted else None,
+            schema={str(place): pl.String for place in range(len(self.fields))},
+            columns=places,
+            null_values=self.unset,
+            encoding="utf8" if ascii_only else "utf8-lossy",
+        )
+        if table.height != rows:
+            raise pl.exceptions.ComputeError("a quote has joined lines")
+        table.columns = [self.fields[place] for place in places]
+        return table
+
+
+def known_header(
+    opening: Sequence[str], recognised: Callable[[list[str]], bool]
+) -> Delimited | None:
+    """The first line that names the columns of a format that we know."""
+    for index, line in enumerate(opening):
+        separator = max(SEPARATORS, key=line.count)
+        if 2 <= line.count(separator) < MAX_COLUMNS:
+            cells = split(line, separator)
+            if _is_header(cells) and recognised(cells):
+                return Delimited(cells, separator, index)
+    return None
+
+
+def any_header(opening: Sequence[str], source: str) -> Delimited | None:
+    """The header of a table we do not know: the line of names that its rows are as wide as."""
+    body = {index: line for index, line in enumerate(opening) if not _NOT_ROWS.fullmatch(line)}
+    best: tuple[tuple[int, bool, int], Delimited] | None = None
+    for separator in SEPARATORS:
+        if max((line.count(separator) for line in body.values()), default=0) > 4 * MAX_COLUMNS:
+            check_width(max(line.count(separator) for line in body.values()) + 1, source)
+        rows = {index: split(line, separator) for index, line in body.items()}
+        widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
+        if not widths:
+            continue
+        width = max(widths, key=lambda width: (widths[width] * width, width))
+        wide = [
+            (index, cells)
+            for index, cells in rows.items()
+            if len(cells) >= width - 1 and 2 * sum(bool(cell.strip()) for cell in cells) > width
+        ]
+        if not wide or not _is_header(wide[0][1]):
+            continue
+        index, header = wide[0]
+        # Where decimal commas make both counts regular, the comma is not the separator.
+        merit = (widths[len(header)], separator != ",", width)
+        below = sum(at >= index for at in rows)
+        if 2 * widths[width] >= below and (best is None or merit > best[0]):
+            check_width(len(header), source)
+            best = merit, Delimited(header, separator, index)
+    return None if best is None else best[1]
+
+
+def _is_header(cells: list[str]) -> bool:
+    numbered = [cell.strip() for cell in cells if cell.strip().isdecimal()]
+    if len(numbered) > 2 and numbered == [str(n) for n in range(len(numbered))]:
+        return True  # pandas' names for the columns of an array
+    return len(cells) > 1 and 5 * numbers_in(cells) < len(cells)

@@ -1,0 +1,81 @@
+"""A block of text as lines, and what every syntax makes of one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+
+_PIECE = 256 << 10  # fits the cache, and is a whole number of 64-bit words
+_MOST_LINES = 400_000  # bounds the memory that a block of very short lines takes
+
+
+class Lines:
+    """The leading lines of `text`: all of them, unless they are very many."""
+
+    def __init__(self, text: bytes) -> None:
+        data = np.frombuffer(text, np.uint8)
+        found, count = [np.zeros(1, np.int64)], 0
+        for start in range(0, len(data), _PIECE):
+            found.append(np.flatnonzero(data[start : start + _PIECE] == 10) + (start + 1))
+            count += len(found[-1])
+            if count > _MOST_LINES:
+                break
+        self.edges = np.concatenate(found)
+        self.text = text[: self.edges[-1]]
+        self.data = data[: self.edges[-1]]
+        self.lengths = np.diff(self.edges)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def span(self, first: int, stop: int) -> bytes:
+        return self.text[self.edges[first] : self.edges[stop]]
+
+    def line(self, index: int) -> str:
+        text = self.span(index, index + 1).decode(errors="replace")
+        return text.rstrip("\r\n").removeprefix("\ufeff")
+
+    def counts(self, first: str, last: str | None = None) -> np.ndarray:
+        """How often a character, or any from `first` to `last`, occurs in each line."""
+        # The line ends are ranked in a bitmap of the character, which beats listing its places.
+        bits = np.zeros(len(self.data) // 64 + 1, "<u8")
+        for start in range(0, len(self.data), _PIECE):
+            piece = self.data[start : start + _PIECE]
+            hits = (
+                piece == ord(first)
+                if last is None
+                else piece - ord(first) <= ord(last) - ord(first)
+            )
+            piece = np.packbits(hits, bitorder="little")
+            bits.view(np.uint8)[start // 8 : start // 8 + len(piece)] = piece
+        words, places = self.edges >> 6, (self.edges & 63).astype(np.uint64)
+        through = np.bitwise_count(bits).cumsum(dtype=np.int32)[words]
+        return np.diff(through - np.bitwise_count(bits[words] >> places))
+
+
+@dataclass
+class Rows:
+    table: pl.DataFrame
+    lines: np.ndarray  # the line of each row, from 0 within the block
+    problems: list[tuple[int, str]] = field(default_factory=list)  # lines that gave no row
+
+
+class Syntax(ABC):
+    """How the lines under one header divide into cells."""
+
+    names: list[str]
+    header_line: int | None = None  # where it was found among the opening lines
+    first_row = 0  # where there is no header
+
+    def expect(self, names: Sequence[str]) -> None:  # noqa: B027
+        """Columns that the format may bring, in a syntax whose rows leave unset ones out."""
+
+    def new_headers(self, lines: Lines) -> list[int]:
+        """The lines at which another header takes over."""
+        return []
+
+    @abstractmethod
+    def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
+        """The wanted columns, each as text or, where that is quicker, as the type given."""

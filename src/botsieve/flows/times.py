@@ -1,0 +1,154 @@
+"""Times, as sensors write them and as spreadsheets write them again."""
+
+import re
+from functools import partial
+
+import polars as pl
+
+from .cells import PADDING, Context, Kind, note_rounding, patched, read_numbers
+
+_UTC = pl.Datetime("us", "UTC")
+_LAST_SECOND = 7_258_118_400  # the year 2200
+_MOST_SPELLINGS = 12  # in one batch; a column with more is damaged
+
+# These match a time's shape: its text with every digit made 0 and every letter lower case.
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_DATES = (
+    (r"0000([-/.])00?\1(?:00?)", r"%Y\1%m\1%d"),
+    (r"00?([-/.])00?\1(?:0000)", r"%d\1%m\1%Y"),
+    (r"00?([-/.])00?\1(?:00)", r"%d\1%m\1%y"),
+    (rf"00?([- ]){_MONTH}\1(?:0000)", r"%d\1%B\1%Y"),
+    (rf"00?([- ]){_MONTH}\1(?:00)", r"%d\1%B\1%y"),
+    (rf"{_MONTH} 00?(,?) 0000", r"%B %d\1 %Y"),
+    (r"00000000", "%Y%m%d"),
+)
+_CLOCK = re.compile(
+    r"(?P<date>.+?)(?:(?P<gap>t|,? +|[.\-_])00?:00(?P<seconds>:00(?:\.0+)?)?(?P<half> ?[ap]m)?"
+    r"(?P<zone> ?(?:z|utc|gmt|[-+]00(?::?00)?))?)?"
+)
+_NO_YEAR = r"^\s*(?:\d\d/\d\d[. ])?\d\d?:\d\d:\d\d(?:\.\d+)?\s*$"
+_MASKED = r"^X+\.X+$"  # in the logs of Zeek's own tests
+
+
+def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Series:
+    """A number below `earliest` is no time."""
+    if raw.dtype.is_temporal():
+        return _placed(raw.cast(pl.Datetime("us")) if raw.dtype == pl.Date else raw, context)
+    if raw.dtype != pl.String:
+        return _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
+    if pattern := context.time_patterns.get(raw.name):
+        quick = _parsed(raw, pattern, context)
+    else:
+        quick = _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
+        note_rounding(raw, context)
+    return patched(quick, raw, lambda odd: _spelled(odd, context, earliest))
+
+
+def _lacks_date(raw: pl.Series, context: Context) -> pl.Series:
+    """Which cells are times, though not ones that can be placed on the calendar."""
+    text = raw.cast(pl.String)
+    undated = text.str.contains(_NO_YEAR)
+    if undated.any():
+        context.report.note(
+            f"column {raw.name!r} has times without a year, so these flows have no time. "
+            "Export it with full dates; for Argus, use ra -u."
+        )
+    return undated | text.str.contains(_MASKED)
+
+
+def _from_epoch(numbers: pl.Series, earliest: float) -> pl.Series:
+    """Seconds, or by their size milliseconds, microseconds or nanoseconds."""
+    number = pl.first()
+    micros = number * 1e6
+    if not numbers.is_between(earliest, _LAST_SECOND).all():
+        sized = pl.when(number < earliest).then(None)
+        for scale in (1, 1e3, 1e6, 1e9):
+            sized = sized.when(number <= _LAST_SECOND * scale).then(number * (1e6 / scale))
+        micros = sized.alias(numbers.name)
+    return numbers.to_frame().select((micros + 0.5).cast(pl.Int64).cast(_UTC)).to_series()
+
+
+def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
+    text = raw.str.strip_chars(PADDING)
+    times = pl.Series(raw.name, dtype=_UTC).extend_constant(None, len(raw))
+    left, left_text = pl.int_range(len(text), eager=True), text
+    for _ in range(_MOST_SPELLINGS):
+        if not len(left):
+            break
+        shape = re.sub(r"\d", "0", left_text[0][:64].lower())
+        if re.fullmatch(r"0[0.,]*(e\+?0+)?", shape) and not re.search(r"\..*\.", shape):
+            found = _from_epoch(read_numbers(left_text, context), earliest)
+        elif pattern := _pattern(shape):
+            cleaned = left_text
+            if re.search("(utc|gmt)$|0t0", shape):
+                cleaned = left_text.str.to_uppercase().str.replace("(UTC|GMT)$", "Z")
+            pattern = _day_or_month_first(cleaned, pattern, context)
+            context.time_patterns.setdefault(raw.name, pattern)
+            found = _parsed(cleaned, pattern, context)
+        else:
+            found = times.clear(len(left))
+        times = times.scatter(left, found)
+        left, left_text = left.filter(found.is_null()), left_text.filter(found.is_null())
+        other = left_text.str.to_lowercase().str.replace_all(r"\d", "0") != shape
+        left, left_text = left.filter(other), left_text.filter(other)
+    return times
+
+
+def _pattern(shape: str) -> str | None:
+    if (parts := _CLOCK.fullmatch(shape)) is None:
+        return None
+    for date, spelling in _DATES:
+        if found := re.fullmatch(date, parts["date"]):
+            pattern = found.expand(spelling)
+            if parts["gap"]:
+                pattern += parts["gap"].upper() + ("%I:%M" if parts["half"] else "%H:%M")
+                pattern += ":%S%.f" * bool(parts["seconds"]) + " %p" * bool(parts["half"])
+            return pattern + " %#z" * bool(parts["zone"])
+    return None
+
+
+def _day_or_month_first(text: pl.Series, pattern: str, context: Context) -> str:
+    if not re.match("%d.%m", pattern):
+        return pattern
+    first, second = (
+        text.str.extract(r"^(\d+)\D(\d+)", group).cast(pl.Int32, strict=False) for group in (1, 2)
+    )
+    votes = (first.is_between(13, 31).sum(), second.is_between(13, 31).sum())
+    if votes[0] != votes[1]:
+        context.day_first = votes[0] > votes[1]
+    elif context.day_first is None:
+        context.day_first = True
+        if pattern[2] != "." and (first != second).any():
+            context.report.note(
+                f"column {text.name!r} has dates such as {text[0][:30]!r}, which were read day "
+                "first. If the month comes first, write them as 2026-01-31."
+            )
+    return pattern if context.day_first else f"%m{pattern[2]}%d{pattern[5:]}"
+
+
+def _parsed(text: pl.Series, pattern: str, context: Context) -> pl.Series:
+    times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    times = _placed(times, context)
+    # Given 26 for a year of four digits, the parser answers with the year 26.
+    plausible = times.to_physical().is_between(-86_400e6, _LAST_SECOND * 1e6)
+    return times if plausible.all() else times.set(~plausible.fill_null(True), None)
+
+
+def _placed(times: pl.Series, context: Context) -> pl.Series:
+    if not isinstance(times.dtype, pl.Datetime):
+        return pl.Series(times.name, dtype=_UTC).extend_constant(None, len(times))
+    if times.dtype.time_zone is None and context.timezone not in (None, "UTC"):
+
+        def place(local: pl.Series) -> pl.Series:
+            return local.dt.replace_time_zone(
+                context.timezone, ambiguous="earliest", non_existent="null"
+            )
+
+        # The hour that summer time skips is written by a clock that has not yet been put forward.
+        times = patched(place(times), times, lambda odd: place(odd.dt.offset_by("1h")))
+    return times.dt.cast_time_unit("us").to_physical().cast(_UTC)
+
+
+TIME = Kind("a date and time, or seconds since 1970", _UTC, read_times, _lacks_date)
+# Zeek's clock may start near zero. Elsewhere a small number is a spreadsheet's count of days.
+CALENDAR_TIME = Kind(TIME.expected, _UTC, partial(read_times, earliest=1e8), _lacks_date)
