@@ -1,23 +1,34 @@
 """A model file: any of the three parts, and the one path by which they score."""
 
 import io
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from importlib import import_module
+from itertools import starmap
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.options import ReadOptions
+from ..features.observer import Observer
+from ..features.site_files import devices_of
+from ..features.site_options import SiteOptions, split_options
+from ..flows.options import FeatureChoice, ReadOptions
 from ..flows.reading import Reader, Sources
-from ..flows.record import BENIGN, Traffic
+from ..flows.record import Traffic
+from ..threads import core_count
 from . import archive
 from .archive import Stored
+from .combining import SCORES, combine
 from .evaluation import Tally
-from .part import Part
+from .part import Finding, Part
+
+if TYPE_CHECKING:
+    from .baseline import SiteBaseline
 
 # Each is imported when a file holds it, so that a model pays only for its own kernels.
 _PARTS = {
@@ -25,9 +36,17 @@ _PARTS = {
     "network": ("shared_network", "SharedNetwork"),
     "baseline": ("baseline", "SiteBaseline"),
 }
-SCORES = pl.Schema(
-    {"malicious": pl.Boolean(), "label": pl.String(), "score": pl.Float32(), "part": pl.String()}
-)
+_MOST_AT_ONCE = 2  # batches being scored; each takes memory
+
+
+@dataclass(frozen=True)
+class Scored:
+    """A batch, and all that was made of it. Each member has a row per flow."""
+
+    traffic: Traffic
+    scores: pl.DataFrame  # of SCORES
+    seen: pl.DataFrame | None  # what an Observer added
+    finding: np.ndarray  # the baseline's Finding
 
 
 class Detector:
@@ -42,41 +61,71 @@ class Detector:
                 f"{', '.join(kinds) or 'none'}."
             )
 
-    def score(self, sources: Sources, **reading: Any) -> pl.DataFrame:
+    @property
+    def baseline(self) -> "SiteBaseline | None":
+        return cast("SiteBaseline", self.parts[-1]) if self.parts[-1].kind == "baseline" else None
+
+    @property
+    def features(self) -> FeatureChoice:
+        """What input must be read as, for every part to have what it takes."""
+        return "flow" if all(part.from_flows for part in self.parts) else "columns"
+
+    def score(self, sources: Sources, **options: Any) -> pl.DataFrame:
         """A row per flow, in input order: `malicious`, `label`, `score` and the `part` that
-        raised it. `reading` takes the options of `read_flows`."""
-        scores = [scores for _, scores in self.scan(sources, ReadOptions(**reading))]
+        raised it. `options` are those of `read_flows`, and the fields of SiteOptions."""
+        scores = [scores for _, scores in self.scan(sources, *split_options(options))]
         return pl.concat([pl.DataFrame(schema=SCORES), *scores])
 
-    def evaluate(self, sources: Sources, **reading: Any) -> dict[str, Any]:
+    def evaluate(self, sources: Sources, **options: Any) -> dict[str, Any]:
         """The metrics on the labelled rows of `sources`."""
         tally = Tally()
-        for traffic, scores in self.scan(sources, ReadOptions(**reading)):
+        for traffic, scores in self.scan(sources, *split_options(options)):
             tally.add(traffic.flows["label"], scores["label"])
         return tally.metrics()
 
     def scan(
-        self, sources: Sources, options: ReadOptions
+        self, sources: Sources, options: ReadOptions, site: SiteOptions | None = None
     ) -> Iterator[tuple[Traffic, pl.DataFrame]]:
         """Each batch of the input with its scores, in bounded memory."""
-        features = "flow" if all(part.from_flows for part in self.parts) else "columns"
-        for traffic in Reader(sources, replace(options, features=features)):
-            yield traffic, self.judge(traffic)
+        observer = None
+        if self.baseline is not None:
+            observer = Observer(devices_of(site or SiteOptions(), sources, self.baseline.devices))
+        batches = Reader(sources, replace(options, features=self.features))
+        for batch in self.examine_all(batches, observer):
+            yield batch.traffic, batch.scores
 
     def judge(self, traffic: Traffic) -> pl.DataFrame:
-        """A flow is malicious if any part finds it so, and the first such part names it."""
-        names, raisers = [BENIGN], [None]
-        verdict, score = np.zeros(len(traffic), np.int64), np.zeros(len(traffic), np.float32)
-        for part in self.parts:
-            judgement = part.judge(traffic)
-            attack = np.array([name != BENIGN for name in judgement.classes])
-            raised = (verdict == 0) & attack[judgement.predicted]
-            verdict[raised] = len(names) + judgement.predicted[raised]
-            names += judgement.classes
-            raisers += [part.kind] * len(judgement.classes)
-            score = np.maximum(score, judgement.score)
-        label, raiser = (pl.Series(v, dtype=pl.String).gather(verdict) for v in (names, raisers))
-        return pl.DataFrame([verdict > 0, label, score, raiser], schema=SCORES, orient="col")
+        """The scores of these rows, as if no traffic had come before them."""
+        seen = Observer(self.baseline.devices).observe(traffic.flows) if self.baseline else None
+        return self.examine(traffic, seen).scores
+
+    def examine_all(
+        self, batches: Iterable[Traffic], observer: Observer | None, threads: int | None = None
+    ) -> Iterator[Scored]:
+        """Examine batches in order, on other threads while the next is read and observed."""
+        observed = ((each, observer and observer.observe(each.flows)) for each in batches)
+        workers = min(core_count(threads), _MOST_AT_ONCE)
+        if workers == 1:
+            yield from starmap(self.examine, observed)
+            return
+        with ThreadPoolExecutor(workers) as pool:
+            running: deque[Future[Scored]] = deque()
+            for traffic, seen in observed:
+                running.append(pool.submit(self.examine, traffic, seen))
+                if len(running) >= workers:
+                    yield running.popleft().result()
+            while running:
+                yield running.popleft().result()
+
+    def examine(self, traffic: Traffic, seen: pl.DataFrame | None) -> Scored:
+        """The one scoring path. `seen` comes from an Observer; only a baseline needs it."""
+        judgements = {p.kind: p.judge(traffic) for p in self.parts if p is not self.baseline}
+        finding = np.full(len(traffic), Finding.PLAUSIBLE, np.int8)
+        if self.baseline is not None:
+            assert seen is not None
+            judgements["baseline"] = assessment = self.baseline.assess(traffic, seen)
+            finding = assessment.finding
+        return Scored(traffic, combine(judgements, finding), seen, finding)
 
     def save(self, path: str | Path) -> None:
         archive.write(path, "model", self._stored())

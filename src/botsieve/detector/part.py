@@ -1,12 +1,25 @@
 """What the three parts of a detector have in common."""
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
 from ..flows.record import Traffic
 from .archive import Stored
+
+ANOMALY = "anomaly"  # the label of a flow that the baseline flags, and that no other part names
+
+
+class Finding(IntEnum):
+    """What the baseline makes of a flow. From ODD_SHAPE on, it flags it."""
+
+    FAMILIAR = 0  # this very device had flows just like it
+    PLAUSIBLE = 1
+    ODD_SHAPE = 2
+    NEW_SERVICE = 3
+    BURST = 4
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,33 @@
+"""One verdict from the judgements of up to three parts."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import polars as pl
+
+from ..flows.record import BENIGN
+from .part import Finding, Judgement
+
+SCORES = pl.Schema(
+    {"malicious": pl.Boolean(), "label": pl.String(), "score": pl.Float32(), "part": pl.String()}
+)
+
+
+def combine(judgements: Mapping[str, Judgement], finding: np.ndarray) -> pl.DataFrame:
+    """A flow is malicious if any part finds it so, and the first such part names it.
+
+    But a flow that is just like this very device's clean traffic is benign. The other parts see
+    no more of a flow than the baseline does, and they have often never met the device.
+    """
+    names, raisers = [BENIGN], [None]
+    verdict, score = np.zeros(len(finding), np.int64), np.zeros(len(finding), np.float32)
+    unfamiliar = finding != Finding.FAMILIAR
+    for kind, judgement in judgements.items():
+        attack = np.array([name != BENIGN for name in judgement.classes])
+        raised = (verdict == 0) & attack[judgement.predicted] & unfamiliar
+        verdict = np.where(raised, judgement.predicted.astype(np.int64) + len(names), verdict)
+        names += judgement.classes
+        raisers += [kind] * len(judgement.classes)
+        score = np.maximum(score, judgement.score * (kind == "baseline" or unfamiliar))
+    label, raiser = (pl.Series(v, dtype=pl.String).gather(verdict) for v in (names, raisers))
+    return pl.DataFrame([verdict > 0, label, score, raiser], schema=SCORES, orient="col")

@@ -1,0 +1,183 @@
+"""Reads the user's list of devices and Zeek's dhcp.log."""
+
+import json
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..errors import InputError, InputWarning
+from ..flows.cells import Context
+from ..flows.follow_logs import rotated_names
+from ..flows.names import plain
+from ..flows.report import FileReport
+from ..flows.sources import Sources, inputs_of
+from ..flows.streams import Stream
+from ..flows.text.delimited import SEPARATORS, split
+from ..flows.times import read_times
+from .addresses import canonical, is_hardware, parse_networks
+from .devices import LEASES, Devices, Inventory, parse_addresses
+from .site_options import SiteOptions
+
+MAX_LISTED = 100_000
+DHCP_LOG = "dhcp.log"
+
+_NAME_COLUMNS = ("name", "devicename", "device", "hostname", "host")
+_ADDRESS_COLUMN = re.compile(r"(ip(v[46])?|mac|hardware|hw)(addr(ess)?)?|addr(ess(es)?)?")
+_KINDS = {"nat": "nats", "router": "routers"}
+_LIKE_AN_ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d|(\w\w[:-]){4}\w")
+
+
+def devices_of(site: SiteOptions, sources: Sources, learnt: Devices | None = None) -> Devices:
+    """What was `learnt`, amended by the options, and by the leases that go with `sources`."""
+    stated: dict[str, Any] = {} if site.devices is None else read_device_list(Path(site.devices))
+    if networks := parse_networks(site.several("home_net"), "--home-net"):
+        stated["home_net"] = tuple(map(str, networks))
+    if nats := parse_addresses(site.several("nat"), "--nat"):
+        stated["nats"] = (*stated.get("nats", ()), *nats)
+    devices = learnt or Devices()
+    devices = replace(devices, inventory=devices.inventory.amended(Inventory(**stated)))
+    logs = (lease for path in _dhcp_logs(site, sources) for lease in _read_leases(path, site))
+    return devices.with_leases(pl.concat([leases_in(b"", "")[0], *logs]))
+
+
+def read_device_list(path: Path) -> dict[str, Any]:
+    """Rows of a name, its addresses and perhaps `nat` or `router`, as what an Inventory states."""
+    lines = [
+        (n, line) for n, line in enumerate(_lines(path), 1) if not line.lstrip().startswith("#")
+    ]
+    separator = max(SEPARATORS, key=lambda each: sum(each in line for _, line in lines))
+    found: dict[str, Any] = {"names": {}}
+    header: list[str] = []
+    started = False
+    for number, line in lines:
+        cells = [c.strip() for c in (split(line, separator) if separator in line else line.split())]
+        columns = [plain(cell) for cell in cells]
+        if any(map(_ADDRESS_COLUMN.fullmatch, columns)) and not _LIKE_AN_ADDRESS.search(line):
+            header, started = columns, True
+        elif any(cells) and (
+            started or any(map(canonical, cells)) or _LIKE_AN_ADDRESS.search(line)
+        ):
+            _add_device(found, header, cells, f"{path}, line {number}")
+            started = True
+    if not any(found.values()):
+        raise InputError(f"{path} lists no device. Give lines such as: camera,192.168.1.20")
+    return found
+
+
+def _add_device(found: dict[str, Any], header: list[str], cells: list[str], where: str) -> None:
+    under = dict(zip(header, cells, strict=False))
+    if header:
+        written = [cell for column, cell in under.items() if _ADDRESS_COLUMN.fullmatch(column)]
+    else:
+        written = [cell for cell in cells if canonical(cell) or _LIKE_AN_ADDRESS.match(cell)]
+    addresses = parse_addresses(written, where)
+    if not addresses:
+        raise InputError(f"{where}: expected a hardware or IP address for {cells[0][:60]!r}.")
+    rest = [cell for cell in cells if cell and cell not in written]
+    name = next((under[c] for c in _NAME_COLUMNS if c in under), rest[0] if rest else "")
+    for address in addresses if name else ():
+        if found["names"].setdefault(address, name) != name:
+            raise InputError(f"{where}: {address} is already named {found['names'][address]!r}.")
+    kind = under.get("kind", under.get("type", "")) if header else rest[-1] if rest[1:] else ""
+    if key := _KINDS.get(kind.lower()):
+        found[key] = (*found.get(key, ()), *addresses)
+
+
+def _lines(path: Path) -> list[str]:
+    with Stream(str(path), FileReport(str(path))) as stream:
+        data = b""
+        for block in stream.blocks():
+            data += block
+            if data.count(b"\n") > MAX_LISTED or len(data) > 200 * MAX_LISTED:
+                raise InputError(f"{path} is too long for a list of {MAX_LISTED:,} devices.")
+    try:
+        return data.decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
+
+
+def leases_in(text: bytes, header: str, name: str = DHCP_LOG) -> tuple[pl.DataFrame, str]:
+    """The leases granted in whole lines of dhcp.log, and the header in force after them.
+
+    Beside LEASES' columns is `renewal`: whether the device already had the address.
+    """
+    rows, damaged = [], 0
+    for line in text.decode("utf-8-sig", "replace").splitlines():
+        if line.lstrip().startswith("{"):
+            entry = _object(line)
+        elif re.search(r"(?i)assigned.?(addr|ip)", line):
+            header = line
+            continue
+        elif header and line.strip(' \t,;|"') and not line.lstrip(' "').startswith("#"):
+            entry = _entry(header, line)
+        else:
+            continue
+        if not entry:
+            damaged += 1
+        elif lease := _lease(entry):
+            rows.append(lease)
+    table = pl.DataFrame(rows, {**LEASES, "since": pl.String, "renewal": pl.Boolean}, orient="row")
+    times = read_times(table["since"], Context(FileReport(name))).dt.epoch("ms")
+    if damaged := damaged + times.null_count():
+        warnings.warn(f"{name}: skipped {damaged} damaged rows.", InputWarning, stacklevel=2)
+    return table.with_columns(since=times).drop_nulls(), header
+
+
+def _object(line: str) -> dict[str, Any]:
+    try:
+        return {plain(key): value for key, value in json.loads(line).items()}
+    except (ValueError, RecursionError):
+        return {}
+
+
+def _entry(header: str, line: str) -> dict[str, Any]:
+    separator = max(SEPARATORS, key=header.count)
+    names = [plain(name) for name in split(header.rstrip(separator), separator)]
+    names, cells = names[names[0] == "fields" :], split(line, separator)
+    whole = len(cells) >= len(names) and not any(cells[len(names) :])
+    return dict(zip(names, cells, strict=False)) if whole else {}
+
+
+def _lease(entry: dict[str, Any]) -> tuple[str, str, str, bool] | None:
+    hardware, assigned, held = (
+        canonical(str(entry.get(key) or entry.get(older)))
+        for key, older in (("mac", ""), ("assignedaddr", "assignedip"), ("clientaddr", ""))
+    )
+    messages = str(entry.get("msgtypes", "ACK")).upper()
+    address = assigned or held
+    if not (hardware and is_hardware(hardware) and address and re.search(r"\bACK\b", messages)):
+        return None
+    return address, str(entry.get("ts")), hardware, address == held and "DISCOVER" not in messages
+
+
+def _read_leases(path: str, site: SiteOptions) -> Iterator[pl.DataFrame]:
+    header, as_json = "", False
+    with Stream(path, FileReport(path)) as stream:
+        for block in stream.blocks():
+            leases, header = leases_in(block, header, path)
+            as_json |= b'"mac"' in block.lower()
+            yield leases
+        if site.dhcp and stream.head.strip() and not (header or as_json):
+            raise InputError(f"{path} is not Zeek's dhcp.log: it has no mac and assigned_addr.")
+
+
+def _dhcp_logs(site: SiteOptions, sources: Sources) -> list[str]:
+    """Those named; or else those in a folder of logs, or beside one of Zeek's conn logs."""
+    named, pattern = site.several("dhcp"), rotated_names(Path(DHCP_LOG))
+    given = named or (sources if isinstance(sources, list | tuple) else [sources])
+    paths = [each for each in given if isinstance(each, str | os.PathLike)]
+    logs: set[Path] = set()
+    for path in (Path(each.name) for each in (inputs_of(paths) if paths else [])):
+        if path.is_dir():
+            logs.update(log for log in path.rglob("dhcp*") if pattern.fullmatch(log.name))
+        elif named:
+            logs.add(path)
+        elif path.name.startswith("conn"):
+            logs.update(log for log in path.parent.glob("dhcp*") if pattern.fullmatch(log.name))
+    return sorted(map(str, logs))

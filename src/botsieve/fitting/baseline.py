@@ -1,0 +1,94 @@
+"""Turns counts of clean flows into a profile: a few shapes for each service, and a threshold."""
+
+import numba
+import numpy as np
+import polars as pl
+
+from ..features.services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, INBOUND
+from ..models.baseline import CLOSE, MAX_SHAPES, Profile, Profiles, distance
+
+MIN_THRESHOLD, MAX_THRESHOLD = 3.0, 6.0
+MAX_SERVICES = 4096
+_FALSE_POSITIVES = 0.005  # asked for, on the clean flows that came last
+_EARLIER = 2 / 3
+_RARE, _MANY_RARE_PORTS = 2, 10
+
+
+def fit_profile(cells: pl.DataFrame, flows: int, hours: float) -> Profile:
+    """Learn from a row per distinct `service` and `shape`.
+
+    A row also has its `count` of flows, the `peak_flows` and `peak_peers` in a minute among them,
+    and when it was `first` seen, from 0 (the first flow) to 1 (the last).
+    """
+    cells = _pool_high_ports(cells).sort(
+        "service", "count", "first", descending=[False, True, False], maintain_order=True
+    )
+    threshold, novelty = MIN_THRESHOLD, 0.0
+    earlier, later = (cells.filter((pl.col("first") < _EARLIER) == half) for half in (True, False))
+    if earlier.height and later.height:
+        # Flows next to each other are alike, so only later traffic shows how far clean flows stray.
+        known = Profiles([Profile(flows, hours, threshold, novelty, **_arrays(earlier))])
+        entries = known.entries(np.zeros(later.height), later["service"].to_numpy())
+        distances, counts = known.distances(entries, _shapes(later)), later["count"].to_numpy()
+        n_later = flows * (1 - _EARLIER)
+        novelty = min(counts[entries < 0].sum() / n_later, 1.0)
+        order = np.argsort(-distances)[(entries < 0).sum() :]
+        past = np.cumsum(counts[order]) > max(_FALSE_POSITIVES * n_later, 1)
+        if past.any():
+            threshold = np.clip(distances[order][past][0], MIN_THRESHOLD, MAX_THRESHOLD)
+    return Profile(flows, hours, float(threshold), float(novelty), **_arrays(cells))
+
+
+def _pool_high_ports(cells: pl.DataFrame) -> pl.DataFrame:
+    """Where many high ports were each used once or twice, the next one will be new as well."""
+    service, port = pl.col("service"), pl.col("service") % INBOUND
+    rare = port.is_between(FIRST_HIGH_PORT, ICMP - 1) & (
+        pl.col("count").sum().over("service") <= _RARE
+    )
+    many = service.filter("rare").n_unique().over(service // INBOUND) >= _MANY_RARE_PORTS
+    pooled = cells.with_columns(rare=rare).with_columns(
+        service=pl.when(pl.col("rare") & many).then(service - port + HIGH_PORTS).otherwise(service)
+    )
+    if pooled["service"].n_unique() <= MAX_SERVICES:
+        return pooled
+    uses = pooled.group_by("service").agg(pl.col("count").sum())
+    return pooled.join(uses.top_k(MAX_SERVICES, by=["count", "service"]), on="service", how="semi")
+
+
+def _arrays(cells: pl.DataFrame) -> dict[str, np.ndarray]:
+    service, shapes = cells["service"].to_numpy(), _shapes(cells)
+    services, starts = np.unique(service, return_index=True)
+    kept = _cover(shapes, np.append(starts, len(service)))
+    arrays = {
+        name: np.maximum.reduceat(cells[name].to_numpy(), starts)
+        for name in ("peak_flows", "peak_peers")
+    }
+    arrays |= {"services": services, "shape_counts": np.add.reduceat(kept.astype(int), starts)}
+    return {name: a.astype(np.int32) for name, a in arrays.items()} | {"shapes": shapes[kept]}
+
+
+def _shapes(cells: pl.DataFrame) -> np.ndarray:
+    return cells["shape"].to_numpy(writable=True)
+
+
+@numba.njit(cache=True, nogil=True)
+def _cover(shapes: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """Keep each shape that lies far from those kept before it, widening "far" until few are."""
+    kept = np.zeros(len(shapes), np.bool_)
+    chosen = np.empty(MAX_SHAPES + 1, np.int64)
+    for service in range(len(bounds) - 1):
+        radius, count = CLOSE, MAX_SHAPES + 1
+        while count > MAX_SHAPES:
+            count = 0
+            for row in range(bounds[service], bounds[service + 1]):
+                for other in chosen[:count]:
+                    if distance(shapes[row], shapes[other]) <= radius:
+                        break
+                else:
+                    chosen[count] = row
+                    count += 1
+                    if count > MAX_SHAPES:
+                        break
+            radius *= 1.25
+        kept[chosen[:count]] = True
+    return kept

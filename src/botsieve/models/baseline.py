@@ -1,0 +1,137 @@
+"""What a device's clean traffic looks like, and how far a flow lies from it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+
+WIDTH = 10  # numbers in a flow's shape
+MAX_SHAPES = 128  # for one service of one profile
+CLOSE = 0.5  # a flow this near to a clean one is as good as the same, and the search ends
+
+_LAYOUT = {
+    "services": (np.int32, ()),
+    "peak_flows": (np.int32, ()),
+    "peak_peers": (np.int32, ()),
+    "shape_counts": (np.int32, ()),
+    "shapes": (np.float32, (WIDTH,)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The clean traffic of one device, or of a whole site. Building it checks it."""
+
+    flows: int  # that it was learned from
+    hours: float  # that they span
+    threshold: float  # the distance past which a flow is flagged
+    novelty: float  # the share of its later clean flows that used a new service
+    services: np.ndarray  # ascending
+    peak_flows: np.ndarray  # per service, the most in a minute
+    peak_peers: np.ndarray  # per service, the most in a minute
+    shape_counts: np.ndarray  # per service
+    shapes: np.ndarray  # service after service, the commonest first; NaN where a value is unknown
+
+    def __post_init__(self) -> None:
+        for name, (dtype, tail) in _LAYOUT.items():
+            array = getattr(self, name)
+            rows = self.shape_counts.sum() if name == "shapes" else len(self.services)
+            if array.dtype != dtype or array.shape != (rows, *tail):
+                raise ValueError(f"a profile's {name} have the wrong type or size")
+        if not ((self.shape_counts >= 1) & (self.shape_counts <= MAX_SHAPES)).all():
+            raise ValueError(f"a service must have 1 to {MAX_SHAPES} shapes")
+        if (np.diff(self.services, prepend=-1) <= 0).any() or not 0 < self.threshold < np.inf:
+            raise ValueError("a profile's services or threshold are out of range")
+
+    def figures(self) -> dict[str, float]:
+        """What, with its arrays, makes the profile again."""
+        counted = {name: getattr(self, name) for name in ("flows", "hours", "threshold", "novelty")}
+        return counted | {"n_services": len(self.services)}
+
+
+class Profiles:
+    """Profiles laid end to end. An entry is one service of one profile."""
+
+    def __init__(self, profiles: Sequence[Profile]) -> None:
+        self.arrays = {
+            name: np.concatenate([getattr(profile, name) for profile in profiles])
+            for name in _LAYOUT
+        }
+        self.thresholds = np.array([profile.threshold for profile in profiles], np.float32)
+        self.novelties = np.array([profile.novelty for profile in profiles], np.float32)
+        self._first_entry = _bounds([len(profile.services) for profile in profiles])
+        self._first_shape = _bounds(self.arrays["shape_counts"])
+
+    def entries(self, profile: np.ndarray, service: np.ndarray) -> np.ndarray:
+        """Where each profile holds each service, or -1."""
+        profile, service = (np.require(a, np.int32, ["C", "W"]) for a in (profile, service))
+        return _entries(profile, service, self._first_entry, self.arrays["services"])
+
+    def distances(self, entries: np.ndarray, shapes: np.ndarray) -> np.ndarray:
+        """From each shape to the nearest in its entry; infinite for entry -1."""
+        return _distances(entries, shapes, self._first_shape, self.arrays["shapes"])
+
+
+def unpack(
+    figures: Sequence[Mapping[str, float]], arrays: Mapping[str, np.ndarray]
+) -> list[Profile]:
+    """The profiles whose `figures` these are, from the `arrays` of their `Profiles`."""
+    entry = _bounds([int(each["n_services"]) for each in figures])
+    shape = _bounds(arrays["shape_counts"])[entry]
+    return [
+        Profile(
+            int(each["flows"]),
+            *(float(each[name]) for name in ("hours", "threshold", "novelty")),
+            **{
+                name: arrays[name][slice(*(shape if name == "shapes" else entry)[i : i + 2])]
+                for name in _LAYOUT
+            },
+        )
+        for i, each in enumerate(figures)
+    ]
+
+
+def _bounds(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+@numba.njit(cache=True, nogil=True, inline="always", fastmath={"reassoc", "nsz"})
+def distance(one: np.ndarray, other: np.ndarray) -> float:
+    """The L1 distance over the values that both shapes have, so that formats can differ."""
+    total = np.float32(0)
+    for i in range(WIDTH):
+        gap = abs(one[i] - other[i])
+        total += gap if gap > 0 else np.float32(0)
+    return total
+
+
+@numba.njit(cache=True, nogil=True)
+def _entries(
+    profile: np.ndarray, service: np.ndarray, first_entry: np.ndarray, services: np.ndarray
+) -> np.ndarray:
+    entries = np.empty(len(profile), np.int32)
+    for row in range(len(profile)):
+        low, end = first_entry[profile[row]], first_entry[profile[row] + 1]
+        high = end
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (middle + 1, high) if services[middle] < service[row] else (low, middle)
+        entries[row] = low if low < end and services[low] == service[row] else -1
+    return entries
+
+
+@numba.njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
+def _distances(
+    entries: np.ndarray, shapes: np.ndarray, first_shape: np.ndarray, known: np.ndarray
+) -> np.ndarray:
+    nearest = np.full(len(entries), np.inf, np.float32)
+    for row, entry in enumerate(entries):
+        if entry >= 0:
+            best = np.float32(np.inf)
+            for position in range(first_shape[entry], first_shape[entry + 1]):
+                best = min(best, distance(shapes[row], known[np.uint64(position)]))
+                if best <= CLOSE:
+                    break
+            nearest[row] = best
+    return nearest
