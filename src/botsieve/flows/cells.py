@@ -5,6 +5,7 @@ import socket
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import polars as pl
@@ -52,6 +53,14 @@ class Kind:
     read: Callable[[pl.Series, Context], pl.Series]
     # Which unreadable cells are the source's way of not saying, and so are no damage.
     is_unknown: Callable[[pl.Series, Context], pl.Series] | None = None
+    is_word: bool = False
+
+    @property
+    def stored_as(self) -> pl.DataType:
+        """The type that a parser may give the cells, to save reading them from text."""
+        if self.is_word:
+            return pl.String()
+        return pl.Float64() if self.dtype.is_temporal() else self.dtype
 
 
 def is_unset(raw: pl.Series) -> pl.Series:
@@ -96,10 +105,11 @@ def by_value(raw: pl.Series, read: Callable[[str], Any], dtype: Any = pl.String)
 def word(expected: str, read: Callable[[str], Any], dtype: Any = pl.String) -> Kind:
     """A kind of cell that `read` takes one tidy word at a time."""
 
+    @lru_cache(maxsize=4096)
     def read_word(text: str) -> Any:
         return None if (tidied := tidy(text)) in UNSET and tidied != "none" else read(tidied)
 
-    return Kind(expected, dtype(), lambda raw, _: by_value(raw, read_word, dtype))
+    return Kind(expected, dtype(), lambda raw, _: by_value(raw, read_word, dtype), is_word=True)
 
 
 def patched(values: pl.Series, raw: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:
@@ -130,8 +140,11 @@ def _odd_numbers(raw: pl.Series, context: Context) -> pl.Series:
         )
     if context.decimal_comma:
         text = text.str.replace(",", ".", literal=True)
-    hexadecimal = text.str.extract(r"^0[xX]([0-9a-fA-F]+)$").str.to_integer(base=16, strict=False)
-    return text.cast(pl.Float64, strict=False).fill_null(hexadecimal.cast(pl.Float64))
+    return text.cast(pl.Float64, strict=False).fill_null(_hexadecimal(text).cast(pl.Float64))
+
+
+def _hexadecimal(text: pl.Series) -> pl.Series:
+    return text.str.extract(r"^0[xX]([0-9a-fA-F]+)$").str.to_integer(base=16, strict=False)
 
 
 def note_rounding(raw: pl.Series, context: Context) -> None:
@@ -170,6 +183,8 @@ def _within(values: pl.Series, most: float, *, clip: bool = False) -> pl.Series:
 
 def read_ports(raw: pl.Series, context: Context) -> pl.Series:
     quick = read_counts(raw, context) if raw.dtype.is_float() else raw.cast(pl.Int64, strict=False)
+    if raw.dtype == pl.String:
+        quick = patched(quick, raw, _hexadecimal)
     ports = patched(quick, raw, lambda odd: by_value(odd, port_number, pl.Int64))
     return _within(ports, 65535).cast(pl.Int32)
 

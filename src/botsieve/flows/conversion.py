@@ -57,12 +57,13 @@ class Converter:
         if options.keep_rest and self._labels.columns and not self._as_columns:
             used = {*self.format.sources.values(), *self._labels.hidden}
             self._kept |= {name: name for name in self._spare if name not in used}
-        needed = dict.fromkeys([*self._labels.columns, *self._kept.values()], pl.String())
+        needed: dict[str, pl.DataType] = {}
         if self._as_columns and kind.has_own_columns:
-            needed |= dict.fromkeys(self._spare, pl.String())
+            needed |= dict.fromkeys(self._spare, pl.Float64())
         for role, name in self.format.sources.items():
-            dtype = kind.cells[role].kind.dtype
-            needed[name] = pl.Float64() if dtype.is_temporal() else dtype
+            dtype = kind.cells[role].kind.stored_as
+            needed[name] = dtype
+        needed |= dict.fromkeys([*self._labels.columns, *self._kept.values()], pl.String())
         self._needed = needed
         self._packed = {name: parts for name in stored if (parts := _parts(name, stored))[1:]}
         self.wanted = {name: needed[name] for name in stored if name in needed}

@@ -1,16 +1,23 @@
 """Text to Traffic, a piece at a time: the one parser for files, pipes and growing logs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import pairwise
 
+import polars as pl
+
+from .ahead import Ahead
 from .conversion import Converter
 from .options import ReadOptions
 from .recognition import OPENING_LINES, recognise_text
 from .record import Traffic
 from .report import FileReport, Skip
-from .streams import BLOCK, MAX_LINE, line_too_long
+from .streams import BLOCK, MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
-from .text.lines import Lines, Syntax
+from .text.lines import Lines, Rows, Syntax
+
+# What is left to do once some text has been parsed. The parsing can then run ahead of it.
+_Step = Callable[[], Iterator[Traffic]]
 
 
 class Decoder:
@@ -31,64 +38,80 @@ class Decoder:
         self.report = FileReport(name) if isinstance(name, str) else name
         self.options = options or ReadOptions()
         self.header = b""  # the line that names the columns, in formats that have one
-        self._syntax: Syntax | None = None
-        self._converter: Converter | None = None
-        self._opening = b""  # lines that wait for the format to become clear
+        self._layout: tuple[Syntax, Converter] | None = None
+        self._opening = header  # lines that wait for the format to become clear
         if header:
-            self._opening = header
-            self._recognise(ended=True)
-            self._opening = b""
+            self._recognise(quiet=True, ended=True)
         self.report.lines = lines
 
     @property
     def holding(self) -> bool:
         """Whether some of what was fed has not come out yet."""
-        return bool(self._opening) or bool(self._converter and self._converter.format.holding)
+        return bool(self._opening) or bool(self._layout and self._layout[1].format.holding)
 
     def feed(self, text: bytes) -> Iterator[Traffic]:
         """Decode whole lines, each ending in a newline."""
-        if self._syntax is None:
+        return _run(self._feed(text))
+
+    def release(self) -> Iterator[Traffic]:
+        """Give up waiting, as when the input has gone quiet. Feeding may go on afterwards."""
+        return _run(self._release(ended=False))
+
+    def finish(self) -> Iterator[Traffic]:
+        """The input has ended. One that has shown no format by now is refused."""
+        yield from _run(self._release(ended=True))
+        assert self._layout is not None
+        self._layout[1].format.finish(self.report)
+
+    def decode(self, stream: Stream) -> Iterator[Traffic]:
+        """All of a stream."""
+        steps = (
+            step
+            for block in stream.blocks()
+            for step in (self._feed(block) if block else self._release(ended=False))
+        )
+        if stream.is_pipe or pl.thread_pool_size() == 1:
+            yield from _run(steps)
+        else:
+            with Ahead(steps, 1) as parsed:
+                yield from _run(parsed)
+        yield from self.finish()
+
+    def _feed(self, text: bytes) -> Iterator[_Step]:
+        if self._layout is None:
             self._opening += text
             if not self._recognise(ended=len(self._opening) >= BLOCK):
                 return
-            text, self._opening = self._opening, b""
+            text = self._take_opening()
         while text:
-            assert self._syntax is not None
+            assert self._layout is not None
             lines = Lines(text)
             if not len(lines):
                 raise ValueError("Decoder.feed takes whole lines.")
             if lines.lengths.max() > MAX_LINE:
                 longest = self.report.lines + int(lines.lengths.argmax()) + 1
                 raise line_too_long(self.report.name, longest)
-            starts = self._syntax.new_headers(lines)  # where logs have been joined
-            yield from self._decode(Lines(lines.span(0, starts[0])) if starts else lines)
+            starts = self._layout[0].new_headers(lines)  # where logs have been joined
+            yield self._parse(Lines(lines.span(0, starts[0])) if starts else lines)
             for first, stop in pairwise([*starts, len(lines)]):
-                yield from self.release()
+                yield self._layout[1].release
                 self._opening = lines.span(first, stop)
                 self._recognise(ended=True)
-                piece, self._opening = self._opening, b""
-                yield from self._decode(Lines(piece))
+                yield self._parse(Lines(self._take_opening()))
             text = text[len(lines.text) :]
 
-    def release(self) -> Iterator[Traffic]:
-        """Give up waiting, as when the input has gone quiet. Feeding may go on afterwards."""
-        if self._syntax is None and self._opening and self._recognise(quiet=True):
-            yield from self._decode_opening()
-        if self._converter is not None:
-            yield from self._converter.release()
+    def _release(self, *, ended: bool) -> Iterator[_Step]:
+        waiting = self._layout is None and (self._opening or ended)
+        if waiting and self._recognise(quiet=True, ended=ended):
+            yield from self._feed(self._take_opening())
+        if self._layout is not None:
+            if ended and not self.report.rows:
+                yield self._parse(Lines(b""))  # no rows, but the columns
+            yield self._layout[1].release
 
-    def finish(self) -> Iterator[Traffic]:
-        """The input has ended. One that has shown no format by now is refused."""
-        if self._syntax is None:
-            self._recognise(ended=True)
-            yield from self._decode_opening()
-        yield from self.release()
-        assert self._converter is not None
-        self._converter.format.finish(self.report)
-
-    def _decode_opening(self) -> Iterator[Traffic]:
+    def _take_opening(self) -> bytes:
         text, self._opening = self._opening, b""
-        yield from self.feed(text) if text else self._decode(Lines(b""))
+        return text
 
     def _recognise(self, *, ended: bool = False, quiet: bool = False) -> bool:
         """Look for the header, and leave in `_opening` only what follows it."""
@@ -102,8 +125,7 @@ class Decoder:
         if found is None:
             return False
         syntax, kind = found
-        self._converter = Converter(kind, syntax.names, self.options, self.report)
-        self._syntax = syntax
+        self._layout = syntax, Converter(kind, syntax.names, self.options, self.report)
         body = syntax.first_row
         if syntax.header_line is not None:
             body = syntax.header_line + 1
@@ -121,12 +143,20 @@ class Decoder:
                     self.report.rows += 1
                     self.report.skip(1, [Skip(number, "the row comes before the header")])
 
-    def _decode(self, lines: Lines) -> Iterator[Traffic]:
-        assert self._syntax is not None and self._converter is not None
-        rows = self._syntax.parse(lines, self._converter.wanted)
+    def _parse(self, lines: Lines) -> _Step:
+        assert self._layout is not None
+        syntax, converter = self._layout
         first = self.report.lines + 1
         self.report.lines += len(lines)
+        return partial(self._convert, converter, syntax.parse(lines, converter.wanted), first)
+
+    def _convert(self, converter: Converter, rows: Rows, first: int) -> Iterator[Traffic]:
         self.report.rows += len(rows.problems)
         skips = [Skip(first + line, reason) for line, reason in rows.problems[:20]]
         self.report.skip(len(rows.problems), skips)
-        yield from self._converter.convert(rows.table, rows.lines + first)
+        yield from converter.convert(rows.table, rows.lines + first)
+
+
+def _run(steps: Iterable[_Step]) -> Iterator[Traffic]:
+    for step in steps:
+        yield from step()

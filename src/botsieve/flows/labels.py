@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 import polars as pl
 
@@ -38,6 +39,7 @@ _ABOUT_LABELS = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def class_name(text: str) -> str | None:
     """BENIGN, an attack's name, "background", or None for no label."""
     name = tidy(text)

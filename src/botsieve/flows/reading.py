@@ -98,7 +98,7 @@ class Reader:
                 if kind := binary_format(stream, self.options):
                     batches = read_tables(kind.tables(stream), self.options, report)
                 else:
-                    batches = _decoded(stream, Decoder(report, self.options))
+                    batches = Decoder(report, self.options).decode(stream)
                 yield from ((batch, stream.taken) for batch in batches)
 
     def _labelled(self, batch: Traffic, each: Input) -> Traffic:
@@ -114,12 +114,6 @@ class Reader:
 def _size(each: Input) -> int:
     on_disk = isinstance(each.content, str) and each.content != "-"
     return os.path.getsize(each.name) if on_disk else 0
-
-
-def _decoded(stream: Stream, decoder: Decoder) -> Iterator[Traffic]:
-    for block in stream.blocks():
-        yield from decoder.feed(block) if block else decoder.release()
-    yield from decoder.finish()
 
 
 def read_interface(name: str, options: ReadOptions | None = None) -> Iterator[Traffic]:

@@ -9,20 +9,21 @@ import queue
 import re
 import stat
 import tempfile
-import threading
 import time
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import zstandard
 
 from ..errors import InputError
+from .ahead import Ahead
 from .report import FileReport, Unrecognised
 
 BLOCK = 16 << 20
+_FIRST_BLOCK = 512 << 10  # the header must be cut off it, and the types learnt from it
 MAX_LINE = 4 << 20
 MAX_EXPANSION = 200  # real logs unpack to between 5 and 50 times their size
 _FREE_EXPANSION = 8 << 20  # a small file may be as repetitive as it likes
@@ -47,8 +48,7 @@ class Stream:
         self.taken = 0  # bytes of the input as it is stored
         self._given = 0
         self._ended = False
-        self._pump: threading.Thread | None = None
-        self._closed = threading.Event()
+        self._reading_ahead = False
         try:
             self._file = self._unpacked()
             self.is_plain_file = self._file is self._raw and not self.is_pipe
@@ -61,42 +61,39 @@ class Stream:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closed.set()
-        if self._pump is None:  # otherwise it may be blocked in a read, and closes the file itself
+        # A thread that waits on a pipe holds the file's lock, and closes the file itself.
+        if not (self.is_pipe and self._reading_ahead):
             self._raw.close()
 
     def chunks(self) -> Iterator[bytes]:
         """Every byte from the first. An empty chunk says that a pipe has gone quiet."""
         if self.is_plain_file:
             self._raw.seek(-len(self.head), os.SEEK_CUR)
-            while chunk := self._raw.read(self._distance_to_line_end()):
-                self.taken = self._raw.tell()
+            size = _FIRST_BLOCK
+            while chunk := self._raw.read(self._to_line_end(size)):
+                self.taken, size = self._raw.tell(), BLOCK
                 yield chunk
             return
         # A thread unpacks ahead, and lets us stop waiting on a pipe without losing a read.
-        arrivals: queue.Queue[bytes | Exception] = queue.Queue(maxsize=16)
-        self._pump = threading.Thread(target=self._pump_into, args=(arrivals,), daemon=True)
-        self._pump.start()
-        parts, size, due = [self.head], len(self.head), time.monotonic() + _GATHER_SECONDS
-        while True:
-            wait = max(due - time.monotonic(), 0) if parts else _IDLE_SECONDS
-            try:
-                part = arrivals.get(timeout=wait if self.is_pipe else None)
-            except queue.Empty:
-                yield b"".join(parts)
-                parts, size = [], 0
-                continue
-            if isinstance(part, Exception):
-                raise part
-            if not parts:
-                due = time.monotonic() + _GATHER_SECONDS
-            parts.append(part)
-            size += len(part)
-            if size >= BLOCK or not part:
-                yield b"".join(parts)
-                parts, size = [], 0
-            if not part:
-                return
+        self._reading_ahead = True
+        with Ahead(self._parts(), 16, may_block=self.is_pipe) as arrivals:
+            parts, size, due = [self.head], len(self.head), time.monotonic() + _GATHER_SECONDS
+            while True:
+                wait = max(due - time.monotonic(), 0) if parts else _IDLE_SECONDS
+                try:
+                    parts.append(arrivals.take(wait if self.is_pipe else None))
+                except StopIteration:
+                    break
+                except queue.Empty:
+                    size = BLOCK
+                else:
+                    size += len(parts[-1])
+                    due = time.monotonic() + _GATHER_SECONDS if len(parts) == 1 else due
+                if size >= BLOCK:
+                    yield b"".join(parts)
+                    parts, size = [], 0
+        if size:
+            yield b"".join(parts)
 
     def blocks(self) -> Iterator[bytes]:
         """Whole lines, each ending in a newline. An empty block says that a pipe has gone quiet."""
@@ -127,25 +124,13 @@ class Stream:
             copy.flush()
             yield copy.name
 
-    def _distance_to_line_end(self) -> int:
-        """Reading up to a line's end saves copying the block to cut it there."""
-        ahead = os.pread(self._raw.fileno(), _HEAD, self._raw.tell() + BLOCK)
-        return BLOCK + ahead.find(b"\n") + 1
+    def _to_line_end(self, size: int) -> int:
+        """Reading on to a line's end saves copying the block to cut it there."""
+        return size + os.pread(self._raw.fileno(), _HEAD, self._raw.tell() + size).find(b"\n") + 1
 
-    def _pump_into(self, arrivals: queue.Queue[bytes | Exception]) -> None:
+    def _parts(self) -> Iterator[bytes]:
         with self._raw:
-            part: bytes | Exception = self.head
-            while part and not isinstance(part, Exception):
-                try:
-                    part = self._read(1 << 20)
-                except Exception as error:
-                    part = error
-                while True:
-                    if self._closed.is_set():
-                        return
-                    with suppress(queue.Full):
-                        arrivals.put(part, timeout=0.2)
-                        break
+            yield from iter(lambda: self._read(1 << 20), b"")
 
     def _read(self, size: int) -> bytes:
         """Up to `size` bytes: from a pipe, whatever has arrived."""

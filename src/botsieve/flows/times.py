@@ -5,7 +5,7 @@ from functools import partial
 
 import polars as pl
 
-from .cells import PADDING, Context, Kind, note_rounding, patched, read_numbers
+from .cells import PADDING, Context, Kind, coded, note_rounding, patched, read_numbers
 
 _UTC = pl.Datetime("us", "UTC")
 _LAST_SECOND = 7_258_118_400  # the year 2200
@@ -36,8 +36,11 @@ def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Seri
         return _placed(raw.cast(pl.Datetime("us")) if raw.dtype == pl.Date else raw, context)
     if raw.dtype != pl.String:
         return _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
-    if pattern := context.time_patterns.get(raw.name):
-        quick = _parsed(raw, pattern, context)
+    pattern = context.time_patterns.get(raw.name)
+    if pattern is None and raw.first() and (guess := _pattern(_shape(str(raw.first())))):
+        pattern = guess if guess.startswith("%Y") else None  # the others may be ambiguous
+    if pattern:
+        quick = _parsed_by_minute(raw, pattern, context)
     else:
         quick = _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
         note_rounding(raw, context)
@@ -75,7 +78,7 @@ def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
     for _ in range(_MOST_SPELLINGS):
         if not len(left):
             break
-        shape = re.sub(r"\d", "0", left_text[0][:64].lower())
+        shape = _shape(left_text[0])
         if re.fullmatch(r"0[0.,]*(e\+?0+)?", shape) and not re.search(r"\..*\.", shape):
             found = _from_epoch(read_numbers(left_text, context), earliest)
         elif pattern := _pattern(shape):
@@ -83,7 +86,8 @@ def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
             if re.search("(utc|gmt)$|0t0", shape):
                 cleaned = left_text.str.to_uppercase().str.replace("(UTC|GMT)$", "Z")
             pattern = _day_or_month_first(cleaned, pattern, context)
-            context.time_patterns.setdefault(raw.name, pattern)
+            if len(left) == len(raw):
+                context.time_patterns[raw.name] = pattern
             found = _parsed(cleaned, pattern, context)
         else:
             found = times.clear(len(left))
@@ -92,6 +96,10 @@ def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
         other = left_text.str.to_lowercase().str.replace_all(r"\d", "0") != shape
         left, left_text = left.filter(other), left_text.filter(other)
     return times
+
+
+def _shape(time: str) -> str:
+    return re.sub(r"\d", "0", time[:64].lower())
 
 
 def _pattern(shape: str) -> str | None:
@@ -115,6 +123,11 @@ def _day_or_month_first(text: pl.Series, pattern: str, context: Context) -> str:
     )
     votes = (first.is_between(13, 31).sum(), second.is_between(13, 31).sum())
     if votes[0] != votes[1]:
+        if text.name in context.time_patterns and context.day_first != (votes[0] > votes[1]):
+            context.report.note(
+                f"column {text.name!r} has dates such as {text[0][:30]!r}, and earlier ones were "
+                "read with day and month the other way round. Write them as 2026-01-31."
+            )
         context.day_first = votes[0] > votes[1]
     elif context.day_first is None:
         context.day_first = True
@@ -124,6 +137,21 @@ def _day_or_month_first(text: pl.Series, pattern: str, context: Context) -> str:
                 "first. If the month comes first, write them as 2026-01-31."
             )
     return pattern if context.day_first else f"%m{pattern[2]}%d{pattern[5:]}"
+
+
+def _parsed_by_minute(text: pl.Series, pattern: str, context: Context) -> pl.Series:
+    """Parsing a date is slow, and a batch has few different minutes."""
+    if not pattern.endswith("%H:%M:%S%.f") or "%B" in pattern or "%y" in pattern:
+        return _parsed(text, pattern, context)
+    width = len("2026-01-31 12:00:")
+    minutes, codes = coded(text.str.head(width))
+    times = _parsed(pl.Series(minutes, dtype=pl.String), pattern.removesuffix("%S%.f"), context)
+    seconds = pl.first().str.slice(width).cast(pl.Float64, strict=False)
+    micros = (
+        pl.when(seconds.is_between(0, 61)).then(seconds * 1e6 + 0.5).cast(pl.Int64, strict=False)
+    )
+    within = text.to_frame().select(micros).to_series()
+    return (within + times.to_physical().gather(codes)).cast(_UTC)
 
 
 def _parsed(text: pl.Series, pattern: str, context: Context) -> pl.Series:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import ClassVar
 
 import polars as pl
@@ -19,6 +20,7 @@ _ICMP_WORDS = "^(?:ec[or]|ur[a-z]+|txd|red|rt[as]|nd[nr]|nn[as]|nr[as]|mas|msr|t
 _NOT_IP = ~pl.col("protocol").is_in(["tcp", "udp", "icmp"])  # these may have MACs for addresses
 
 
+@lru_cache(maxsize=4096)
 def _tcp_state(text: str) -> str | None:
     if re.fullmatch("[a-z0-9]*_[a-z0-9]*", text):
         return tcp_state(*map(flag_bits, text.split("_")))

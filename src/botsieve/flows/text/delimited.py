@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -42,6 +43,7 @@ class Delimited(Syntax):
         self.names = self.fields
         self.separator = separator
         self.header_line = header_line
+        self._untyped: set[str] | None = None  # columns that have had other than plain numbers
         self._known = {plain(name) for name in self.fields}
 
     def header_in(self, line: str) -> list[str] | None:
@@ -140,18 +142,39 @@ class Delimited(Syntax):
         places = [place for place, name in enumerate(self.fields) if name in wanted]
         if not rows:
             return pl.DataFrame(schema={self.fields[place]: pl.String for place in places})
-        ascii_only = text.isascii()
+        if self._untyped is not None:
+            types = {name: wanted[name] for name in wanted if name not in self._untyped}
+            # A spreadsheet's 1.23E+11 would parse, but must be seen as it was written.
+            if not (b"+" in text and b"E+" in text):
+                with suppress(pl.exceptions.ComputeError):
+                    return self._read_as(text, places, types, rows)
+        table = self._read_as(text, places, {}, rows)
+        self._learn(table, wanted)
+        return table
+
+    def _learn(self, table: pl.DataFrame, wanted: Mapping[str, pl.DataType]) -> None:
+        self._untyped = self._untyped or set()
+        for raw in table.iter_columns():
+            if raw.cast(wanted[raw.name], strict=False).null_count() > raw.null_count():
+                self._untyped.add(raw.name)
+                if raw.str.contains(r"^\d+,\d+$").any():  # then no 1.234 can be taken as it stands
+                    self._untyped.update(wanted)
+
+    def _read_as(
+        self, text: bytes, places: list[int], types: Mapping[str, pl.DataType], rows: int
+    ) -> pl.DataFrame:
+        # Polars would unpack text that happens to open as a packed file does.
+        looks_packed = text.startswith((b"x", b"\x1f", b"("))
         table = pl.read_csv(
-            # Polars would unpack text that happens to open as a packed file does.
-            text if ascii_only and text[0] != ord("x") else b"\n" + text,
-            skip_lines=0 if ascii_only and text[0] != ord("x") else 1,
+            b"\n" + text if looks_packed else text,
+            skip_lines=int(looks_packed),
             has_header=False,
             separator=self.separator,
             quote_char='"' if self.quoted else None,
-            schema={str(place): pl.String for place in range(len(self.fields))},
+            schema={str(at): types.get(name, pl.String) for at, name in enumerate(self.fields)},
             columns=places,
             null_values=self.unset,
-            encoding="utf8" if ascii_only else "utf8-lossy",
+            encoding="utf8" if text.isascii() else "utf8-lossy",
         )
         if table.height != rows:
             raise pl.exceptions.ComputeError("a quote has joined lines")

@@ -1,0 +1,54 @@
+"""An iterator that runs ahead of its consumer, on another thread."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+
+class Ahead(Generic[Item]):
+    """Exceptions reach the consumer in their turn. Leaving the `with` block stops the thread."""
+
+    def __init__(self, items: Iterable[Item], depth: int, *, may_block: bool = False) -> None:
+        self._ready: queue.Queue[tuple[Item] | BaseException] = queue.Queue(depth)
+        self._stopped = threading.Event()
+        self._may_block = may_block  # on a pipe, say; such a thread cannot be waited for
+        self._thread = threading.Thread(target=self._run, args=(items,), daemon=True)
+
+    def __enter__(self) -> "Ahead[Item]":
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopped.set()
+        if not self._may_block:
+            self._thread.join()
+
+    def __iter__(self) -> Iterator[Item]:
+        with suppress(StopIteration):
+            while True:
+                yield self.take()
+
+    def take(self, timeout: float | None = None) -> Item:
+        """Raises queue.Empty at the timeout, and StopIteration after the last item."""
+        found = self._ready.get(timeout=timeout)
+        if isinstance(found, BaseException):
+            raise found
+        return found[0]
+
+    def _run(self, items: Iterable[Item]) -> None:
+        try:
+            if all(self._offer((item,)) for item in items):
+                self._offer(StopIteration())
+        except BaseException as error:
+            self._offer(error)
+
+    def _offer(self, found: tuple[Item] | BaseException) -> bool:
+        while not self._stopped.is_set():
+            with suppress(queue.Full):
+                self._ready.put(found, timeout=0.1)
+                return True
+        return False
