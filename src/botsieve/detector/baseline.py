@@ -134,7 +134,7 @@ class SiteBaseline:
 
     @cached_property
     def _limits(self) -> list[np.ndarray]:
-        """Per entry, and last for entry -1, the flows and the peers in a minute that are no burst."""
+        """Per entry, and last for entry -1, the most flows and peers a minute short of a burst."""
         return [
             np.maximum(np.append(self._table.arrays[name], 0) * _BURST_FACTOR, least)
             for name, least in (("peak_flows", _BURST_FLOWS), ("peak_peers", _BURST_PEERS))

@@ -91,7 +91,8 @@ class Detector:
         if self.baseline is not None:
             observer = Observer(devices_of(site or SiteOptions(), sources, self.baseline.devices))
         batches = Reader(sources, replace(options, features=self.features))
-        for batch in self.examine_all(batches, observer):
+        observed = ((each, observer and observer.observe(each.flows)) for each in batches)
+        for batch in self.examine_all(observed):
             yield batch.traffic, batch.scores
 
     def judge(self, traffic: Traffic) -> pl.DataFrame:
@@ -100,10 +101,9 @@ class Detector:
         return self.examine(traffic, seen).scores
 
     def examine_all(
-        self, batches: Iterable[Traffic], observer: Observer | None, threads: int | None = None
+        self, observed: Iterable[tuple[Traffic, pl.DataFrame | None]], threads: int | None = None
     ) -> Iterator[Scored]:
         """Examine batches in order, on other threads while the next is read and observed."""
-        observed = ((each, observer and observer.observe(each.flows)) for each in batches)
         workers = min(core_count(threads), _MOST_AT_ONCE)
         if workers == 1:
             yield from starmap(self.examine, observed)

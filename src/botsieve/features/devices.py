@@ -14,6 +14,7 @@ from .addresses import Net, canonical, is_hardware, parse_networks, within
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 MAX_LEASES = 200_000
 LEASES = pl.Schema({"address": pl.String(), "since": pl.Int64(), "hardware": pl.String()})
+NO_LEASES = pl.DataFrame(schema={**LEASES, "renewal": pl.Boolean})
 ALWAYS = 0  # the `since`, in epoch milliseconds, of a lease that began before any log
 
 _ON_ANY_LINK = ("169.254.0.0/16", "fe80::/10", "0.0.0.0/32", "::/128")
@@ -47,10 +48,10 @@ class Devices:
         return parse_networks((*self.inventory.home_net, *_ON_ANY_LINK), "--home-net")
 
     def with_leases(self, leases: pl.DataFrame) -> "Devices":
-        """Add what `leases_in` found. The table grows only when an address changes hands."""
+        """Add what `read_leases` found. The table grows only when an address changes hands."""
         if leases.is_empty():
             return self
-        ordered = pl.concat([self.leases, leases], how="diagonal").sort(
+        ordered = pl.concat([self.leases, leases, NO_LEASES], how="diagonal").sort(
             "since", maintain_order=True
         )
         # A device whose first sign is a renewal held its address before the logs begin.
@@ -125,7 +126,7 @@ class Devices:
 
     @cached_property
     def _lease_index(self) -> tuple[pl.Series, np.ndarray, pl.Series]:
-        """Every change of holder, sorted by address and time, after a null for "before them all"."""
+        """Every change of holder, by address and time, after a null for "before them all"."""
         nobody = pl.lit(None, pl.String).alias("hardware")
         moved, taken = (pl.col("since").shift(-1).over(key) for key in ("hardware", "address"))
         # A device that moves gives up its old address, unless another has taken that by then.

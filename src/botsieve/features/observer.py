@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,13 +10,14 @@ import polars as pl
 from ..errors import InputWarning
 from .addresses import as_numbers, parse_networks, within
 from .devices import Devices
-from .minutes import Minutes
-from .services import is_upkeep, service_of
+from .services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, is_upkeep, service_of
+from .windows import FAILED_STATES, WINDOW_FEATURES, HostWindows, stable_keys
 
 _LINK_ONLY = parse_networks(
     ["224.0.0.0/4", "255.255.255.255", "169.254.0.0/16", "ff00::/8", "fe80::/10"], "link"
 )
-_FAILED = ("S0", "REJ", "RSTOS0", "SH")
+_WINDOWS = 16_384  # pairs of device and service that are busy at once
+_REGULAR = 0.8
 _MIDSTREAM = ("OTH", "SHR", "RSTRH")
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HEADER_BYTES = 40  # of IP and TCP, where a format gives only the payload
@@ -26,7 +28,7 @@ class Observer:
 
     def __init__(self, devices: Devices, windows: Mapping[str, np.ndarray] | None = None) -> None:
         self.devices = devices  # may be replaced between batches
-        self.minutes = Minutes(windows)
+        self.windows = HostWindows.restore(windows) if windows else HostWindows(60, _WINDOWS)
         self._flows = self._foreign = 0
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
@@ -35,7 +37,6 @@ class Observer:
         ends = self.devices.identify(flows, source, target)
         inbound, receiver = ends["inbound"].to_numpy(), _folded(target)
         peer = np.where(inbound, _folded(source), receiver).view(np.int64)
-        service = service_of(pl.col("inbound"))
         no_reply = (pl.col("dst_packets") == 0) & (pl.col("protocol") != "icmp")
         broadcast = ends["to_home"] & pl.Series(target[:, 1].astype(np.uint8) == 255)
         link_only = pl.Series(within(target, _LINK_ONLY)) | (
@@ -44,39 +45,44 @@ class Observer:
         seen = (
             flows.hstack([*ends, link_only.fill_null(False).alias("link_only")])
             .lazy()
+            .with_columns(service_id=service_of(pl.col("inbound")))
             .select(
                 *(name for name in ends.columns if name != "to_home"),
-                "link_only",
-                service_id=service,
-                local_peer=pl.col("to_home") & ~pl.col("inbound"),
-                failed=pl.coalesce(pl.col("state").is_in(_FAILED), no_reply, False),
-                # NaN where there is no minute to count in, or nobody to count for.
-                time=pl.when(pl.col("device").is_not_null()).then(pl.col("start").dt.epoch("us")),
-            )
-            .with_columns(
+                "service_id",
                 upkeep=pl.col("link_only") | is_upkeep(pl.col("service_id")),
-                key=(pl.col("device").hash() + pl.col("service_id").cast(pl.UInt64)),
+                local_peer=pl.col("to_home") & ~pl.col("inbound"),
+                failed=pl.coalesce(pl.col("state").is_in(FAILED_STATES), no_reply, False),
             )
             .collect()
         )
-        keys, times = seen["key"].to_numpy(writable=True), seen["time"].to_numpy() / 1e6
-        minute_flows, minute_peers = self.minutes.advance(keys.view(np.int64), peer, times)
-        self._flows += flows.height
-        self._foreign += int(
-            (~seen["home"] & seen["address"].is_not_null() & ~seen["upkeep"]).sum()
-        )
-        return seen.drop("key", "time", "link_only").with_columns(
-            peer=peer,
-            target=((receiver * _MIX) >> np.uint64(32)).astype(np.uint32),
-            minute_flows=minute_flows,
-            minute_peers=minute_peers,
-        )
+        foreign = ~seen["home"] & seen["address"].is_not_null() & ~seen["upkeep"]
+        self._flows, self._foreign = self._flows + seen.height, self._foreign + int(foreign.sum())
+        hashed = ((receiver * _MIX) >> np.uint64(32)).astype(np.uint32)
+        return seen.with_columns(peer=peer, target=hashed, **self._recent(flows, seen, peer))
+
+    def _recent(self, flows: pl.DataFrame, seen: pl.DataFrame, peer: np.ndarray) -> dict[str, Any]:
+        """The last minute of each device, by service, so that a flood taints no other service."""
+        service, failed = seen["service_id"].to_numpy(), seen["failed"].to_numpy()
+        # A scan of high ports would otherwise be one quiet flow on each of many services.
+        probing = failed & (service >= FIRST_HIGH_PORT) & (service < ICMP)
+        device = stable_keys(seen["device"])
+        key = (device + np.where(probing, HIGH_PORTS, service).astype(np.uint64)) * (device != 0)
+        seconds = flows["start"].dt.epoch("us").to_numpy() / 1e6
+        values = self.windows.advance_keys(key, peer.view(np.uint64), service, seconds, failed)
+        recent = dict(zip(WINDOW_FEATURES, values.T, strict=True))
+        return {
+            "minute_flows": np.fmax(recent["host_flows"] + 0.5, 0).astype(np.int32),
+            "minute_peers": np.fmax(recent["host_peers"] + 0.5, 0).astype(np.int32),
+            "period": np.where(
+                recent["contact_regularity"] >= _REGULAR, recent["contact_period"], 0
+            ),
+        }
 
     def warn_of_strangers(self) -> None:
         if 2 * self._foreign > self._flows:
             warnings.warn(
                 f"{self._foreign:,} of {self._flows:,} flows have neither end in the home network, "
-                "so each counts as its sender's. If the site has public addresses, give --home-net.",
+                "so each counts as its sender's. Give --home-net if the site has public addresses.",
                 InputWarning,
                 stacklevel=2,
             )

@@ -1,27 +1,25 @@
 """Reads the user's list of devices and Zeek's dhcp.log."""
 
-import json
 import os
 import re
-import warnings
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import polars as pl
 
-from ..errors import InputError, InputWarning
-from ..flows.cells import Context
+from ..errors import InputError
+from ..flows.cells import ADDRESS, MAC, WORD, Context, Kind
 from ..flows.follow_logs import rotated_names
-from ..flows.names import plain
+from ..flows.names import by_plain, plain
 from ..flows.report import FileReport
+from ..flows.side_tables import read_side_table
 from ..flows.sources import Sources, inputs_of
 from ..flows.streams import Stream
 from ..flows.text.delimited import SEPARATORS, split
-from ..flows.times import read_times
-from .addresses import canonical, is_hardware, parse_networks
-from .devices import LEASES, Devices, Inventory, parse_addresses
+from ..flows.times import TIME
+from .addresses import canonical, parse_networks
+from .devices import NO_LEASES, Devices, Inventory, parse_addresses
 from .site_options import SiteOptions
 
 MAX_LISTED = 100_000
@@ -33,7 +31,9 @@ _KINDS = {"nat": "nats", "router": "routers"}
 _LIKE_AN_ADDRESS = re.compile(r"\d+\.\d+\.\d+\.\d|(\w\w[:-]){4}\w")
 
 
-def devices_of(site: SiteOptions, sources: Sources, learnt: Devices | None = None) -> Devices:
+def devices_of(
+    site: SiteOptions, sources: "Sources | None", learnt: Devices | None = None
+) -> Devices:
     """What was `learnt`, amended by the options, and by the leases that go with `sources`."""
     stated: dict[str, Any] = {} if site.devices is None else read_device_list(Path(site.devices))
     if networks := parse_networks(site.several("home_net"), "--home-net"):
@@ -42,8 +42,9 @@ def devices_of(site: SiteOptions, sources: Sources, learnt: Devices | None = Non
         stated["nats"] = (*stated.get("nats", ()), *nats)
     devices = learnt or Devices()
     devices = replace(devices, inventory=devices.inventory.amended(Inventory(**stated)))
-    logs = (lease for path in _dhcp_logs(site, sources) for lease in _read_leases(path, site))
-    return devices.with_leases(pl.concat([leases_in(b"", "")[0], *logs]))
+    if sources is None:
+        return devices
+    return devices.with_leases(pl.concat([NO_LEASES, *map(read_leases, _dhcp_logs(site, sources))]))
 
 
 def read_device_list(path: Path) -> dict[str, Any]:
@@ -102,69 +103,39 @@ def _lines(path: Path) -> list[str]:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
 
 
-def leases_in(text: bytes, header: str, name: str = DHCP_LOG) -> tuple[pl.DataFrame, str]:
-    """The leases granted in whole lines of dhcp.log, and the header in force after them.
+def read_leases(path: str | Path) -> pl.DataFrame:
+    """The leases granted in a dhcp.log, and for each whether it is a `renewal`."""
+    if not os.path.getsize(path):
+        return NO_LEASES
+    table = read_side_table(path, strict=False)
+    held, context = by_plain(table.columns), Context(FileReport(str(path)))
+    if not {"ts", "mac"} <= held.keys():
+        raise InputError(f"{path} is not Zeek's dhcp.log: it lacks the columns ts and mac.")
 
-    Beside LEASES' columns is `renewal`: whether the device already had the address.
-    """
-    rows, damaged = [], 0
-    for line in text.decode("utf-8-sig", "replace").splitlines():
-        if line.lstrip().startswith("{"):
-            entry = _object(line)
-        elif re.search(r"(?i)assigned.?(addr|ip)", line):
-            header = line
-            continue
-        elif header and line.strip(' \t,;|"') and not line.lstrip(' "').startswith("#"):
-            entry = _entry(header, line)
-        else:
-            continue
-        if not entry:
-            damaged += 1
-        elif lease := _lease(entry):
-            rows.append(lease)
-    table = pl.DataFrame(rows, {**LEASES, "since": pl.String, "renewal": pl.Boolean}, orient="row")
-    times = read_times(table["since"], Context(FileReport(name))).dt.epoch("ms")
-    if damaged := damaged + times.null_count():
-        warnings.warn(f"{name}: skipped {damaged} damaged rows.", InputWarning, stacklevel=2)
-    return table.with_columns(since=times).drop_nulls(), header
+    def column(kind: Kind, *names: str) -> pl.Series:
+        name = next((held[name] for name in names if name in held), None)
+        cells = table[name] if name else pl.Series([None] * table.height, dtype=pl.String)
+        return kind.read(cells, context)
 
-
-def _object(line: str) -> dict[str, Any]:
-    try:
-        return {plain(key): value for key, value in json.loads(line).items()}
-    except (ValueError, RecursionError):
-        return {}
-
-
-def _entry(header: str, line: str) -> dict[str, Any]:
-    separator = max(SEPARATORS, key=header.count)
-    names = [plain(name) for name in split(header.rstrip(separator), separator)]
-    names, cells = names[names[0] == "fields" :], split(line, separator)
-    whole = len(cells) >= len(names) and not any(cells[len(names) :])
-    return dict(zip(names, cells, strict=False)) if whole else {}
-
-
-def _lease(entry: dict[str, Any]) -> tuple[str, str, str, bool] | None:
-    hardware, assigned, held = (
-        canonical(str(entry.get(key) or entry.get(older)))
-        for key, older in (("mac", ""), ("assignedaddr", "assignedip"), ("clientaddr", ""))
+    had, messages = pl.col("had"), pl.col("messages").fill_null("ack")
+    entries = pl.DataFrame(
+        {
+            "assigned": column(ADDRESS, "assignedaddr", "assignedip"),
+            "had": column(ADDRESS, "clientaddr"),
+            "since": column(TIME, "ts").dt.epoch("ms"),
+            "hardware": column(MAC, "mac"),
+            "messages": column(WORD, "msgtypes"),
+        }
     )
-    messages = str(entry.get("msgtypes", "ACK")).upper()
-    address = assigned or held
-    if not (hardware and is_hardware(hardware) and address and re.search(r"\bACK\b", messages)):
-        return None
-    return address, str(entry.get("ts")), hardware, address == held and "DISCOVER" not in messages
-
-
-def _read_leases(path: str, site: SiteOptions) -> Iterator[pl.DataFrame]:
-    header, as_json = "", False
-    with Stream(path, FileReport(path)) as stream:
-        for block in stream.blocks():
-            leases, header = leases_in(block, header, path)
-            as_json |= b'"mac"' in block.lower()
-            yield leases
-        if site.dhcp and stream.head.strip() and not (header or as_json):
-            raise InputError(f"{path} is not Zeek's dhcp.log: it has no mac and assigned_addr.")
+    return (
+        entries.filter(messages.str.contains(r"\back\b"))
+        .with_columns(address=pl.coalesce("assigned", had))
+        .with_columns(
+            renewal=had.eq_missing(pl.col("address")) & ~messages.str.contains("discover")
+        )
+        .select(NO_LEASES.columns)
+        .drop_nulls()
+    )
 
 
 def _dhcp_logs(site: SiteOptions, sources: Sources) -> list[str]:

@@ -49,14 +49,14 @@ Piece = tuple[Place, Path, bytes]
 
 
 class LogFamily:
-    """A live log and its rotated files, or all the conn logs in a Zeek folder."""
+    """A live log and its rotated files, or all those of one `live_name` in a Zeek folder."""
 
-    def __init__(self, path: Path, places: list[Place] | None) -> None:
+    def __init__(self, path: Path, places: list[Place] | None, live_name: str) -> None:
         """`places` is None on a first start, when a single log's past rotations are passed over."""
         self.path, self._folder = path, path.is_dir()
         if not path.parent.is_dir():
             raise InputError(f"Cannot follow {path}: the folder {path.parent} does not exist.")
-        live = Path("conn.log") if self._folder else path
+        live = Path(live_name) if self._folder else path
         self._live_name = live.name
         self._pattern = rotated_names(live)
         self.places = places or []
@@ -209,7 +209,7 @@ class LogFamily:
 
 
 def rotated_names(live: Path) -> re.Pattern[str]:
-    """`conn.log`, `conn.log.1`, `conn.log-20260101.gz`, `conn.12:00:00-13:00:00.log.gz` and so on."""
+    """Such as `conn.log.1`, `conn.log-20260101.gz` and `conn.12:00:00-13:00:00.log.gz`."""
     stem, suffix = re.escape(live.stem), re.escape(live.suffix)
     return re.compile(rf"{stem}{_STAMP}{suffix}{_STAMP}(?:\.old|\.rotated)?(?:\.gz)?")
 

@@ -162,8 +162,8 @@ def _say_where_thin(baseline: SiteBaseline, table: list[dict[str, Any]]) -> None
         _warn("The clean traffic has no times, so the baseline cannot learn how busy a device is.")
     elif hours < _FULL_DAY:
         _warn(
-            f"The clean traffic covers only {hours:.1f} hours. What devices do once a day will look "
-            "new; give it a whole day or more."
+            f"The clean traffic covers only {hours:.1f} hours. What devices do once a day will "
+            "look new; give it a whole day or more."
         )
     if few := [f"{row['name']} ({row['flows']})" for row in table if row["baseline"] == "site"]:
         _warn(

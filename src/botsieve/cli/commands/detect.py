@@ -1,30 +1,165 @@
 """`botsieve detect`."""
 
+import signal
+import sys
+import threading
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from ..input_options import Files
-from ..printing import AsJson, print_json, print_table
+from ...errors import InputError, printable
+from ...files import check_writable
+from ..input_options import Timezone
+from ..printing import AsJson, Threads, print_json, print_table, progress_bar
+from ..site_options import DeviceList, Dhcp, HomeNet, Nat
+
+if TYPE_CHECKING:
+    from ...monitoring.alerts import Alert
+    from ...monitoring.summary import Detection
+
+
+def _option(panel: str, name: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
+    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
 
 
 def command(
-    model: Annotated[Path, typer.Argument(metavar="MODEL")],
-    files: Files,
-    others: Annotated[list[Path] | None, typer.Option("--with", metavar="MODEL")] = None,
-    scores: Annotated[Path | None, typer.Option(metavar="OUT")] = None,
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="FILE...", help="Files, folders, globs or -, plain or compressed."),
+    ] = None,
+    others: Annotated[
+        list[Path] | None,
+        typer.Option("--with", metavar="MODEL", help="Add another file's parts. May be repeated."),
+    ] = None,
+    site: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Named in alerts. The host name by default.")
+    ] = None,
+    allow: Annotated[
+        Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
+    ] = None,
+    follow: Annotated[
+        bool, _option("Live", "--follow", None, "Keep reading, and send alerts as they arise.")
+    ] = False,
+    interface: Annotated[
+        list[str] | None, _option("Live", "--interface", "NAME", "Capture on this interface.")
+    ] = None,
+    state: Annotated[
+        Path | None, _option("Live", "--state", "DIR", "Keep the place and the incidents here.")
+    ] = None,
+    silence: Annotated[
+        float, _option("Live", "--silence", "SECONDS", "Alert after so long with no flow; 0 never.")
+    ] = 900,
+    metrics: Annotated[
+        str | None,
+        _option("Live", "--metrics", "[HOST:]PORT", "Serve Prometheus metrics, on loopback."),
+    ] = None,
+    alert_format: Annotated[
+        Literal["eve", "ocsf", "ecs", "syslog", "text"] | None,
+        _option("Output", "--format", None, "By default text on a terminal, and eve into a pipe."),
+    ] = None,
+    scores: Annotated[
+        Path | None, _option("Output", "--scores", "OUT", "A row per flow, as .csv or .parquet.")
+    ] = None,
+    report: Annotated[
+        Path | None, _option("Output", "--report", "OUT.html", "One self-contained page.")
+    ] = None,
+    home_net: HomeNet = None,
+    devices: DeviceList = None,
+    nat: Nat = None,
+    dhcp: Dhcp = None,
+    timezone: Timezone = None,
+    threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Score traffic with a model."""
-    from ...detector.detector import load
-    from ...monitoring.scores import scores_file
+    """Find incidents in traffic: in files, or live with --follow."""
+    if as_json and alert_format:
+        raise InputError("--json and --format both choose what is printed. Give one of them.")
+    if report is not None:
+        check_writable(report, inputs=[model, *(others or []), *(files or []), allow, devices])
+    from ...monitoring.api import detect
+    from ...monitoring.outputs import FORMATS
 
-    scored = load(model, *others or []).score(files)
-    if scores:
-        with scores_file(scores) as add:
-            add(scored)
+    chosen = alert_format or ("text" if sys.stdout.isatty() else "eve")
+    as_table = chosen == "text" and not (follow or as_json)
+    stop = threading.Event()
+    if follow:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: stop.set())
+
+    def send(alert: "Alert") -> None:
+        if as_json and follow:
+            print_json(alert.to_json())
+        elif not (as_json or as_table):
+            print(FORMATS[chosen](alert) + "\n", end="", flush=True)  # one write, so never half
+
+    def write_report(detection: "Detection") -> None:
+        if report is not None:
+            from ...reports.detection import write_detection_report
+
+            write_detection_report(detection, report)
+
+    with nullcontext() if follow else progress_bar() as progress:
+        detection = detect(
+            [model, *(others or [])],
+            files or [],
+            follow=follow,
+            interface=interface or (),
+            state=state,
+            site=site,
+            allow=allow,
+            scores=scores,
+            metrics=metrics,
+            silence=silence,
+            threads=threads,
+            on_alert=send,
+            on_summary=write_report if report else None,
+            stop=stop,
+            progress=progress,
+            home_net=home_net,
+            devices=devices,
+            nat=nat,
+            dhcp=dhcp,
+            timezone=timezone,
+        )
+    write_report(detection)
     if as_json:
-        print_json({"flows": scored.height, "flagged": scored["malicious"].sum()})
+        print_json(detection.to_json())
+    elif as_table:
+        print_detection(detection)
     else:
-        print_table(["label", "flows"], scored["label"].value_counts(sort=True).rows())
+        print(_totals(detection), file=sys.stderr)
+
+
+def print_detection(detection: "Detection") -> None:
+    alerts = [*detection.incidents, *detection.notices]
+    if alerts:
+        print_table(
+            ["incident", "severity", "device", "first seen (UTC)", "what", "raised by"],
+            [
+                (
+                    alert.id,
+                    alert.severity.word,
+                    alert.name,
+                    f"{alert.first:%Y-%m-%d %H:%M}" if alert.timed else None,
+                    f"{alert.title}: {alert.reason}",
+                    ", ".join(alert.parts) or None,
+                )
+                for alert in alerts
+            ],
+        )
+    print(_totals(detection))
+
+
+def _totals(detection: "Detection") -> str:
+    incidents = detection.incidents
+    strays = detection.flagged - sum(alert.flows for alert in incidents)
+    line = f"{detection.site}: {detection.flows:,} flows, {detection.flagged:,} flagged, "
+    line += f"{len(incidents):,} incident{'s' * (len(incidents) != 1)}."
+    if strays > 0:
+        line += f" Flagged flows in none of them: {strays:,}."
+    if not all(alert.timed for alert in incidents):
+        line += " The input has no times, so alerts bear this run's."
+    return printable(line)

@@ -1,0 +1,116 @@
+"""What is said about an incident or a notice at one moment. Every output is made from this."""
+
+import hashlib
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from communityid import CommunityID, FlowTuple
+from communityid.error import FlowTupleError
+from pydantic import BaseModel, ConfigDict
+
+from .behaviours import BEHAVIOURS, Behaviour, Severity
+
+Status = Literal["new", "update", "closed"]
+PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
+
+
+class Sample(BaseModel):
+    """One flow, as evidence."""
+
+    model_config = ConfigDict(frozen=True)
+
+    start: datetime | None = None
+    src_ip: str | None = None
+    src_port: int | None = None
+    dst_ip: str | None = None
+    dst_port: int | None = None
+    protocol: str | None = None
+    state: str | None = None
+    duration: float | None = None
+    packets: int | None = None
+    ip_bytes: int | None = None
+    row: int  # among all the flows read, from 1
+
+    @property
+    def transport(self) -> str | None:
+        """The protocol's name, with ICMPv6 told apart."""
+        return "ipv6-icmp" if self.protocol == "icmp" and ":" in str(self.src_ip) else self.protocol
+
+    @property
+    def has_ports(self) -> bool:
+        return self.protocol != "icmp"
+
+    @property
+    def community_id(self) -> str | None:
+        number = (PROTOCOL_NUMBERS | {"ipv6-icmp": 58}).get(self.transport or "")
+        if number is None or self.src_ip is None or self.dst_ip is None:
+            return None
+        ports = (self.src_port, self.dst_port) if number in (1, 6, 17, 58, 132) else ()
+        try:
+            return CommunityID().calc(FlowTuple(number, self.src_ip, self.dst_ip, *ports))
+        except FlowTupleError:
+            return None
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json") | {"community_id": self.community_id}
+
+
+class Alert(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    id: str  # the same whenever this incident is sent
+    status: Status = "new"
+    site: str
+    behaviour: str
+    severity: Severity
+    reason: str
+    first: datetime
+    last: datetime
+    timed: bool = True  # false where the input has no times, and these are the run's
+    device: str | None = None
+    name: str | None = None  # what to call the device
+    address: str | None = None
+    hardware: str | None = None
+    inbound: bool = False
+    flows: int = 0
+    hosts: int = 0
+    ports: int = 0
+    score: float | None = None  # the highest of its flows'
+    attack: str | None = None  # the name that a part gave to most of them
+    parts: tuple[str, ...] = ()  # that raised it
+    samples: tuple[Sample, ...] = ()
+
+    @property
+    def kind(self) -> Behaviour:
+        return BEHAVIOURS[self.behaviour]
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind.title} ({self.attack})" if self.attack else self.kind.title
+
+    @property
+    def is_incident(self) -> bool:
+        """Whether flagged flows stand behind it, which they do not behind a notice."""
+        return bool(self.parts)
+
+    @property
+    def urgency(self) -> tuple[int, int]:
+        return self.severity, self.flows
+
+    def to_json(self) -> dict[str, Any]:
+        return self.model_dump(mode="json") | {
+            "severity": self.severity.word,
+            "signature_id": self.kind.signature_id,
+            "title": self.title,
+            "samples": [sample.to_json() for sample in self.samples],
+        }
+
+
+def stable_id(*facts: object) -> str:
+    """An id made from what happened, so that reading the same flows again gives it again."""
+    text = "\0".join(map(str, facts))
+    return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:12]
+
+
+def moment(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)

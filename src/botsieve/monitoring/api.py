@@ -1,0 +1,106 @@
+"""`botsieve.detect`: from traffic to incidents."""
+
+import math
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ..detector.combining import SCORES
+from ..detector.detector import Detector, Scored
+from ..errors import InputError, require
+from ..features.site_options import split_options
+from ..flows.export import exporting
+from ..flows.reading import Reader, Sources
+from .alerts import Alert
+from .batch import read_all
+from .live import Live
+from .metrics import serving
+from .state import claimed
+from .summary import Detection
+from .watch import Settings, Watch
+
+SILENCE = 900.0
+_Path = str | os.PathLike[str]
+
+
+def detect(
+    model: Detector | _Path | Sequence[_Path],
+    sources: "Sources" = (),
+    *,
+    follow: bool = False,
+    interface: str | Sequence[str] = (),
+    state: _Path | None = None,
+    site: str | None = None,
+    allow: _Path | None = None,
+    scores: _Path | None = None,
+    metrics: str | int | None = None,
+    silence: float = SILENCE,
+    threads: int | None = None,
+    on_alert: Callable[[Alert], object] | None = None,
+    on_batch: Callable[[Scored], object] | None = None,
+    on_summary: Callable[[Detection], object] | None = None,
+    stop: threading.Event | None = None,
+    progress: Callable[[str, float, float], None] | None = None,
+    **options: Any,
+) -> Detection:
+    """Score traffic with a model, or with several files that each hold other parts.
+
+    `on_batch` sees every scored batch. `on_alert` gets each incident and notice once at the end,
+    worst first. With `follow` it gets them as they open, change and close, `on_summary` gets the
+    outcome so far each minute, and the call returns once `stop` is set. `options` are those of
+    `Detector.score`.
+    """
+    interfaces = [interface] if isinstance(interface, str) else list(interface)
+    require(0 <= silence < math.inf, "--silence", "a number of seconds, or 0 for never", silence)
+    require(site is None or 0 < len(site.strip()) <= 200, "--site", "1 to 200 characters", site)
+    if not follow and (interfaces or metrics is not None):
+        raise InputError("--interface and --metrics are for live traffic. Add --follow.")
+    if not isinstance(model, Detector):
+        model = [
+            Path(each) for each in ([model] if isinstance(model, str | os.PathLike) else model)
+        ]
+    settings = Settings(
+        model,  # type: ignore[arg-type]
+        *split_options(options),
+        site,
+        None if state is None else Path(state),
+        None if allow is None else Path(allow),
+    )
+    with ExitStack() as stack:
+        listeners = [on_batch] if on_batch else []
+        if settings.state is not None:
+            stack.enter_context(claimed(settings.state))
+        if scores is not None:
+            read = [
+                *settings.model_files,
+                settings.devices.devices,
+                *settings.devices.several("dhcp"),
+            ]
+            read += _names(sources) if follow else Reader(sources).paths
+            write = stack.enter_context(exporting(Path(scores), inputs=read))
+            write(pl.DataFrame(schema=SCORES))
+            listeners.append(lambda batch: write(batch.scores))
+        watch = Watch(
+            settings,
+            None if follow else sources,
+            on_alert or (lambda _: None),
+            lambda batch: [listener(batch) for listener in listeners],
+        )
+        if not follow:
+            return read_all(watch, Reader(sources, watch.reading, progress), threads)
+        if metrics is not None:
+            stack.enter_context(serving(watch.gauges, str(metrics)))
+        Live(watch, silence, stop or threading.Event(), on_summary).run(_names(sources), interfaces)
+        return watch.summary()
+
+
+def _names(sources: "Sources") -> list[str]:
+    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    if not all(isinstance(each, str | os.PathLike) for each in given):
+        raise InputError("Only a log, a folder, - or an interface can be followed, not a frame.")
+    return [os.fspath(each) for each in given]

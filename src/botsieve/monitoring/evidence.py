@@ -1,0 +1,47 @@
+"""The flows that groups hold on to: all of a group's until it is an incident, and then a sample."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+KEPT_FLOWS = 256  # by each incident
+MAX_PENDING = 50_000
+_SLACK = 20_000  # rows gathered before the samples are cut down again
+
+# A scrambled row number, whose smallest values are an even sample however the flows were batched.
+LOT = pl.col("row").cast(pl.UInt64) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+
+
+class Evidence:
+    def __init__(self, pending: pl.DataFrame | None = None, kept: pl.DataFrame | None = None):
+        self.pending = pending
+        self._kept = [] if kept is None else [kept]
+        self._loose = 0
+
+    def hold(self, rows: pl.DataFrame, candidates: Collection[int]) -> None:
+        """Add to the flows of groups that are not yet incidents, and forget all other groups'."""
+        held = rows if self.pending is None else _stacked([self.pending, rows])
+        self.pending = _detached(held.filter(pl.col("group").is_in(candidates)).tail(MAX_PENDING))
+
+    def keep(self, rows: pl.DataFrame, incidents: Collection[int]) -> None:
+        self._kept.append(_detached(rows))
+        self._loose += rows.height + 200  # a frame's own weight, in rows
+        if self._loose > _SLACK:
+            self.kept(incidents)
+
+    def kept(self, incidents: Collection[int]) -> pl.DataFrame | None:
+        """These incidents' samples. Those of any other are dropped."""
+        if self._loose:
+            group = pl.col("group")
+            chosen = group.is_in(incidents) & (LOT.rank("ordinal").over(group) <= KEPT_FLOWS)
+            self._kept, self._loose = [_detached(_stacked(self._kept).filter(chosen))], 0
+        return self._kept[0] if self._kept else None
+
+
+def _stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(frames, how="diagonal_relaxed")
+
+
+def _detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy of the text too, which would otherwise keep its whole batch in memory."""
+    return rows.with_columns(pl.col(pl.String) + "").rechunk()

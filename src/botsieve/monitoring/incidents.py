@@ -1,0 +1,126 @@
+"""An incident: bounded totals over a group of flagged flows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from ..detector.archive import Stored
+from ..detector.part import ANOMALY, Finding
+from .alerts import Sample
+
+SAMPLES = 3
+EXACT_HOSTS = 4096  # beyond this many, hosts are estimated from the smallest of their hashes
+
+_SUMS = {
+    "flows": pl.len(),
+    "failed": pl.col("failed").sum(),
+    "on_new_service": (pl.col("finding") == Finding.NEW_SERVICE).sum(),
+    "regular": (pl.col("period") > 0).sum(),
+    "one_way_packets": pl.col("one_way_packets").sum(),
+    "bytes_sent": pl.col("bytes_sent").sum(),
+}
+_PEAKS = ("last", "score", "minute_flows", "minute_peers", "period")
+
+# What `Incident.add` takes, for each group of a batch.
+TOTALS = (
+    *(total.cast(pl.Float64).alias(name) for name, total in _SUMS.items()),
+    pl.col("time").min().alias("first"),
+    pl.col("time").max().alias("last"),
+    pl.col(_PEAKS[1:]).max(),
+)
+
+
+class Totals(BaseModel):
+    flows: int = 0
+    failed: int = 0
+    on_new_service: int = 0
+    regular: int = 0  # that came like clockwork
+    one_way_packets: int = 0  # in flows that sent many and got next to none back
+    bytes_sent: int = 0
+    first: float  # epoch seconds
+    last: float
+    score: float = 0
+    minute_flows: int = 0
+    minute_peers: int = 0
+    period: float = 0  # the longest, in seconds
+
+
+class Facts(BaseModel):
+    id: str
+    group: int
+    device: str
+    address: str | None
+    hardware: str | None
+    alias: str | None
+    nat: bool
+    service: int  # of its first flow
+    timed: bool
+    samples: list[Sample]
+    totals: Totals
+    labels: Counter[str] = Counter()
+    parts: Counter[str] = Counter()
+    told: tuple[str, int, int] | None = None  # the behaviour, severity and flows last sent
+
+
+@dataclass(eq=False)
+class Incident:
+    facts: Facts
+    targets: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))  # hashes, sorted
+    ports: np.ndarray = field(default_factory=lambda: np.zeros(65536 // 8, np.uint8))  # a bit each
+    silenced: tuple[object, bool] = (None, False)  # what the allow-list was last asked, and said
+
+    @property
+    def host_count(self) -> int:
+        if len(self.targets) <= EXACT_HOSTS:
+            return len(self.targets)
+        estimate = EXACT_HOSTS * 2**32 / (int(self.targets[-1]) + 1)
+        return min(max(int(round(estimate, -2)), EXACT_HOSTS + 1), self.facts.totals.flows)
+
+    @property
+    def port_count(self) -> int:
+        return int(np.bitwise_count(self.ports).sum())
+
+    @property
+    def attack(self) -> str | None:
+        """The commonest name among its flows, if the parts named at least half of them."""
+        named = {label: n for label, n in sorted(self.facts.labels.items()) if label != ANOMALY}
+        if 2 * sum(named.values()) < self.facts.totals.flows:
+            return None
+        return max(named, key=named.__getitem__)
+
+    def add(self, batch: dict[str, Any], targets: np.ndarray, ports: np.ndarray) -> None:
+        """Take in more flows: their `TOTALS`, and their targets' hashes and ports."""
+        totals = self.facts.totals
+        for name in _SUMS:
+            setattr(totals, name, getattr(totals, name) + int(batch[name]))
+        for name in _PEAKS:
+            setattr(totals, name, max(getattr(totals, name), batch[name]))
+        totals.first = min(totals.first, batch["first"])
+        if len(self.targets) > EXACT_HOSTS:
+            targets = targets[targets < self.targets[-1]]
+        merged = np.sort(np.concatenate([self.targets, targets]))
+        self.targets = merged[np.diff(merged, prepend=-1) != 0][: EXACT_HOSTS + 1].copy()
+        touched = np.zeros(65536, bool)
+        touched[ports] = True
+        self.ports |= np.packbits(touched)
+
+    @staticmethod
+    def pack(incidents: Sequence["Incident"]) -> Stored:
+        arrays = {
+            "target_counts": np.array([len(each.targets) for each in incidents], np.int64),
+            "targets": np.concatenate([np.empty(0, np.uint32), *(i.targets for i in incidents)]),
+            "ports": np.array([each.ports for each in incidents], np.uint8),
+        }
+        return Stored({"facts": [each.facts.model_dump(mode="json") for each in incidents]}, arrays)
+
+    @staticmethod
+    def unpack(stored: Stored) -> list["Incident"]:
+        facts, arrays = map(Facts.model_validate, stored.settings["facts"]), stored.arrays
+        targets = np.split(arrays["targets"], np.cumsum(arrays["target_counts"]))[:-1]
+        ports = arrays["ports"].reshape(-1, 65536 // 8)
+        return [Incident(*each) for each in zip(facts, targets, ports, strict=True)]

@@ -1,0 +1,188 @@
+"""The loop that `detect --follow` runs."""
+
+import os
+import socket
+import threading
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import polars as pl
+
+from ..errors import InputError, InputWarning
+from ..features.observer import Observer
+from ..features.site_files import DHCP_LOG, read_leases
+from ..flows.following import Feed, FlowFeed, LogFeed, StreamFeed, log_paths
+from ..flows.reading import Reader, read_interface
+from ..flows.record import RECORD, Traffic
+from .alerts import Alert, moment, stable_id
+from .behaviours import SENSOR_SILENT
+from .monitor import Monitor
+from .reasons import span
+from .summary import Detection
+from .watch import Watch
+
+_PAUSE = 0.1  # seconds between looks at the input
+_SAVE_EVERY = 5.0  # only work is at stake: what was read since is read again after a kill
+_SUMMARISE_EVERY = 60.0
+_HEADER_BYTES = 512  # a log may be shorter than this and not yet name its columns
+
+
+class Live:
+    """Alerts are sent before the state is saved, so a kill can repeat one but never lose one."""
+
+    def __init__(
+        self,
+        watch: Watch,
+        silence: float,
+        stop: threading.Event,
+        on_summary: Callable[[Detection], object] | None,
+    ) -> None:
+        self.watch, self._silence, self._stop, self._on_summary = watch, silence, stop, on_summary
+        self._feeds: list[Feed] = []
+        self._lease_feeds: list[LogFeed] = []
+        self._heard = self._saved = self._summarised = time.monotonic()
+        self._unsaved = self._arrived = False
+
+    def run(self, sources: Sequence[str], interfaces: Sequence[str]) -> None:
+        """Return when told to stop, or when every input has ended."""
+        with ExitStack() as stack:
+            self._open(sources, interfaces, stack)
+            self._warm_up()
+            self._save()
+            while not self._stop.is_set() and not all(feed.ended for feed in self._feeds):
+                before = self._heard
+                for feed in self._feeds:
+                    self._drain(feed)
+                self._chores(urgent=self._check_silence())
+                if self._heard == before:
+                    self._stop.wait(_PAUSE)
+            self._send(exact=True)
+            self._save()
+
+    def _open(self, sources: Sequence[str], interfaces: Sequence[str], stack: ExitStack) -> None:
+        watch, saved = self.watch, self.watch.state.places
+        named = [name for name in sources if not os.path.exists(name) and _is_interface(name)]
+        lease_logs = [log for n in watch.settings.devices.several("dhcp") for log in log_paths(n)]
+        beside: list[Path] = []
+        logs: dict[str, Path] = {}
+        for name in dict.fromkeys(sources):
+            if name == "-" or Path(name).is_fifo():
+                self._feeds.append(StreamFeed(Reader(name, watch.reading).__iter__))
+            elif name not in named:
+                logs |= {os.path.realpath(path): path for path in log_paths(name)}
+        for path in logs.values():
+            self._feeds.append(FlowFeed(path, saved, watch.reading))
+            if path.is_dir() or path.name.startswith("conn"):
+                beside.append(path if path.is_dir() else path.with_name(DHCP_LOG))
+        self._feeds += (_capture(name, watch) for name in (*interfaces, *named))
+        if not self._feeds:
+            raise InputError("Nothing to follow. Name a log, a Zeek folder, - or an --interface.")
+        self._lease_feeds = [
+            LogFeed(path, saved, live_name=DHCP_LOG, history=True) for path in lease_logs or beside
+        ]
+        for feed in (*self._feeds, *self._lease_feeds):
+            stack.enter_context(closing(feed))
+
+    def _drain(self, feed: Feed) -> None:
+        watch, began = self.watch, time.monotonic()
+        for traffic, savable in feed.poll():
+            # After the flows were read, so that every lease that was logged before them is known.
+            self._read_leases()
+            watch.reload()
+            watch.take(watch.detector.examine(traffic, watch.observer.observe(traffic.flows)))
+            self._heard, self._unsaved, self._arrived = time.monotonic(), True, True
+            told = self._check_silence() | self._send()
+            if savable:
+                self._chores(urgent=told)
+                if self._stop.is_set() or (self._feeds[1:] and self._heard - began > 0.5):
+                    return
+
+    def _chores(self, *, urgent: bool) -> None:
+        """An incident that has been sent is saved at once, so that it can be looked up by id."""
+        now = time.monotonic()
+        self.watch.reload()
+        if urgent or (self._unsaved and now - self._saved >= _SAVE_EVERY):
+            self._save()
+        if self._on_summary is not None and now - self._summarised >= _SUMMARISE_EVERY:
+            self._on_summary(self.watch.summary())
+            self._summarised = now
+
+    def _send(self, *, exact: bool = False) -> bool:
+        alerts = self.watch.monitor.news(exact=exact)
+        self.watch.send(alerts)
+        self.watch.remember(alerts)
+        return bool(alerts)
+
+    def _save(self) -> None:
+        for feed in (*self._feeds, *self._lease_feeds):
+            self.watch.state.places |= feed.places()
+        self.watch.save()
+        self._saved, self._unsaved = time.monotonic(), False
+
+    def _read_leases(self) -> None:
+        for feed in self._lease_feeds:
+            for path in dict.fromkeys(path for _, path, _ in feed.logs.read()):
+                try:
+                    # Its last line is often half written, which is no news.
+                    with warnings.catch_warnings(action="ignore"):
+                        leases = read_leases(path)
+                except (InputError, OSError) as error:
+                    if path.is_file() and path.stat().st_size > _HEADER_BYTES:
+                        warnings.warn(str(error), InputWarning, stacklevel=2)
+                else:
+                    self.watch.use(self.watch.observer.devices.with_leases(leases))
+
+    def _check_silence(self) -> bool:
+        """Raise or close the alert about a silent sensor, and return whether that happened."""
+        watch, state, quiet = self.watch, self.watch.state, time.monotonic() - self._heard
+        now, site = moment(time.time()), watch.monitor.ledger.site
+        if state.silence is not None and self._arrived:
+            alert = state.silence.model_copy(
+                update={"status": "closed", "last": now, "reason": "flows are arriving again"}
+            )
+            state.silence = None
+        elif state.silence is None and 0 < self._silence <= quiet:
+            self._arrived = False
+            alert = state.silence = Alert(
+                id=stable_id(site, SENSOR_SILENT.name, watch.monitor.ledger.flows),
+                site=site,
+                behaviour=SENSOR_SILENT.name,
+                severity=SENSOR_SILENT.severity,
+                reason=f"no flow has arrived for {span(quiet)}; check the sensor and its log",
+                first=moment(time.time() - quiet),
+                last=now,
+            )
+        else:
+            watch.gauges.silent = state.silence is not None
+            return False
+        if not watch.monitor.allow.silences_site(SENSOR_SILENT.name):
+            watch.send([alert])
+            watch.remember([alert])
+        return True
+
+    def _warm_up(self) -> None:
+        """Load or compile the kernels now, so that the first alert is as quick as any other."""
+        if self.watch.detector.features == "flow":
+            flow = dict.fromkeys(RECORD) | {
+                "src_ip": "10.0.0.1",
+                "dst_ip": "10.0.0.2",
+                "packets": 1,
+            }
+            traffic = Traffic(pl.DataFrame([flow], RECORD))
+            seen = Observer(self.watch.observer.devices).observe(traffic.flows)
+            Monitor("").take(self.watch.detector.examine(traffic, seen))
+        self._heard = time.monotonic()
+
+
+def _is_interface(name: str) -> bool:
+    return name in (each for _, each in socket.if_nameindex())
+
+
+def _capture(name: str, watch: Watch) -> Feed:
+    if not _is_interface(name):
+        there = ", ".join(each for _, each in socket.if_nameindex())
+        raise InputError(f"There is no interface {name!r}. This machine has {there}.")
+    return StreamFeed(lambda: read_interface(name, watch.reading))

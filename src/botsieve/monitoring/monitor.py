@@ -1,0 +1,342 @@
+"""Turns scored flows into a few incidents and notices."""
+
+import time
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from ..detector.detector import Scored
+from ..features.devices import Devices
+from ..features.services import INBOUND, NAMED, NO_PORT
+from ..flows.record import BENIGN, RECORD
+from . import groups, reasons
+from .alerts import Alert, Sample, Status, moment, stable_id
+from .allow import AllowList
+from .behaviours import MANY_ADDRESSES, NEW_DEVICE, Behaviour
+from .evidence import KEPT_FLOWS, LOT, Evidence
+from .incidents import SAMPLES, TOTALS, Facts, Incident, Totals
+from .roster import MAX_DEVICES, NAMELESS, NEWCOMERS_AN_HOUR, OUTSIDE, POOLED, SHARED, Roster
+from .timeline import Timeline
+
+if TYPE_CHECKING:
+    from ..detector.baseline import SiteBaseline
+
+MAX_OPEN, MAX_CLOSED = 1000, 250
+_SURE = 0.9  # the score from which a flow counts as strong evidence
+_RETELL = 10  # an incident is sent again each time it has grown so many times
+_YEAR_9999 = 253_402_300_799.0
+
+
+class Ledger(BaseModel):
+    """The monitor's plain data."""
+
+    site: str
+    flows: int = 0
+    flagged: int = 0
+    clock: float = 0  # the traffic's time, in epoch seconds
+    crowded_at: float | None = None  # when there were last too many new addresses
+    roster: Roster = Roster()
+    timeline: Timeline = Timeline()
+
+
+class Monitor:
+    """Give it each batch with `take`, and ask for `news`. Its memory is bounded."""
+
+    def __init__(self, site: str) -> None:
+        self.ledger = Ledger(site=site)
+        self.table = np.zeros((MAX_DEVICES, groups.SLOTS), groups.GROUP)
+        self.used = np.zeros(MAX_DEVICES, np.int32)
+        self.open: dict[int, Incident] = {}  # by group
+        self.closed: list[Incident] = []  # the latest
+        self.evidence = Evidence()
+        # These three may be replaced between batches.
+        self.devices, self.allow = Devices(), AllowList()
+        self.baseline: SiteBaseline | None = None
+        self._changed: set[int] = set()
+        self._outbox: list[Alert] = []
+        self._began = time.time()
+
+    def take(self, batch: Scored) -> Scored:
+        """Count a batch, and return it with the flows on the allow-list cleared."""
+        if not len(batch.traffic):
+            return batch
+        rows, ledger = self._rows(batch), self.ledger
+        allowed = self.allow.allowed(rows, self.devices)
+        if allowed.any():
+            batch = replace(batch, scores=_cleared(batch.scores, allowed))
+            rows = rows.with_columns(batch.scores["malicious"])
+        known = self.baseline.known if self.baseline else frozenset()
+        places, activated, turned_away = ledger.roster.enter(rows, known)
+        columns = (rows[name].to_numpy(writable=True) for name in ("service_id", "peer", "time"))
+        assigned, opened = groups.assign(
+            self.table, self.used, ledger.flows + 1, MAX_OPEN - len(self.open), places, *columns,
+            rows["failed"].to_numpy(writable=True), _weights(rows, allowed),
+        )  # fmt: skip
+        times, flagged = rows["time"].to_numpy(), rows["malicious"].to_numpy()
+        # The median, since one row with a wild time must not close every incident.
+        ledger.clock = float(np.median(times))
+        if assigned.any():
+            self._gather(rows.with_columns(group=assigned), assigned[opened >= 0], opened)
+        self._notice(rows, activated, turned_away)
+        self._close_quiet()
+        if rows["start"].null_count() < rows.height:
+            timed = rows["start"].is_not_null().to_numpy()
+            ledger.timeline.add(times[timed], flagged[timed])
+        ledger.flows += rows.height
+        ledger.flagged += int(flagged.sum())
+        return batch
+
+    def news(self, *, ongoing: bool = True, exact: bool = False) -> list[Alert]:
+        """Notices and closed incidents and, if `ongoing`, open ones that are new or have changed.
+
+        Growth alone is a change when it is tenfold or, with `exact`, at all.
+        """
+        alerts, self._outbox = self._outbox, []
+        if not ongoing:
+            return alerts
+        for group in sorted(self.open if exact else self._changed & self.open.keys()):
+            incident = self.open[group]
+            told, flows = incident.facts.told, incident.facts.totals.flows
+            behaviour = reasons.behaviour_of(incident)
+            now = (behaviour.name, int(reasons.severity_of(incident, behaviour)), flows)
+            due = not told or told[:2] != now[:2] or flows > told[2] * (1 if exact else _RETELL)
+            if due and (alert := self.alert(incident, "update" if told else "new")):
+                alerts.append(alert)
+                incident.facts.told = now
+        self._changed.clear()
+        return alerts
+
+    def alert(self, incident: Incident, status: Status) -> Alert | None:
+        """The incident as it stands, or None if the allow-list silences it."""
+        facts, behaviour = incident.facts, reasons.behaviour_of(incident)
+        if self.is_silenced(incident, behaviour):
+            return None
+        habit = self.baseline and self.baseline.habit(
+            facts.device, facts.alias, facts.nat, facts.service
+        )
+        return Alert(
+            id=facts.id,
+            status=status,
+            site=self.ledger.site,
+            behaviour=behaviour.name,
+            severity=reasons.severity_of(incident, behaviour),
+            reason=reasons.reason_for(incident, behaviour, habit),
+            first=moment(facts.totals.first),
+            last=moment(facts.totals.last),
+            timed=facts.timed,
+            **self._identity(facts.device, facts.address, facts.hardware),
+            inbound=facts.service >= INBOUND,
+            flows=facts.totals.flows,
+            hosts=incident.host_count if facts.samples[0].dst_ip else 0,
+            ports=incident.port_count,
+            score=facts.totals.score,
+            attack=incident.attack,
+            parts=tuple(sorted(facts.parts, key=lambda part: (-facts.parts[part], part))),
+            samples=tuple(facts.samples),
+        )
+
+    def is_silenced(self, incident: Incident, behaviour: Behaviour) -> bool:
+        if not (rules := self.allow.in_force()):
+            return False
+        # Asked of every open incident after every batch, and most have not changed.
+        question = (rules, self.devices, behaviour, incident.facts.totals.flows)
+        if incident.silenced[0] != question:
+            kept = self._kept(incident)
+            incident.silenced = (question, self.allow.silences(behaviour.name, kept, self.devices))
+        return incident.silenced[1]
+
+    @property
+    def incidents(self) -> list[Incident]:
+        return [*self.closed, *self.open.values()]
+
+    def flows_of(self, incident: Incident) -> pl.DataFrame:
+        """An even sample of the incident's own flows, as flow records with their `device`."""
+        return self._kept(incident).sort("row").select(*RECORD, "device")
+
+    def kept_flows(self) -> pl.DataFrame | None:
+        return self.evidence.kept([incident.facts.group for incident in self.incidents])
+
+    def _kept(self, incident: Incident) -> pl.DataFrame:
+        kept = self.kept_flows()
+        assert kept is not None
+        return kept.filter(pl.col("group") == incident.facts.group)
+
+    def _rows(self, batch: Scored) -> pl.DataFrame:
+        """Everything known of each flow, in one frame."""
+        assert batch.seen is not None
+        verdicts = batch.scores.rename({"label": "verdict"}).with_columns(finding=batch.finding)
+        rows = batch.traffic.flows.hstack(batch.seen).hstack(verdicts)
+        seconds = (pl.col("start").dt.epoch("us") / 1e6).clip(0, _YEAR_9999)
+        sent, returned = pl.col("src_packets"), pl.col("dst_packets").fill_null(0)
+        one_way = (sent >= reasons.FLOOD_PACKETS) & (returned < sent // 100)
+        untimed = self._began if rows["start"].null_count() == rows.height else None
+        device, service = pl.col("device"), pl.col("service_id")
+        if (rows["service_id"] == NO_PORT).any():
+            names = {name: NAMED + _number(name) for name in rows["verdict"].unique()}
+            by_name = pl.col("verdict").replace_strict(names, return_dtype=pl.Int32)
+            service = pl.when(service == NO_PORT, device.is_null()).then(by_name).otherwise(service)
+        # Probes of addresses that nobody holds must not make devices of them.
+        knocking = pl.col("inbound") & pl.col("failed")
+        return rows.with_columns(
+            service.alias("service_id"),
+            device=pl.when(knocking).then(pl.lit(OUTSIDE)).otherwise(device.fill_null(NAMELESS)),
+            time=seconds.fill_null(untimed or seconds.forward_fill().backward_fill()),
+            position=pl.int_range(pl.len()),
+            row=pl.int_range(pl.len()) + self.ledger.flows + 1,
+            one_way_packets=pl.when(one_way).then(sent.clip(0, 2**40)).otherwise(0),
+            bytes_sent=pl.coalesce("src_ip_bytes", "src_bytes", 0).clip(0, 2**44),
+        )
+
+    def _gather(self, rows: pl.DataFrame, new: np.ndarray, opened: np.ndarray) -> None:
+        group, pending = pl.col("group"), self.evidence.pending
+        if len(new):
+            if pending is not None:
+                waited = pending.filter(group.is_in(new.tolist()))
+                rows = pl.concat([waited, rows], how="diagonal_relaxed")
+            self._open(rows, dict(zip(new.tolist(), opened[opened >= 0].tolist(), strict=True)))
+        in_incident = group.is_in(list(self.open))
+        self._add(rows, in_incident)
+        slots = self.table[self.used > 0]
+        candidates = slots["id"][(slots["id"] > 0) & ~slots["open"]].tolist()
+        self.evidence.hold(rows.filter((group > 0) & ~in_incident), candidates)
+
+    def _open(self, rows: pl.DataFrame, places: dict[int, int]) -> None:
+        firsts = (
+            rows.select("group").with_row_index().filter(pl.col("group").is_in(list(places)))
+            .group_by("group").agg(pl.col("index").head(SAMPLES)).sort("group")
+        )  # fmt: skip
+        for group, positions in firsts.rows():
+            flows = rows[positions].to_dicts()
+            first = flows[0]
+            device = POOLED if places[group] == groups.POOL else first["device"]
+            own = device not in SHARED
+            facts = Facts(
+                id=stable_id(self.ledger.site, device, *_fingerprint(first)),
+                group=group,
+                device=device,
+                address=first["address"] if own else None,
+                hardware=first["hardware"] if own else None,
+                alias=first["alias"] if own else None,
+                nat=first["nat"],
+                service=first["service_id"],
+                timed=first["start"] is not None,
+                samples=[Sample(**flow) for flow in flows],
+                totals=Totals(first=first["time"], last=first["time"]),
+            )
+            self.open[group] = Incident(facts)
+
+    def _add(self, rows: pl.DataFrame, in_incident: pl.Expr) -> None:
+        mine = rows.lazy().with_row_index().filter(in_incident)
+        port = pl.col("dst_port").filter(pl.col("service_id") % INBOUND < 65536).drop_nulls()
+        totals, verdicts = pl.collect_all(
+            [
+                mine.group_by("group").agg(
+                    *TOTALS,
+                    "target",
+                    port=port.clip(0, 65535),
+                    index=pl.col("index").bottom_k_by(LOT, KEPT_FLOWS),
+                ),
+                mine.group_by("group", "verdict", "part").len(),
+            ]
+        )
+        if totals.is_empty():
+            return
+        figures = totals.drop("target", "port", "index").iter_rows(named=True)
+        for batch, targets, ports in zip(figures, totals["target"], totals["port"], strict=True):
+            self.open[batch["group"]].add(batch, targets.to_numpy(), ports.to_numpy())
+        for group, label, part, count in verdicts.rows():
+            self.open[group].facts.labels[label] += count
+            self.open[group].facts.parts[part] += count
+        self._changed.update(totals["group"])
+        columns = (*RECORD, "device", "address", "hardware", "group", "row", "time")
+        chosen = rows.select(columns)[totals["index"].explode()]
+        self.evidence.keep(chosen, [incident.facts.group for incident in self.incidents])
+
+    def _close_quiet(self) -> None:
+        ledger, places = self.ledger, np.flatnonzero(self.used)
+        slots = self.table[places]
+        slots["id"][slots["last"] + groups.QUIET < ledger.clock] = 0
+        self.table[places] = slots
+        self.used[places[~slots["id"].any(axis=1)]] = 0
+        for group in sorted(self.open.keys() - set(slots["id"][slots["open"]].tolist())):
+            if alert := self.alert(self.open[group], "closed"):
+                self._outbox.append(alert)
+            self.closed = [*self.closed[1 - MAX_CLOSED :], self.open.pop(group)]
+        ledger.roster.forget_idle(ledger.clock, self.used > 0)
+
+    def _notice(
+        self, rows: pl.DataFrame, activated: list[tuple[str, int]], turned_away: int | None
+    ) -> None:
+        ledger = self.ledger
+        if turned_away is not None:
+            now = rows["time"][turned_away]
+            if ledger.crowded_at is None or abs(now - ledger.crowded_at) > groups.QUIET:
+                why = (
+                    f"over {NEWCOMERS_AN_HOUR} addresses appeared within an hour, and may be "
+                    "spoofed; the rest are watched as one"
+                )
+                self._post(MANY_ADDRESSES, POOLED, rows[turned_away], why)
+            ledger.crowded_at = now
+        if self.baseline is None:
+            return
+        for device, position in sorted(activated, key=lambda each: each[1]):
+            flow = rows[position]
+            standing = self.baseline.standing(device, *flow.select("alias", "nat").row(0))
+            if standing == "new" and ledger.roster.may_announce(flow["time"].item()):
+                why = "it was not in the clean traffic, so the site-wide baseline judges it"
+                self._post(NEW_DEVICE, device, flow, why)
+
+    def _post(self, behaviour: Behaviour, device: str, flow: pl.DataFrame, why: str) -> None:
+        if self.allow.silences(behaviour.name, flow, self.devices):
+            return
+        first = flow.row(0, named=True)
+        ends = (None, None) if device in SHARED else (first["address"], first["hardware"])
+        notice = Alert(
+            id=stable_id(self.ledger.site, behaviour.name, device, *_fingerprint(first)),
+            site=self.ledger.site,
+            behaviour=behaviour.name,
+            severity=behaviour.severity,
+            reason=why,
+            first=moment(first["time"]),
+            last=moment(first["time"]),
+            timed=first["start"] is not None,
+            **self._identity(device, *ends),
+            samples=(Sample(**first),),
+        )
+        self._outbox.append(notice)
+
+    def _identity(self, device: str, address: str | None, hardware: str | None) -> dict[str, Any]:
+        name = self.devices.name_of(device, address)
+        return {"device": device, "name": name, "address": address, "hardware": hardware}
+
+
+def _weights(rows: pl.DataFrame, allowed: np.ndarray) -> np.ndarray:
+    heavy = (pl.col("one_way_packets") > 0) | (pl.col("bytes_sent") >= reasons.UPLOAD_BYTES)
+    weight = (
+        pl.when(~pl.col("malicious")).then(0.0)
+        .when(heavy).then(groups.HEAVY)
+        .when(pl.col("score") >= _SURE).then(groups.STRONG)
+        .otherwise(groups.WEAK)
+    )  # fmt: skip
+    return np.where(allowed, groups.IGNORED, rows.select(weight).to_series().to_numpy())
+
+
+def _cleared(scores: pl.DataFrame, allowed: np.ndarray) -> pl.DataFrame:
+    kept = pl.lit(pl.Series(~allowed))
+    return scores.with_columns(
+        malicious=pl.col("malicious") & kept,
+        label=pl.when(kept).then("label").otherwise(pl.lit(BENIGN)),
+        part=pl.when(kept).then("part"),
+    )
+
+
+def _fingerprint(flow: dict[str, Any]) -> tuple[object, ...]:
+    when = flow["row"] if flow["start"] is None else f"{flow['time']:.6f}"
+    return when, *(flow[name] for name in ("src_ip", "src_port", "dst_ip", "dst_port", "protocol"))
+
+
+def _number(name: str) -> int:
+    return int(stable_id(name), 16) % 60_000

@@ -1,0 +1,141 @@
+"""The devices that have been seen. Spoofed addresses can neither fill it nor drown it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel
+
+from .groups import POOL
+
+MAX_DEVICES = 20_000
+NEWCOMERS_AN_HOUR = 500
+NOTICES_AN_HOUR = 50
+
+# Stand-ins for flows that are no one device's. They hold the first rows.
+POOLED, OUTSIDE, NAMELESS = SHARED = ("(many sources)", "(outside)", "(no address)")
+
+_ESTABLISHED_FLOWS = 3  # a spoofed address is seldom used twice
+_HOUR, _DAY = 3600.0, 86400.0
+
+
+@dataclass(slots=True)
+class Member:
+    row: int  # in the table of groups
+    first: float
+    last: float
+    address: str | None = None
+    hardware: str | None = None
+    alias: str | None = None
+    nat: bool = False
+    flows: int = 0
+    flagged: int = 0
+    active: bool = False  # whether it has sent more than the upkeep of a link
+
+
+class Quota(BaseModel):
+    hour: int = 0
+    spent: int = 0
+
+    def spend(self, now: float, count: int, limit: int) -> int:
+        """How many of `count` more fit in this hour."""
+        if abs(now // _HOUR - self.hour) > (now < self.hour * _HOUR):  # rows run a little late
+            self.hour, self.spent = int(now // _HOUR), 0
+        self.spent += count
+        return max(count + min(limit - self.spent, 0), 0)
+
+
+class Roster(BaseModel):
+    members: dict[str, Member] = {name: Member(row, 0, 0) for row, name in enumerate(SHARED)}
+    newcomers: Quota = Quota()
+    notices: Quota = Quota()
+
+    @property
+    def device_count(self) -> int:
+        return len(self.members) - len(SHARED)
+
+    def enter(
+        self, rows: pl.DataFrame, known: frozenset[str]
+    ) -> tuple[np.ndarray, list[tuple[str, int]], int | None]:
+        """Count a batch, and give each flow's row in the table of groups.
+
+        Also return the devices that became active, each with the position of the flow that made
+        it so, and the position of the first flow whose address was turned away, if any.
+        """
+        visits = _visits(rows)
+        tracked = pl.col("device").is_in([*self.members, *known])
+        strangers, turned_away = visits.filter(~tracked), None
+        if strangers.height:
+            admitted = self._admit(strangers)
+            turned_away = strangers.filter(~admitted)["position"].min()
+            visits = pl.concat([visits.filter(tracked), strangers.filter(admitted)])
+        free = iter(self._free_rows(visits.height))
+        places, activated = {}, []
+        for device, first, last, *identity, flows, flagged, active_at, _ in visits.rows():
+            member = self.members.get(device)
+            if member is None:
+                if (row := next(free, None)) is None:
+                    continue
+                member = self.members[device] = Member(row, first, last)
+            member.first = min(member.first, first) if member.flows else first
+            member.last = max(member.last, last)
+            member.flows, member.flagged = member.flows + flows, member.flagged + flagged
+            if device not in SHARED:
+                member.address, member.hardware, member.alias, member.nat = identity
+                if active_at is not None and not member.active:
+                    member.active = True
+                    activated.append((device, active_at))
+            places[device] = member.row
+        row_of = rows["device"].replace_strict(places, default=POOL, return_dtype=pl.Int32)
+        if len(places) < visits.height or turned_away is not None:
+            pool, pooled = self.members[POOLED], row_of == POOL
+            pool.flows += int(pooled.sum())
+            pool.flagged += int(rows["malicious"].filter(pooled).sum())
+        return row_of.to_numpy(writable=True), activated, turned_away  # type: ignore[return-value]
+
+    def may_announce(self, now: float) -> bool:
+        return bool(self.notices.spend(now, 1, NOTICES_AN_HOUR))
+
+    def forget_idle(self, now: float, busy: np.ndarray) -> None:
+        """Make room when it runs short, sparing the rows that are `busy`."""
+        if len(self.members) < MAX_DEVICES * 0.9:
+            return
+        idle = [
+            device
+            for device, member in self.members.items()
+            if now - member.last > (_HOUR if member.flows < _ESTABLISHED_FLOWS else _DAY)
+            and not (device in SHARED or busy[member.row])
+        ]
+        for device in idle:
+            del self.members[device]
+
+    def _admit(self, strangers: pl.DataFrame) -> pl.Series:
+        fitting = self.newcomers.spend(strangers["first"][0], strangers.height, NEWCOMERS_AN_HOUR)
+        in_quota = pl.int_range(pl.len()) < fitting
+        return strangers.select(in_quota | (pl.col("flows") >= _ESTABLISHED_FLOWS)).to_series()
+
+    def _free_rows(self, wanted: int) -> list[int]:
+        free = np.ones(MAX_DEVICES, bool)
+        free[[member.row for member in self.members.values()]] = False
+        return np.flatnonzero(free)[:wanted].tolist()
+
+
+def _visits(rows: pl.DataFrame) -> pl.DataFrame:
+    time, position = pl.col("time"), pl.col("position")
+    active = pl.col("home") & ~pl.col("upkeep") & ~pl.col("inbound")
+    return (
+        rows.lazy()
+        .with_columns(active_at=pl.when(active).then(position))
+        .group_by("device")
+        .agg(
+            time.min().alias("first"),
+            time.max().alias("last"),
+            pl.col("address", "hardware", "alias", "nat").last(),
+            pl.len().alias("flows"),
+            pl.col("malicious").sum().alias("flagged"),
+            pl.col("active_at").min(),
+            position.min(),
+        )
+        .sort("position")
+        .collect()
+    )

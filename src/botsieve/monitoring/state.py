@@ -1,0 +1,124 @@
+"""A gateway's state folder: what `detect` has read, and the incidents that it holds."""
+
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..detector import archive
+from ..detector.archive import Stored
+from ..errors import InputError
+from ..features.devices import LEASES
+from .alerts import Alert
+from .evidence import Evidence
+from .groups import GROUP
+from .incidents import Incident
+from .monitor import Ledger, Monitor
+
+STATE_FILE = "detect.state"  # only `detect` writes it; anyone may read it at any time
+SHARED_MODEL = "model.botsieve"  # the federation's current network, if the gateway has joined one
+_KIND = "detection state"
+_LOCK = "detect.lock"
+
+
+@dataclass
+class State:
+    """All of it is saved at once, so the place in a log and the counts always agree."""
+
+    monitor: Monitor
+    places: dict[str, Any] = field(default_factory=dict)  # how far each log has been read
+    windows: dict[str, np.ndarray] = field(default_factory=dict)
+    leases: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=LEASES))
+    silence: Alert | None = None  # the open alert about a silent sensor
+
+    def save(self, folder: Path) -> None:
+        monitor = self.monitor
+        where = np.nonzero(monitor.table["id"][: np.flatnonzero(monitor.used).max(initial=0) + 1])
+        slots = monitor.table[where]
+        frames = {
+            "pending": monitor.evidence.pending, "kept": monitor.kept_flows(), "leases": self.leases
+        }  # fmt: skip
+        head = {
+            "ledger": monitor.ledger.model_dump(mode="json"),
+            "places": self.places,
+            "silence": self.silence and self.silence.model_dump(mode="json"),
+            "closed": len(monitor.closed),
+        }
+        members = {
+            "head": Stored(head, {k: _as_array(f) for k, f in frames.items() if f is not None}),
+            "windows": Stored({}, self.windows),
+            "groups": Stored({}, {"where": np.array(where), **{n: slots[n] for n in GROUP.names}}),
+            "incidents": Incident.pack(monitor.incidents),
+        }
+        # The flows in it say who talked to whom, so it is closed to other users.
+        archive.write(folder / STATE_FILE, _KIND, Stored.nest(members), secret=True)
+
+    @classmethod
+    def load(cls, folder: Path) -> "State":
+        path = folder / STATE_FILE
+        stored = archive.read(path, _KIND)
+        try:
+            return cls._from_stored(stored)
+        except (ValueError, KeyError, TypeError, IndexError, pl.exceptions.PolarsError) as error:
+            cause = " ".join(str(error).split())[:200]
+            raise InputError(
+                f"{path} is damaged ({cause}). Move it away to start afresh."
+            ) from error
+
+    @classmethod
+    def _from_stored(cls, stored: Stored) -> "State":
+        head, slots = stored.member("head"), stored.member("groups").arrays
+        ledger = Ledger.model_validate(head.settings["ledger"])
+        monitor = Monitor(ledger.site)
+        monitor.ledger = ledger
+        # The kernel trusts these rows.
+        if not all(
+            0 <= member.row < len(monitor.used) for member in ledger.roster.members.values()
+        ):
+            raise ValueError("a device's row is out of range")
+        rows, columns = slots["where"]
+        for name in GROUP.names:
+            monitor.table[name][rows, columns] = slots[name]
+        np.maximum.at(monitor.used, rows, columns + 1)
+        incidents, n_closed = Incident.unpack(stored.member("incidents")), head.settings["closed"]
+        monitor.closed = incidents[:n_closed]
+        monitor.open = {incident.facts.group: incident for incident in incidents[n_closed:]}
+        frames = {name: pl.read_parquet(array.tobytes()) for name, array in head.arrays.items()}
+        monitor.evidence = Evidence(frames.get("pending"), frames.get("kept"))
+        silence = head.settings["silence"] and Alert.model_validate(head.settings["silence"])
+        windows = stored.member("windows").arrays
+        return cls(monitor, dict(head.settings["places"]), windows, frames["leases"], silence)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep any other `detect` out of it. A kill frees it."""
+    import fcntl  # which Windows lacks, and only a state folder needs
+
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = os.open(folder / _LOCK, os.O_CREAT | os.O_RDWR, 0o600)
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as the state folder: {error.strerror}.") from error
+    try:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"Another botsieve detect is using {folder}.") from None
+        for draft in folder.glob(f".{STATE_FILE}.*.tmp"):
+            draft.unlink()
+        yield
+    finally:
+        os.close(lock)
+
+
+def _as_array(frame: pl.DataFrame) -> np.ndarray:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4", statistics=False)
+    return np.frombuffer(buffer.getvalue(), np.uint8)

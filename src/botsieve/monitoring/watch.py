@@ -1,0 +1,172 @@
+"""One run of detection: its settings, what it has learnt, and the step that every batch takes."""
+
+import socket
+import time
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..detector.detector import Detector, Scored, load
+from ..errors import InputError, InputWarning
+from ..features.devices import Devices
+from ..features.observer import Observer
+from ..features.site_files import devices_of
+from ..features.site_options import SiteOptions
+from ..flows.options import ReadOptions
+from ..flows.reading import Sources
+from . import reasons
+from .alerts import Alert
+from .allow import AllowList, read_allow_list
+from .metrics import Gauges
+from .monitor import Monitor
+from .state import SHARED_MODEL, STATE_FILE, State
+from .summary import Detection, summarise
+
+MAX_PAST = 10_000  # closed incidents and notices that a summary lists
+
+
+@dataclass(frozen=True)
+class Settings:
+    models: Detector | Sequence[Path]
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    devices: SiteOptions = field(default_factory=SiteOptions)
+    site: str | None = None
+    state: Path | None = None
+    allow: Path | None = None
+
+    @property
+    def model_files(self) -> list[Path]:
+        return [] if isinstance(self.models, Detector) else list(self.models)
+
+    def load_detector(self) -> Detector:
+        """The models, with the federation's current network if the state folder has one."""
+        detector = self.models if isinstance(self.models, Detector) else load(*self.models)
+        if self.state is None or not (self.state / SHARED_MODEL).exists():
+            return detector
+        # Whatever else that file holds, it never displaces the site's own parts.
+        shared = [part for part in load(self.state / SHARED_MODEL).parts if part.kind == "network"]
+        return Detector({part.kind: part for part in (*detector.parts, *shared)}.values())
+
+
+class Watch:
+    """Files and live input differ only in where the batches that are given to `take` come from."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        sources: "Sources | None",
+        on_alert: Callable[[Alert], object],
+        on_batch: Callable[[Scored], object],
+    ) -> None:
+        self.settings, self._on_alert, self.on_batch = settings, on_alert, on_batch
+        self._began = time.perf_counter()
+        self._stamps = {name: _stamp(paths) for name, paths in self._watched().items()}
+        self.detector = settings.load_detector()
+        self.state = self._opening_state()
+        self.monitor = self.state.monitor
+        self.monitor.allow = self._allow_list()
+        self.observer = Observer(Devices(leases=self.state.leases), self.state.windows)
+        self._adopt(self.detector, sources)
+        self.past: list[Alert] = []
+        self.gauges = Gauges()
+        self._count()
+
+    @property
+    def reading(self) -> ReadOptions:
+        return replace(self.settings.reading, features=self.detector.features)
+
+    def use(self, devices: Devices) -> None:
+        self.observer.devices = self.monitor.devices = devices
+
+    def take(self, batch: Scored) -> None:
+        self.on_batch(self.monitor.take(batch))
+        self.gauges.last_flow = time.time()
+        self._count()
+
+    def send(self, alerts: Sequence[Alert]) -> None:
+        for alert in alerts:
+            self._on_alert(alert)
+        self.gauges.alerts = self.gauges.alerts + Counter(alert.behaviour for alert in alerts)
+
+    def remember(self, alerts: Sequence[Alert]) -> list[Alert]:
+        """Keep for the summary those that will not change again. Return any that this displaces."""
+        self.past += (a for a in alerts if a.status == "closed" or not a.is_incident)
+        displaced, self.past = self.past[:-MAX_PAST], self.past[-MAX_PAST:]
+        return displaced
+
+    def save(self) -> None:
+        if self.settings.state is not None:
+            self.state.windows = self.observer.windows.state()
+            self.state.leases = self.observer.devices.leases
+            self.state.save(self.settings.state)
+
+    def summary(self) -> Detection:
+        parts = tuple(part.kind for part in self.detector.parts)
+        return summarise(self.monitor, self.past, parts, time.perf_counter() - self._began)
+
+    def reload(self) -> None:
+        """Take up files that have changed. One that does not load leaves the old one in force."""
+        for name, paths in self._watched().items():
+            if (stamp := _stamp(paths)) == self._stamps[name]:
+                continue
+            self._stamps[name] = stamp
+            try:
+                if name == "allow-list":
+                    self.monitor.allow = self._allow_list()
+                else:
+                    self._adopt(self.settings.load_detector(), None)
+            except InputError as error:
+                warnings.warn(f"{error} Keeping the old {name}.", InputWarning, stacklevel=2)
+            else:
+                self.gauges.reloads += 1
+
+    def _adopt(self, detector: Detector, sources: "Sources | None") -> None:
+        if detector.features != self.detector.features:
+            raise InputError("The new model takes other input than the old. Restart to use it.")
+        learnt = detector.baseline.devices if detector.baseline else Devices()
+        known = learnt.with_leases(self.observer.devices.leases)
+        self.use(devices_of(self.settings.devices, sources, known))
+        self.detector, self.monitor.baseline = detector, detector.baseline
+
+    def _watched(self) -> dict[str, list[Path]]:
+        settings = self.settings
+        shared = [] if settings.state is None else [settings.state / SHARED_MODEL]
+        listed = [Path(each) for each in settings.devices.several("devices")]
+        return {
+            "model": [*settings.model_files, *shared, *listed],
+            "allow-list": [] if settings.allow is None else [settings.allow],
+        }
+
+    def _allow_list(self) -> AllowList:
+        return AllowList() if self.settings.allow is None else read_allow_list(self.settings.allow)
+
+    def _opening_state(self) -> State:
+        folder, site = self.settings.state, self.settings.site
+        if folder is None or not (folder / STATE_FILE).exists():
+            return State(Monitor(site or socket.gethostname()))
+        state = State.load(folder)
+        state.monitor.ledger.site = site or state.monitor.ledger.site
+        return state
+
+    def _count(self) -> None:
+        ledger, gauges = self.monitor.ledger, self.gauges
+        gauges.flows, gauges.flagged = ledger.flows, ledger.flagged
+        gauges.devices = ledger.roster.device_count
+        gauges.open_incidents = Counter(
+            reasons.severity_of(incident, behaviour).word
+            for incident in self.monitor.open.values()
+            if not self.monitor.is_silenced(incident, behaviour := reasons.behaviour_of(incident))
+        )
+
+
+def _stamp(paths: list[Path]) -> list[tuple[int, ...] | None]:
+    def of(path: Path) -> tuple[int, ...] | None:
+        try:
+            status = path.stat()
+        except OSError:
+            return None
+        return status.st_ino, status.st_size, status.st_mtime_ns
+
+    return [of(path) for path in paths]
