@@ -58,10 +58,10 @@ def test_the_shortcut_answers_only_from_large_pure_leaves():
 
 def test_the_vote_decides_whatever_the_shortcut_leaves():
     rows, small = noisy(600), {"forest_trees": 3, "boost_rounds": 3}
-    full, quick = (TreeEnsemble(**small, sure_rows=n).grow(rows, 0, 1) for n in (None, 30))
+    full, quick = (TreeEnsemble(**small, sure_rows=n).grow(rows, 0, 1) for n in (None, 2))
     fresh = noisy(400, seed=1).inputs
     answers = quick.shortcut.probabilities(fresh)
-    sure = answers.any(axis=1, keepdims=True)
+    sure = answers.max(axis=1, keepdims=True) == 1
     assert 0.1 < sure.mean() < 0.9
     expected = np.where(sure, answers, full.probabilities(fresh))
     np.testing.assert_allclose(quick.probabilities(fresh), expected, atol=1e-6)

@@ -1,3 +1,7 @@
+import signal
+import threading
+import time
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,7 +10,7 @@ from training.site_tables import ratios, table
 import botsieve
 from botsieve.errors import InputError, InputWarning
 from botsieve.fitting.ensemble import UNTUNED
-from botsieve.training import api, paper_recipe, site, tuned_recipe
+from botsieve.training import measuring, paper_recipe, site, tuned_recipe
 from botsieve.training.site import threshold_for
 
 
@@ -74,7 +78,7 @@ def test_each_fold_is_measured_on_rows_that_its_pipeline_never_saw(monkeypatch):
         seen.append(set(traffic.columns["noise0"]))
         return site.fit_site(traffic, effort)
 
-    monkeypatch.setattr(api, "fit_site", spy)
+    monkeypatch.setattr(measuring, "fit_site", spy)
     result = train(table(90), folds=3)
     *learnt, everything = seen
     unseen = [everything - rows for rows in learnt]
@@ -156,6 +160,7 @@ def test_attacks_alone_give_a_model_and_a_warning():
         (table().select("label", size=1), {}, "nothing to learn"),
         (table(), {"test": table().drop("size")}, "lacks 'size'"),
         (table(), {"test": table(), "folds": 3}, "Give one of them"),
+        (None, {}, "Give labelled files"),
         (table(), {"folds": 1}, "folds must be"),
         (table(), {"false_alarms": 1}, "false alarms must be"),
         (table(), {"attack_share": 30}, "attack share must be"),
@@ -169,8 +174,36 @@ def test_bad_input_is_refused_with_its_cause(rows, options, message):
         train(rows, **options)
 
 
+def test_a_first_ctrl_c_in_the_last_fit_loses_nothing_and_a_second_abandons(monkeypatch):
+    def grow(*arguments, grow=site._grow):
+        time.sleep(0.05)  # so that the main thread is waiting
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        time.sleep(0.05)
+        return grow(*arguments)
+
+    monkeypatch.setattr(site, "_grow", grow)
+    with pytest.warns(InputWarning, match="Interrupted"):
+        assert train(table(90)).metrics["accuracy"] > 0.9
+    with pytest.raises(KeyboardInterrupt):
+        train(table(90), folds=2)
+
+
+@pytest.mark.filterwarnings("ignore::botsieve.errors.InputWarning")
+def test_a_baseline_goes_in_the_same_file_or_alone(shared, tmp_path):
+    clean = shared / "data/iot-23/CTU-Honeypot-Capture-4-1/conn.log.labeled"
+    [infected] = (shared / "data/iot-23/CTU-IoT-Malware-Capture-44-1").iterdir()
+    both = train(infected, baseline=clean, out=tmp_path / "model")
+    kinds = [part.kind for part in botsieve.load(tmp_path / "model").parts]
+    assert kinds == ["ensemble", "baseline"]
+    alone = botsieve.train(baseline=clean, test=infected)
+    assert alone.metrics == alone.detector.evaluate(infected)
+    assert alone.summary()["baseline"] == both.summary()["baseline"] and not alone.features
+    with pytest.raises(InputError, match="--false-alarms needs labelled"):
+        botsieve.train(baseline=clean, false_alarms=0.01)
+
+
 def test_an_input_is_never_overwritten(tmp_path):
     table().write_csv(path := tmp_path / "rows.csv")
-    for options in ({"sources": path}, {"sources": table(), "test": [path]}):
+    for options in ({"sources": tmp_path}, {"test": [path]}, {"baseline": f"{tmp_path}/*.csv"}):
         with pytest.raises(InputError, match="also an input"):
-            train(**options, out=path)
+            train(**{"sources": table()} | options, out=path)

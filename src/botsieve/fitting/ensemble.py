@@ -38,7 +38,7 @@ class TreeEnsemble(ClassifierMixin, BaseEstimator):
     """A weighted vote of three tree models. `TreeEnsemble(**UNTUNED)` is the paper's.
 
     `tree_*`, `forest_*` and `boost_*` set the three members; a weight of 0 leaves one out.
-    With `sure_rows`, a single tree answers wherever its leaf is pure and holds that many rows.
+    With `sure_rows`, four trees answer alone where they agree from pure leaves of that many rows.
     `merge_duplicates` fits each distinct row once, weighted by its count. Inputs may hold NaN.
     Once fitted, `vote_` holds the trees as plain arrays.
     """
@@ -55,7 +55,7 @@ class TreeEnsemble(ClassifierMixin, BaseEstimator):
         forest_cuts: str = "random",
         forest_features: float | str = 0.5,
         forest_leaf_rows: int = 1,
-        boost_weight: float = 2.0,
+        boost_weight: float = 1.0,
         boost_rounds: int = 60,
         boost_rate: float = 0.2,
         boost_depth: int = 8,

@@ -28,30 +28,13 @@ class Tree:
     leaf_rows: int
 
     def fit(self, rows: Rows, seed: int, threads: int) -> Forest:
-        return _over_all_classes(self.grow(rows, seed), rows)
-
-    def grow(self, rows: Rows, seed: int) -> DecisionTreeClassifier:
         tree = DecisionTreeClassifier(
             criterion="entropy",
             max_depth=self.depth,
             min_samples_leaf=self.leaf_rows,
             random_state=seed,
         )
-        return tree.fit(rows.inputs, rows.labels, rows.weights)
-
-
-@dataclass(frozen=True)
-class Shortcut:
-    """A tree that answers only from leaves which hold one class and at least `sure_rows` rows."""
-
-    sure_rows: int
-
-    def fit(self, rows: Rows, seed: int, threads: int) -> Forest:
-        model = Tree(depth=None, leaf_rows=1).grow(rows, seed)
-        shares = model.tree_.value[:, 0]
-        pure = np.count_nonzero(shares, axis=1) == 1
-        shares[~pure | (model.tree_.weighted_n_node_samples < self.sure_rows)] = 0
-        return _over_all_classes(model, rows)
+        return _as_forest(tree.fit(rows.inputs, rows.labels, rows.weights), None, rows)
 
 
 @dataclass(frozen=True)
@@ -64,13 +47,7 @@ class Bagging:
     leaf_rows: int
 
     def fit(self, rows: Rows, seed: int, threads: int) -> Forest:
-        model, unit = self.grow(rows, seed, threads)
-        forest = _over_all_classes(model, rows)
-        if unit is None:
-            return forest
-        cuts = np.sinh(forest.threshold.astype(np.float64)) * unit[forest.feature]
-        with np.errstate(over="ignore"):
-            return replace(forest, threshold=cuts.astype(np.float32))
+        return _as_forest(*self.grow(rows, seed, threads), rows)
 
     def grow(self, rows: Rows, seed: int, threads: int) -> tuple[Any, np.ndarray | None]:
         """The library's forest, and the units of the logarithmic scale that it saw, if any."""
@@ -89,6 +66,25 @@ class Bagging:
         scaled = np.arcsinh(rows.inputs.clip(-1e30, 1e30) / unit)
         model = ExtraTreesClassifier(self.trees, criterion="entropy", **options)
         return model.fit(scaled, rows.labels, rows.weights), unit
+
+
+@dataclass(frozen=True)
+class Shortcut:
+    """Four random trees, which keep only leaves that hold one class and `sure_rows` rows.
+
+    One tree would do for as many rows, but its leaves reach far past the rows that shaped them,
+    and it overrules the vote on rare classes. Where four agree, the vote nearly always does too.
+    """
+
+    sure_rows: int
+
+    def fit(self, rows: Rows, seed: int, threads: int) -> Forest:
+        model, unit = Bagging(4, "random", 0.8, 1).grow(rows, seed, threads)
+        for tree in (member.tree_ for member in model.estimators_):
+            shares = tree.value[:, 0]
+            mixed = np.count_nonzero(shares, axis=1) > 1
+            shares[mixed | (tree.weighted_n_node_samples < self.sure_rows)] = 0
+        return _as_forest(model, unit, rows)
 
 
 @dataclass(frozen=True)
@@ -128,8 +124,12 @@ class Boosting:
         return xgboost.train(options, data, self.rounds)
 
 
-def _over_all_classes(model: Any, rows: Rows) -> Forest:
+def _as_forest(model: Any, unit: np.ndarray | None, rows: Rows) -> Forest:
+    """With a column for every class, and its cuts back on the inputs' own scale."""
     forest = from_sklearn(model)
     values = np.zeros((len(forest.values), rows.n_classes), np.float32)
     values[:, model.classes_] = forest.values
-    return replace(forest, values=values, bias=np.zeros(rows.n_classes, np.float32))
+    cuts = forest.threshold
+    if unit is not None:
+        cuts = (np.sinh(cuts.astype(np.float64)) * unit[forest.feature]).astype(np.float32)
+    return replace(forest, threshold=cuts, values=values, bias=np.zeros(rows.n_classes, np.float32))

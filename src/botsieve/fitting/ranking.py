@@ -1,11 +1,11 @@
-"""Which columns tell classes apart: the paper's Median-KS test, and a forest's own view."""
+"""Which columns tell classes apart: the paper's Median-KS test, and the trees' own view."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.stats import ks_2samp, median_abs_deviation
 
-from .members import Bagging
+from .members import Bagging, Boosting
 from .rows import Rows
 
 _SIGNIFICANCE = 0.05
@@ -34,8 +34,16 @@ def median_ks(inputs: np.ndarray, attack: np.ndarray) -> MedianKS:
 
 
 def importances(rows: Rows, seed: int, threads: int) -> np.ndarray:
-    """Each column's share of a forest's gain. Rare classes count for more than their rows, so
-    that the one column which marks such a class is not ranked last."""
-    weighted = replace(rows, weights=rows.weights / np.sqrt(rows.class_sizes()[rows.labels]))
+    """Each column's share of a forest's gain, plus its share of a booster's.
+
+    The forest spreads credit over columns that say the same, and the booster finds those that
+    add something. Rare classes count for more than their rows, so that the one column which marks
+    such a class is not ranked last.
+    """
+    weights = rows.weights / np.sqrt(rows.class_sizes()[rows.labels])
+    weighted = replace(rows, weights=weights / weights.mean())
     forest, _ = Bagging(24, "random", 0.5, 1).grow(weighted, seed, threads)
-    return forest.feature_importances_
+    booster = Boosting(12, 0.4, 6, 0.7, 0.1, 2.0, 256).grow(weighted, seed, threads)
+    named = booster.get_score(importance_type="total_gain")
+    gains = np.array([named.get(f"f{column}", 0.0) for column in range(rows.width)])
+    return forest.feature_importances_ + gains / (gains.sum() or 1)

@@ -24,14 +24,13 @@ def combine(opinions: Sequence[np.ndarray], weights: Sequence[float], hard: bool
 
 
 def unsettled(shortcut: np.ndarray) -> np.ndarray:
-    """The positions of the rows that a shortcut's probabilities leave to the vote."""
-    # A product, because NumPy is slow to reduce along a short axis.
-    return np.flatnonzero(shortcut @ np.ones(shortcut.shape[1], np.float32) == 0)
+    """The positions of the rows to which a shortcut gives no class a probability of one."""
+    return np.flatnonzero(np.einsum("ij,ij->i", shortcut, shortcut) < 0.9999)
 
 
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """`shortcut` is a tree whose leaves name one class where it is sure, and none elsewhere."""
+    """`shortcut` is a few trees that answer alone wherever they all name the same class."""
 
     members: tuple[Forest, ...]
     weights: tuple[float, ...]

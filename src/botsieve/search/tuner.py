@@ -21,7 +21,7 @@ Space = Mapping[str, Sequence[Any]]  # each setting's values, in an order where 
 
 SPACE: Space = {
     "tree_weight": (0.03, 0.1, 0.3),
-    "boost_weight": (0.25, 0.5, 1.0, 2.0, 4.0),
+    "boost_weight": (0.2, 0.5, 1.0, 2.0, 5.0),
     "forest_features": (0.25, 0.5, 0.8),
     "forest_leaf_rows": (1, 2, 4),
     "boost_depth": (4, 6, 8, 11),

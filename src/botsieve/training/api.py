@@ -1,62 +1,30 @@
-"""`botsieve.train`: one site's own detector, and how it does on rows that it never saw."""
+"""`botsieve.train`: one site's own detector, from labelled flows, clean traffic or both."""
 
 import time
-import warnings
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ..detector.detector import Detector
-from ..detector.ensemble import SiteEnsemble
-from ..detector.evaluation import Tally, check_class_count
-from ..errors import InputError, InputWarning, require
+from ..errors import InputError, require
+from ..features.site_options import SiteOptions, split_options
 from ..features.statistics import fields_of
 from ..files import check_writable
 from ..flows.options import ReadOptions
-from ..flows.reading import Sources, read_traffic
-from ..flows.record import BENIGN, Traffic
-from ..flows.splits import split_rows
-from ..models.trees_inputs import names_of
-from ..search.optimisers import optimiser_of
-from ..seeds import stream
+from ..flows.reading import Reader, Sources, read_traffic
+from ..flows.record import Traffic
 from ..threads import core_count
-from .options import TrainOptions
-from .plan import Effort, Progress
-from .site import fit_site
+from .baseline import learn_baseline
+from .options import Progress, TrainOptions
+from .result import Training
 
 MAX_FOLDS = 20
-_FEW_ROWS = 10
-
-
-@dataclass(frozen=True)
-class Training:
-    """`metrics` come from rows that neither the fitting nor the searches saw."""
-
-    detector: Detector
-    metrics: dict[str, Any] | None
-    rows: int  # labelled rows read, the test rows among them
-    seconds: float
-    test_rows: int = 0
-    split: str | None = None  # "test" where the test rows came from their own files
-    folds: list[dict[str, Any]] = field(default_factory=list)  # each fold's own metrics
-    features: list[str] = field(default_factory=list)  # those kept
-    dropped: list[str] = field(default_factory=list)
-    combined: list[str] = field(default_factory=list)
-    steps: dict[str, bool] = field(default_factory=dict)  # each one tried, and whether it was kept
-    settings: dict[str, Any] = field(default_factory=dict)  # of TreeEnsemble, where not its own
-    threshold: float | None = None
-    interrupted: bool = False
-
-    def summary(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name != "detector"}
 
 
 def train(
-    sources: Sources,
+    sources: "Sources | None" = None,
     *,
+    baseline: "Sources | None" = None,
     out: str | Path | None = None,
     test: "Sources | None" = None,
     folds: int | None = None,
@@ -65,132 +33,87 @@ def train(
     progress: Progress | None = None,
     **options: Any,
 ) -> Training:
-    """Train a site ensemble on labelled files or frames, and save it to `out` if that is given.
+    """Learn a site ensemble from labelled `sources`, a site baseline from the clean traffic in
+    `baseline`, or both, and save the model to `out` if that is given.
 
-    The model is measured on a `holdout` share of the rows, which it does not learn from. With
-    `test` it learns from all rows and is measured on those sources. With `folds`, the whole
-    pipeline is run and measured once a fold, and then once more on all rows for the model.
-    `options` are the fields of TrainOptions and of ReadOptions.
+    The ensemble is measured on a `holdout` share of the rows, which it does not learn from. With
+    `folds`, its whole pipeline is run and measured once a fold, and then run on all rows for the
+    model. With `test`, it learns from all rows, and the whole model is measured on those sources.
+    `options` are the fields of TrainOptions, ReadOptions and SiteOptions.
     """
     began = time.perf_counter()
-    of_reading = options.keys() & {option.name for option in fields(ReadOptions)}
-    reading = ReadOptions(**{name: options.pop(name) for name in of_reading})
-    effort = Effort(TrainOptions(**options), core_count(threads), progress)
-    _check_settings(test, folds, holdout, effort.options)
-    if out is not None:
-        for inputs in (sources, test, reading.labels):
-            check_writable(out, inputs=inputs)
+    own = options.keys() & {option.name for option in fields(TrainOptions)}
+    training = TrainOptions(**{name: options.pop(name) for name in own})
+    reading, site = split_options(options)
+    _check_settings(sources is not None, baseline is not None, training, folds, holdout)
+    if folds is not None and test is not None:
+        raise InputError("--folds and --test are two ways to measure a model. Give one of them.")
+    _check_files([sources, baseline, test], out, reading, site)
 
-    result = _train_ensemble(sources, test, folds, holdout, reading, effort)
-    if effort.interrupted:
-        _warn("Interrupted: the model uses the best that the searches had found.")
+    # Whatever may refuse its input comes before the searches, which take the time.
+    learnt = None if baseline is None else learn_baseline(baseline, reading, site, progress)
+    traffic = None if sources is None else read_traffic(sources, reading, progress)
+    tested = None if test is None else _test_rows(test, traffic, reading)
+    if traffic is not None:
+        from .measuring import train_ensemble  # a baseline alone needs no tree library
+        from .plan import Effort
+
+        effort = Effort(training, core_count(threads), progress)
+        result = train_ensemble(traffic, folds, holdout if tested is None else 0, effort)
+    if learnt is not None:
+        alone = Training(Detector([learnt.baseline]))
+        result = alone if traffic is None else _with_parts(result, alone.detector)
+        result = replace(result, baseline=learnt, rows=result.rows + learnt.flows)
     if out is not None:
         result.detector.save(out)
+    if tested is not None:
+        result = _tested(result, tested, site)
     return replace(result, seconds=time.perf_counter() - began)
 
 
 def _check_settings(
-    test: "Sources | None", folds: int | None, holdout: float, options: TrainOptions
+    labelled: bool, clean: bool, options: TrainOptions, folds: int | None, holdout: float
 ) -> None:
     require(folds is None or 2 <= folds <= MAX_FOLDS, "folds", f"from 2 to {MAX_FOLDS}", folds)
     require(0 <= holdout < 1, "holdout", "a share, from 0 to below 1", holdout)
-    if folds is not None and test is not None:
-        raise InputError("--folds and --test are two ways to measure a model. Give one of them.")
-    for choice in filter(None, (options.selector, options.tuner)):
-        optimiser_of(choice)
+    if not (labelled or clean):
+        raise InputError("Give labelled files to learn from, or clean traffic with --baseline.")
+    of_ensemble = {
+        "--folds": folds,
+        "--false-alarms": options.false_alarms,
+        "--attack-share": options.attack_share,
+    }
+    for name, value in of_ensemble.items():
+        if value is not None and not labelled:
+            raise InputError(f"{name} needs labelled files: it does not apply to a baseline.")
 
 
-def _train_ensemble(
-    sources: Sources,
-    test: "Sources | None",
-    folds: int | None,
-    holdout: float,
-    reading: ReadOptions,
-    effort: Effort,
-) -> Training:
-    effort.report("reading")
-    traffic = learnt = _labelled(sources, reading, "training")
-    _check_classes(traffic, effort.options)
-    split, rng = effort.options.split, stream(effort.options.seed, "split")
-    tally, by_fold, tested = Tally(), [], None
-    if test is not None:
-        features = "flow" if traffic.columns is None else "columns"
-        tested = _labelled(test, replace(reading, features=features), "test")
-        fields_of(traffic).values(tested)  # refuses other columns now, and not after the training
-    elif folds is not None:
-        effort.fits = folds + 1
-        for part in split_rows(traffic, split, [1] * folds, rng):
-            others = np.setdiff1d(np.arange(len(traffic)), part, assume_unique=True)
-            effort.stage = f"fold {len(by_fold) + 1} of {folds}: "
-            ensemble, _ = fit_site(traffic.take(others), effort)
-            by_fold.append(_measure(ensemble, traffic.take(part), tally))
-    elif holdout:
-        learnt, tested = map(traffic.take, split_rows(traffic, split, (1 - holdout, holdout), rng))
-
-    effort.stage = ""
-    ensemble, plan = fit_site(learnt, effort)
-    if tested is not None:
-        _measure(ensemble, tested, tally)
-    measured = len(traffic) if folds else len(tested or ())
-    kept = ensemble.fields.names
-    return Training(
-        detector=Detector([ensemble]),
-        metrics=tally.metrics() if measured else None,
-        rows=len(traffic) + (measured if test is not None else 0),
-        seconds=0.0,
-        test_rows=measured,
-        split="test" if test is not None else split if measured else None,
-        folds=by_fold,
-        features=kept,
-        dropped=[name for name in fields_of(learnt).names if name not in kept],
-        combined=names_of(kept, ensemble.combinations),
-        steps=plan.steps,
-        settings=plan.settings,
-        threshold=ensemble.threshold,
-        interrupted=effort.interrupted,
-    )
+def _check_files(
+    inputs: "list[Sources | None]", out: str | Path | None, reading: ReadOptions, site: SiteOptions
+) -> None:
+    paths = [path for each in inputs if each is not None for path in Reader(each, reading).paths]
+    if paths.count("-") > 1:
+        raise InputError("Standard input (-) can be read only once.")
+    if out is not None:
+        check_writable(out, inputs=[*paths, reading.labels, site.devices, *site.several("dhcp")])
 
 
-def _labelled(sources: Sources, reading: ReadOptions, purpose: str) -> Traffic:
-    read = read_traffic(sources, reading)
-    traffic = read.labelled()
-    if not len(traffic):
+def _test_rows(test: "Sources", traffic: Traffic | None, reading: ReadOptions) -> Traffic:
+    own_columns = traffic is not None and traffic.columns is not None
+    tested = read_traffic(test, replace(reading, features="columns" if own_columns else "flow"))
+    if not len(tested.labelled()):
         raise InputError(
-            f"None of the {len(read):,} {purpose} rows has a label. Name the column with --label, "
-            "or give FILE=LABEL. To learn from clean traffic without labels, use --baseline."
+            "No test row has a label. Name the column with --label, or give FILE=LABEL."
         )
-    if len(traffic) < len(read):
-        _warn(
-            f"{len(read) - len(traffic):,} of {len(read):,} {purpose} rows have no label and are "
-            "left out. --background benign counts background and unknown rows as benign."
-        )
-    return traffic
+    if traffic is not None:
+        fields_of(traffic).values(tested)  # refuses a table that lacks columns
+    return tested
 
 
-def _check_classes(traffic: Traffic, options: TrainOptions) -> None:
-    sizes = dict(traffic.flows["label"].value_counts().sort("label").iter_rows())
-    check_class_count(len(sizes))
-    if len(sizes) == 1:
-        raise InputError(
-            f"Every row is labelled {min(sizes)!r}, and a classifier needs two classes. "
-            "Add rows of another, or learn clean traffic with --baseline."
-        )
-    if BENIGN not in sizes:
-        if options.attack_share is not None:
-            raise InputError("--attack-share needs benign rows, and no row is labelled benign.")
-        _warn("No row is labelled benign, so the model will call every flow an attack.")
-    if rare := [f"{name[:40]} ({size})" for name, size in sizes.items() if size < _FEW_ROWS]:
-        more = f" and {len(rare) - 8} more" if len(rare) > 8 else ""
-        _warn(f"Too few rows to learn or measure these classes well: {', '.join(rare[:8])}{more}.")
+def _with_parts(result: Training, other: Detector) -> Training:
+    return replace(result, detector=Detector([*result.detector.parts, *other.parts]))
 
 
-def _measure(ensemble: SiteEnsemble, traffic: Traffic, overall: Tally) -> dict[str, Any]:
-    """The metrics on these rows, which are also added to `overall`."""
-    called, own = Detector([ensemble]).judge(traffic)["label"], Tally()
-    for tally in (own, overall):
-        tally.add(traffic.flows["label"], called)
-    return own.metrics()
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
+def _tested(result: Training, tested: Traffic, site: SiteOptions) -> Training:
+    metrics, count = result.detector.evaluate(tested, **vars(site)), len(tested.labelled())
+    return replace(result, metrics=metrics, rows=result.rows + count, test_rows=count, split="test")

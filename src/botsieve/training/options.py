@@ -1,6 +1,7 @@
 """How a site ensemble is to be trained. Imports nothing heavy, so commands can use it at once."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
@@ -9,6 +10,7 @@ from ..errors import require, require_choice
 if TYPE_CHECKING:
     from ..search.optimisers.base import Optimiser
 
+Progress = Callable[[str, float, float], None]
 RecipeChoice = Literal["tuned", "paper"]
 VotingChoice = Literal["soft", "hard"]
 SplitChoice = Literal["random", "time", "file", "distinct"]

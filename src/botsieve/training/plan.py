@@ -1,8 +1,9 @@
 """What a recipe decides, and the means by which it decides."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from ..search.optimisers import optimiser_of
 from ..search.trials import Budget, Candidate, Problem, minimise
 from ..search.validation import Columns, Validation
 from ..seeds import stream
-from .options import TrainOptions
+from .options import Progress, TrainOptions
 
-Progress = Callable[[str, float, float], None]
+Done = TypeVar("Done")
 
 _SHARE_OF_TIME = {"selector": 1 / 3, "tuner": 2 / 3}
 _DOING = {"selector": "selecting features", "tuner": "tuning"}
@@ -65,9 +66,28 @@ class Effort:
     stage: str = ""
     interrupted: bool = False
 
+    def __post_init__(self) -> None:
+        for choice in filter(None, (self.options.selector, self.options.tuner)):
+            optimiser_of(choice)  # refuses an unknown name before any work
+
     def report(self, doing: str, done: float = 0, total: float = 1) -> None:
         if self.progress is not None:
-            self.progress(self.stage + doing, done, total)
+            note = " (Ctrl-C again abandons the model)" if self.interrupted else ""
+            self.progress(self.stage + doing + note, done, total)
+
+    def undisturbed(self, work: Callable[[], Done]) -> Done:
+        """Do work that has no best so far. It survives a first Ctrl-C, and not a second."""
+        pool = ThreadPoolExecutor(1)
+        doing = pool.submit(work)
+        pool.shutdown(wait=False)
+        try:
+            return doing.result()
+        except KeyboardInterrupt:
+            if self.interrupted:
+                raise
+            self.interrupted = True
+            self.report("fitting the ensemble")
+            return doing.result()
 
     @property
     def library_seed(self) -> int:

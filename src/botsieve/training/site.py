@@ -45,6 +45,11 @@ def fit_site(traffic: Traffic, effort: Effort) -> tuple[SiteEnsemble, Plan]:
             "Give more benign traffic."
         )
     ensemble, plan = _fit(traffic.take(fitted), effort)
+    if (shortcut := ensemble.vote.shortcut) is not None:
+        # A threshold must tell likely attacks from certain ones, so only benign keeps its shortcut.
+        values = shortcut.values * (np.array(ensemble.classes) == BENIGN)
+        vote = replace(ensemble.vote, shortcut=replace(shortcut, values=values))
+        ensemble = replace(ensemble, vote=vote)
     threshold = threshold_for(ensemble.judge(benign).score, options.false_alarms)
     return replace(ensemble, threshold=threshold), plan
 
@@ -70,7 +75,7 @@ def threshold_for(scores: np.ndarray, rate: float) -> float:
 
 
 def _fit(traffic: Traffic, effort: Effort) -> tuple[SiteEnsemble, Plan]:
-    seed, labels = effort.options.seed, traffic.flows["label"]
+    labels = traffic.flows["label"]
     classes = tuple(sorted(labels.unique(), key=lambda name: (name != BENIGN, name)))
     if len(classes) < 2:
         raise InputError(
@@ -86,21 +91,21 @@ def _fit(traffic: Traffic, effort: Effort) -> tuple[SiteEnsemble, Plan]:
 
     plan = _decide(task)
     effort.report("fitting the ensemble")
-    rows, fill = plan.prepare(task.rows, seed)
-    vote = TreeEnsemble(**plan.settings).grow(rows, effort.library_seed, effort.threads)
-    ensemble = SiteEnsemble(
-        task.fields.select(plan.columns),
-        classes,
-        vote,
-        None if fill is None else fill.take(plan.columns),
-        plan.combinations,
-    )
+    ensemble = effort.undisturbed(lambda: _grow(task, plan, classes))
     if fields.from_flows:
         effort.report("fitting for other formats")
+        forest = effort.undisturbed(lambda: _stand_in(every, varying, effort))
         familiar = np.unique(gaps(task.rows.pick(plan.columns).inputs))
-        stand_in = StandIn(task.fields, _stand_in(every, varying, effort), familiar)
-        ensemble = replace(ensemble, stand_in=stand_in)
+        ensemble = replace(ensemble, stand_in=StandIn(task.fields, forest, familiar))
     return ensemble, plan
+
+
+def _grow(task: Task, plan: Plan, classes: tuple[str, ...]) -> SiteEnsemble:
+    effort = task.effort
+    rows, fill = plan.prepare(task.rows, effort.options.seed)
+    vote = TreeEnsemble(**plan.settings).grow(rows, effort.library_seed, effort.threads)
+    fill = None if fill is None else fill.take(plan.columns)
+    return SiteEnsemble(task.fields.select(plan.columns), classes, vote, fill, plan.combinations)
 
 
 def _decide(task: Task) -> Plan:

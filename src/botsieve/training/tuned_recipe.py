@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.linalg import norm
 
 from ..fitting.combining import propose
 from ..fitting.ensemble import TreeEnsemble
@@ -27,19 +28,18 @@ SCOUT = {"tree_weight": 0, "boost_weight": 0, "forest_trees": 6}
 
 _FEWEST_ROWS = 100  # to learn anything from validation
 _LOPSIDED = 3  # times the rows of the smallest class, past which balancing is worth a try
-_SURE_ROWS = (30, 150, 750)
-_SHORTCUT_ERRORS = 2e-4  # the share of rows that the shortcut may get wrong in the vote's place
-_FINEST_RATE = 0.005  # a stricter threshold needs graded scores, which a shortcut does not give
+_SMALL = 30_000  # rows, up to which twice the trees cost little and steady the forest
+_SURE_ROWS = (2, 8, 40)
+_SHORTCUT_ERRORS = 1e-4  # the share of rows that the shortcut may get wrong in the vote's place
 _STAGES = 7
 
 
 def plans(task: Task) -> Iterator[Plan]:
     """The plan after each step."""
-    options = task.effort.options
-    plan = task.plain_plan()
-    if options.voting == "hard":
-        plan = replace(plan, settings={"voting": "hard", "tree_weight": 1.0, "boost_weight": 1.0})
-    yield plan
+    settings: dict[str, Any] = {"forest_trees": 120} if len(task.rows) <= _SMALL else {}
+    if task.effort.options.voting == "hard":
+        settings |= {"voting": "hard", "tree_weight": 1.0}
+    yield (plan := replace(task.plain_plan(), settings=settings))
     if len(task.rows) < _FEWEST_ROWS:
         return
     with ThreadPoolExecutor(task.effort.threads) as pool:
@@ -61,7 +61,7 @@ class _Steps:
     def clean(self, plan: Plan) -> Plan:
         if plan.preparation.balance or not np.isnan(self.task.rows.inputs).any():
             return plan
-        return self._try("cleaning", plan, preparation=replace(plan.preparation, clean=True))
+        return self._try("cleaning", plan, 1, preparation=replace(plan.preparation, clean=True))
 
     def balance(self, plan: Plan) -> Plan:
         if plan.preparation.balance:
@@ -69,7 +69,7 @@ class _Steps:
         sizes = self.task.rows.class_sizes()
         if sizes.max() < _LOPSIDED * sizes.min():
             return plan
-        return self._try("balancing", plan, preparation=replace(plan.preparation, balance=True))
+        return self._try("balancing", plan, 1, preparation=replace(plan.preparation, balance=True))
 
     def select(self, plan: Plan) -> Plan:
         folds = self._folds(plan)
@@ -86,7 +86,7 @@ class _Steps:
         if roomy.columns != plan.columns and self._harms("selection", roomy, plan):
             return plan.noting("selection", False)
         if len(found) < len(roomy.columns):
-            roomy = self._try("selection", roomy, columns=found)
+            roomy = self._try("selection", roomy, 2, columns=found)
         return roomy.noting("selection", roomy.columns != plan.columns)
 
     def combine(self, plan: Plan) -> Plan:
@@ -98,7 +98,7 @@ class _Steps:
             if fields[column].categories is None and "port" not in fields[column].name.lower()
         ]
         proposed = propose(rows.inputs, ranked)
-        return self._try("combining", plan, combinations=proposed) if proposed else plan
+        return self._try("combining", plan, 0, combinations=proposed) if proposed else plan
 
     def tune(self, plan: Plan) -> Plan:
         space = SPACE
@@ -108,12 +108,9 @@ class _Steps:
             return plan
         tuning = Tuning(self._folds(plan), self._model(plan), space)
         best = self.effort.search("tuner", tuning.problem, "climb", TUNER_EVALUATIONS)
-        return self._try("tuning", plan, settings=plan.settings | tuning.settings(best))
+        return self._try("tuning", plan, 0, settings=plan.settings | tuning.settings(best))
 
     def shorten(self, plan: Plan) -> Plan:
-        rate = self.effort.options.false_alarms
-        if rate is not None and rate < _FINEST_RATE:
-            return plan
         allowed = self._losses("shortcut", plan)[1].sum() + _SHORTCUT_ERRORS
         for sure_rows in _SURE_ROWS:
             quicker = replace(plan, settings=plan.settings | {"sure_rows": sure_rows})
@@ -121,17 +118,18 @@ class _Steps:
                 return quicker.noting("shortcut")
         return plan.noting("shortcut", False)
 
-    def _try(self, step: str, plan: Plan, **change: Any) -> Plan:
-        """Keep the change if the Brier loss falls by a standard error, and errors do not rise."""
+    def _try(self, step: str, plan: Plan, margin: float, **change: Any) -> Plan:
+        """Keep the change if the Brier loss falls by over `margin` standard errors, and errors do
+        not rise by one. The more a step throws away, the wider the margin that it must clear."""
         changed = replace(plan, **change)
         brier, errors = self._losses(step, changed) - self._losses(step, plan)
-        helps = bool(brier.sum() < -np.linalg.norm(brier) and errors.sum() <= 1e-12)
+        helps = bool(brier.sum() < -margin * norm(brier) and errors.sum() <= norm(errors))
         return (changed if helps else plan).noting(step, helps)
 
     def _harms(self, step: str, changed: Plan, plan: Plan) -> bool:
         """Whether errors rise by over two standard errors, and by over a tenth of a point."""
         _, errors = self._losses(step, changed) - self._losses(step, plan)
-        return bool(errors.sum() > max(2 * np.linalg.norm(errors), 1e-3))
+        return bool(errors.sum() > max(2 * norm(errors), 1e-3))
 
     def _losses(self, step: str, plan: Plan) -> np.ndarray:
         self.effort.report(f"validating {step}", len(plan.steps), _STAGES)

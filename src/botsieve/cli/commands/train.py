@@ -8,13 +8,16 @@ import typer
 
 from ...errors import printable
 from ...training.options import RecipeChoice, SplitChoice, VotingChoice
-from ..input_options import Background, Features, Files, Label, Labels, Timezone
+from ..input_options import Background, Features, InputFormat, Label, Labels, Timezone
 from ..printing import AsJson, Threads, print_json, print_metrics, print_table, progress_bar
+from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 
 if TYPE_CHECKING:
-    from ...training.api import Training
+    from ...training.result import Training
 
 _BY_FOLD = ("accuracy", "f1_macro", "detection_rate", "false_positive_rate")
+_BY_DEVICE = ("name", "flows", "hours", "services", "baseline")
+_DEVICES_SHOWN = 30
 
 
 def _option(panel: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
@@ -22,7 +25,18 @@ def _option(panel: str, metavar: str | None, text: str) -> typer.models.OptionIn
 
 
 def command(
-    files: Files,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[FILE]...",
+            help="Labelled files, folders, globs or -. FILE=LABEL labels a whole file.",
+            show_default=False,
+        ),
+    ] = None,
+    baseline: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Learn clean traffic, with no labels. May be repeated."),
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the model to this file.")
     ] = None,
@@ -70,6 +84,11 @@ def command(
     labels: Labels = None,
     background: Background = "unlabelled",
     timezone: Timezone = None,
+    input_format: InputFormat = None,
+    home_net: HomeNet = None,
+    devices: DeviceList = None,
+    nat: Nat = None,
+    dhcp: Dhcp = None,
     seed: Annotated[int, typer.Option(help="Fixes the result, unless --seconds is given.")] = 0,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -79,7 +98,8 @@ def command(
 
     with progress_bar() as progress:
         result = train(
-            files,
+            files or None,
+            baseline=baseline or None,
             out=out,
             test=test or None,
             folds=folds,
@@ -101,16 +121,28 @@ def command(
             labels=labels,
             background=background,
             timezone=timezone,
+            format=input_format,
+            home_net=home_net,
+            devices=devices,
+            nat=nat,
+            dhcp=dhcp,
         )
     if as_json:
         print_json(result.summary())
         return
-    _print_ensemble(result)
+    _print_measures(result)
+    if result.features:
+        _print_choices(result)
+    if result.baseline is not None:
+        learnt = result.baseline
+        print(f"Baseline: {learnt.flows:,} clean flows of {len(learnt.devices):,} devices.")
+        shown = learnt.devices[:_DEVICES_SHOWN]
+        print_table(_BY_DEVICE, [[device[name] for name in _BY_DEVICE] for device in shown])
     saved = "Not saved: give --out MODEL." if out is None else f"Saved to {out}."
     print(printable(f"Took {result.seconds:.1f} s. {saved}"))
 
 
-def _print_ensemble(result: "Training") -> None:
+def _print_measures(result: "Training") -> None:
     if result.metrics is not None:
         how = f"{len(result.folds)} folds, " if result.folds else ""
         how += "test files" if result.split == "test" else f"{result.split} split"
@@ -126,6 +158,9 @@ def _print_ensemble(result: "Training") -> None:
             ["fold", *(name.replace("_", " ") for name in _BY_FOLD)],
             [(name, *row) for name, row in zip(names, [*rows, means, spreads], strict=True)],
         )
+
+
+def _print_choices(result: "Training") -> None:
     total = len(result.features) + len(result.dropped)
     lists = {
         f"Features kept ({len(result.features)} of {total})": result.features,

@@ -1,0 +1,105 @@
+"""Trains a site ensemble, and measures it on rows that it never saw."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+
+from ..detector.detector import Detector
+from ..detector.ensemble import SiteEnsemble
+from ..detector.evaluation import Tally, check_class_count
+from ..errors import InputError, InputWarning
+from ..features.statistics import fields_of
+from ..flows.record import BENIGN, Traffic
+from ..flows.splits import split_rows
+from ..models.trees_inputs import names_of
+from ..seeds import stream
+from .options import TrainOptions
+from .plan import Effort
+from .result import Training
+from .site import fit_site
+
+_FEW_ROWS = 10
+
+
+def train_ensemble(read: Traffic, folds: int | None, holdout: float, effort: Effort) -> Training:
+    traffic = learnt = _labelled(read)
+    _check_classes(traffic, effort.options)
+    split, rng = effort.options.split, stream(effort.options.seed, "split")
+    tally, by_fold, tested = Tally(), [], None
+    if folds is not None:
+        effort.fits = folds + 1
+        for number, part in enumerate(split_rows(traffic, split, [1] * folds, rng), 1):
+            others = np.setdiff1d(np.arange(len(traffic)), part, assume_unique=True)
+            effort.stage = f"fold {number} of {folds}: "
+            ensemble, _ = fit_site(traffic.take(others), effort)
+            by_fold.append(_measure(ensemble, traffic.take(part), tally))
+        effort.stage = "all rows: "
+    elif holdout:
+        learnt, tested = map(traffic.take, split_rows(traffic, split, (1 - holdout, holdout), rng))
+
+    ensemble, plan = fit_site(learnt, effort)
+    if tested is not None:
+        _measure(ensemble, tested, tally)
+    if effort.interrupted:
+        _warn("Interrupted: the model uses the best that the searches had found.")
+    measured, kept = len(traffic) if folds else len(tested or ()), ensemble.fields.names
+    return Training(
+        detector=Detector([ensemble]),
+        metrics=tally.metrics() if measured else None,
+        rows=len(traffic),
+        test_rows=measured,
+        split=split if measured else None,
+        folds=by_fold,
+        features=kept,
+        dropped=[name for name in fields_of(learnt).names if name not in kept],
+        combined=names_of(kept, ensemble.combinations),
+        steps=plan.steps,
+        settings=plan.settings,
+        threshold=ensemble.threshold,
+        interrupted=effort.interrupted,
+    )
+
+
+def _labelled(read: Traffic) -> Traffic:
+    traffic = read.labelled()
+    if not len(traffic):
+        raise InputError(
+            f"None of the {len(read):,} rows has a label. Name the column with --label, or give "
+            "FILE=LABEL. To learn from clean traffic without labels, use --baseline."
+        )
+    if len(traffic) < len(read):
+        _warn(
+            f"{len(read) - len(traffic):,} of {len(read):,} rows have no label and are left out. "
+            "--background benign counts background and unknown rows as benign."
+        )
+    return traffic
+
+
+def _check_classes(traffic: Traffic, options: TrainOptions) -> None:
+    sizes = dict(traffic.flows["label"].value_counts().sort("label").iter_rows())
+    check_class_count(len(sizes))
+    if len(sizes) == 1:
+        raise InputError(
+            f"Every row is labelled {min(sizes)!r}, and a classifier needs two classes. "
+            "Add rows of another, or learn clean traffic with --baseline."
+        )
+    if BENIGN not in sizes:
+        if options.attack_share is not None:
+            raise InputError("--attack-share needs benign rows, and no row is labelled benign.")
+        _warn("No row is labelled benign, so the model will call every flow an attack.")
+    if rare := [f"{name[:40]} ({size})" for name, size in sizes.items() if size < _FEW_ROWS]:
+        more = f" and {len(rare) - 8} more" if len(rare) > 8 else ""
+        _warn(f"Too few rows to learn or measure these classes well: {', '.join(rare[:8])}{more}.")
+
+
+def _measure(ensemble: SiteEnsemble, traffic: Traffic, overall: Tally) -> dict[str, Any]:
+    """The metrics on these rows, which are also added to `overall`."""
+    called, own = Detector([ensemble]).judge(traffic)["label"], Tally()
+    for tally in (own, overall):
+        tally.add(traffic.flows["label"], called)
+    return own.metrics()
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, InputWarning, stacklevel=3)
