@@ -3,7 +3,6 @@
 import ipaddress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -45,7 +44,11 @@ def load_key(pem: str) -> Key:
 
 def create_authority(folder: Folder) -> None:
     key, name = new_key(), _name("botsieve federation authority")
-    signs_certificates = x509.KeyUsage(*[False] * 5, True, *[False] * 3)
+    signs_certificates = x509.KeyUsage(
+        key_cert_sign=True, digital_signature=False, content_commitment=False, crl_sign=False,
+        key_encipherment=False, data_encipherment=False, key_agreement=False,
+        encipher_only=False, decipher_only=False,
+    )  # fmt: skip
     certificate = (
         _draft(name, key, AUTHORITY_LIFE)
         .issuer_name(name)
@@ -95,7 +98,7 @@ def _name(common: str) -> x509.Name:
     return x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, common)])
 
 
-def _draft(subject: x509.Name, key: Key, life: timedelta) -> Any:
+def _draft(subject: x509.Name, key: Key, life: timedelta) -> x509.CertificateBuilder:
     return (
         x509.CertificateBuilder()
         .subject_name(subject)

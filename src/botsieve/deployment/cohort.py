@@ -5,12 +5,14 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from ..errors import InputError
 from ..federation.codec import members_of
 from ..federation.messages import Description, Failure, Reply, Request, Train
 from ..flows.record import BENIGN
 from . import log, wire
+from .documents import Settings
 from .listener import Listener
 from .spelling import respell
 from .superlink import Presence, SuperLink
@@ -25,7 +27,8 @@ class FlowerCohort:
     def __init__(
         self,
         keys: Callable[[], Mapping[str, str]],
-        listen: Callable[[SuperLink], Listener],
+        settings: Settings,
+        certificate: Path,
         deadline: float,
     ) -> None:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
@@ -33,7 +36,7 @@ class FlowerCohort:
         self.enrolled: Collection[str] = ()
         self._deadline = deadline
         self._link = SuperLink(keys, self.changed.set)
-        self.listener = listen(self._link)
+        self.listener = Listener(self._link, settings.listen, settings.port, certificate, deadline)
         self._misses: dict[str, float] = defaultdict(float)
         self._rests: dict[str, float] = defaultdict(float)
 

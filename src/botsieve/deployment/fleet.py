@@ -4,29 +4,45 @@ This file, `superlink.py` and `uplink.py` hold every call into Flower, whose API
 A payload travels inside its message, so that a round takes two calls a site rather than a dozen.
 """
 
-import logging
 import secrets
-
-from flwr.proto.message_pb2 import Message, Metadata, ObjectTree
+import sys
+from importlib import import_module, util
+from typing import Any
 
 HOLD_SECONDS = 15.0  # a call for work is held open until there is some, so nobody polls fast
 ROWS_HEADER = "botsieve-rows"  # changes when the site's rows do, and says nothing else of them
 MODEL_HEADER = "botsieve-model"  # the fingerprint of the model that the gateway holds
 
-# Flower logs each call with its caller's text. We log what an operator can act on.
-logging.getLogger("flwr").setLevel(logging.CRITICAL)
+
+def _protocol(*names: str) -> list[Any]:
+    """Flower's generated protocol classes, without running the package's `__init__`.
+
+    That imports Flower's whole server, which would cost a gateway a tenth of its memory.
+    """
+    spec, alone = util.find_spec("flwr"), "flwr" not in sys.modules
+    if spec and alone:
+        sys.modules["flwr"] = util.module_from_spec(spec)
+    try:
+        return [import_module(f"flwr.proto.{name}") for name in names]
+    finally:
+        # A later `import flwr` starts afresh, and protobuf gives it these same classes.
+        for name in [name for name in sys.modules if alone and name.partition(".")[0] == "flwr"]:
+            del sys.modules[name]
 
 
-def wrap(payload: bytes, metadata: Metadata) -> tuple[Message, ObjectTree]:
+calls, messages = _protocol("fleet_pb2", "message_pb2")
+
+
+def wrap(payload: bytes, metadata: Any) -> tuple[Any, Any]:
     """The message's id is random. A reply must quote it, and only the addressee has seen it."""
-    message = Message(metadata=metadata)
+    message = messages.Message(metadata=metadata)
     message.metadata.message_id = secrets.token_hex(32)
     record = message.content.items.add(key="botsieve").config_record
     record.items.add(key="payload").value.bytes = payload
-    return message, ObjectTree(object_id=message.metadata.message_id)
+    return message, messages.ObjectTree(object_id=message.metadata.message_id)
 
 
-def unwrap(message: Message) -> bytes:
+def unwrap(message: Any) -> bytes:
     """Empty where the message holds no payload."""
     records = (record.config_record.items for record in message.content.items)
     return next((item.value.bytes for items in records for item in items), b"")

@@ -1,5 +1,6 @@
 """Where a coordinator keeps what."""
 
+import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Self
@@ -32,6 +33,11 @@ class Folder:
 
     def changing(self) -> AbstractContextManager[None]:
         """Held for each change, so that commands and a running coordinator take turns."""
+        # What root wrote, the service could not read, and a revocation would not take effect.
+        if self.settings.exists() and (owner := self.settings.stat().st_uid) != os.geteuid():
+            raise InputError(
+                f"{self.path} belongs to another user. Run this as that user: sudo -u '#{owner}'."
+            )
         return waiting_for(self.path / "change.lock")
 
     def read_roster(self) -> Roster:

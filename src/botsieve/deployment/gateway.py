@@ -31,7 +31,7 @@ from ..federation.summaries import SMALLEST_GROUP
 from ..files import replacing
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
-from ..flows.record import Traffic
+from ..flows.record import MEASURES, Traffic
 from ..models.network import single_threaded_blas
 from . import fleet, log, wire
 from .documents import Invitation
@@ -124,7 +124,7 @@ class Gateway:
                 self._take(rows)
                 log.info("The rows have changed: %s are labelled.", f"{len(rows):,}")
             try:
-                if uplink.node is None:
+                if not uplink.node_id:
                     uplink.connect()
                     if complaint != "":
                         log.info("Connected to %s.", self._invitation.address)
@@ -161,7 +161,7 @@ class Gateway:
         self._site = Site(self._invitation.site, rows, self._keep_model)
         # Keyed, so that the coordinator cannot test a guess at the rows against it.
         token = hmac.new(self._invitation.key.encode(), digestmod="sha256")
-        for table in rows.flows, rows.columns:
+        for table in rows.flows.select(*MEASURES, "label"), rows.columns:
             if table is not None and table.width:
                 token.update(table.hash_rows().to_numpy().tobytes())
         self._rows_token = token.hexdigest()[:32]

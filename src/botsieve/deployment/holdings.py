@@ -1,8 +1,9 @@
 """The labelled rows that a gateway trains on, in bounded memory, read again when they change."""
 
-import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from pathlib import Path
+from time import monotonic
 
 import numpy as np
 import polars as pl
@@ -10,8 +11,9 @@ import polars as pl
 from ..errors import InputError
 from ..federation.disk import stamp
 from ..flows.options import ReadOptions
-from ..flows.reading import Reader, Sources
+from ..flows.reading import Reader, Sources, read_traffic
 from ..flows.record import MEASURES, RECORD, Traffic
+from ..flows.sources import inputs_of
 from ..seeds import stream
 from . import log
 from .spelling import respell
@@ -36,20 +38,23 @@ class LabelledFiles:
             )
 
     def __call__(self) -> Traffic:
-        began = time.monotonic()
+        began = monotonic()
         if began >= self._next_look:
             try:
                 stamps = self._look()
-                if stamps != self._stamps:
+                if stamps and stamps != self._stamps:
                     self._stamps = stamps
                     self._rows = self._read()
             except InputError as error:
                 log.warning("Keeping the rows read before. %s", error)
-            self._next_look = began + max(1, (time.monotonic() - began) / _READING_SHARE)
+            self._next_look = began + max(1, (monotonic() - began) / _READING_SHARE)
         return self._rows
 
     def _look(self) -> list[object]:
-        paths = [*watched_paths(self._sources), self._options.labels]
+        paths = [*_files_of(self._sources), self._options.labels]
+        # A pipe cannot be read twice, so input that includes one is read only once.
+        if any(path and not path.is_file() for path in paths):
+            return []
         return [(path, stamp(path)) for path in paths if path]
 
     def _read(self) -> Traffic:
@@ -60,13 +65,16 @@ class LabelledFiles:
         return relabelled(rows, {name: self._rename.get(spelt[name], name) for name in held})
 
 
-def watched_paths(sources):
-    return [s for s in sources if isinstance(s, str)]
+def _files_of(sources: Sources) -> Iterator[Path]:
+    for each in inputs_of(sources):
+        if isinstance(each.content, str):
+            path = Path(each.content)
+            yield from sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
 def anonymous(traffic: Traffic) -> Traffic:
     """Without addresses, times and source ports: what a gateway does not hold, it cannot send."""
-    unused = (name for name in RECORD if name not in (*MEASURES, "label"))
+    unused = (name for name in RECORD if name not in (*MEASURES, "label", "file"))
     blanks = [pl.lit(None, RECORD[name]).alias(name) for name in unused]
     return Traffic(traffic.flows.with_columns(blanks), traffic.columns)
 
@@ -81,14 +89,21 @@ def relabelled(traffic: Traffic, names: Mapping[str, str]) -> Traffic:
 def sample(batches: Iterable[Traffic], most: int = MAX_ROWS) -> Traffic:
     """Every row, in order, up to `most`. Past that, the largest classes are evenly thinned."""
     rng = stream(0, "gateway rows")
-    held, draws = [Traffic(pl.DataFrame(schema=RECORD))], np.empty(0)
+    held, draws = [], np.empty(0)
     for batch in batches:
         held.append(batch)
         draws = np.concatenate([draws, rng.random(len(batch))])
-        if len(draws) > most:
-            rows = Traffic.concat(held)
-            frame = pl.DataFrame({"label": rows.flows["label"], "draw": draws})
-            ranks = frame.select(pl.col("draw").rank("ordinal").over("label")).to_series()
-            kept = np.sort(np.argsort(ranks.to_numpy(), kind="stable")[:most])
-            held, draws = [rows.take(kept)], draws[kept]
-    return Traffic.concat(held)
+        if len(draws) > 1.25 * most:
+            held, draws = _thinned(held, draws, most)
+    if len(draws) > most:
+        held, draws = _thinned(held, draws, most)
+    return read_traffic(held) if held else Traffic(pl.DataFrame(schema=RECORD))
+
+
+def _thinned(held: list[Traffic], draws: np.ndarray, most: int) -> tuple[list[Traffic], np.ndarray]:
+    """The rows with the lowest draws in their class, which makes each class a fair sample."""
+    rows = read_traffic(held)
+    frame = pl.DataFrame({"label": rows.flows["label"], "draw": draws})
+    ranks = frame.select(pl.col("draw").rank("ordinal").over("label")).to_series()
+    kept = np.sort(np.argsort(ranks.to_numpy(), kind="stable")[:most])
+    return [rows.take(kept)], draws[kept]

@@ -6,24 +6,23 @@ import ssl
 import threading
 from collections.abc import Coroutine
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import uvicorn
-from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ..errors import InputError
+from .superlink import SuperLink
 
 T = TypeVar("T")
 
 FIRST_REQUEST_SECONDS = 20.0
 
 
-class _Impatient(H11Protocol):
-    """uvicorn waits for ever for a first request, so strangers could use up the descriptors."""
-
+class _Connection(H11Protocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        # uvicorn waits for ever for a first request, so strangers could use up the descriptors.
         self._timer = self.loop.call_later(
             FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.abort()
         )
@@ -31,15 +30,18 @@ class _Impatient(H11Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
         super().connection_lost(exc)
+        cast(SuperLink, self.config.app).hung_up(self.client)
 
 
 class Listener:
-    def __init__(self, app: ASGIApp, address: str, port: int, certificate: Path) -> None:
+    def __init__(
+        self, link: SuperLink, address: str, port: int, certificate: Path, deadline: float
+    ) -> None:
         self._certificate = certificate
         config = uvicorn.Config(
-            app,
+            link,
             interface="asgi3",
-            http=_Impatient,  # h11 also bounds the size of headers, which httptools does not
+            http=_Connection,  # h11 also bounds the size of headers, which httptools does not
             ws="none",
             lifespan="off",
             ssl_certfile=certificate,
@@ -48,7 +50,7 @@ class Listener:
             access_log=False,
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=int(deadline) + 60,
             timeout_graceful_shutdown=1,
         )
         config.load()

@@ -20,7 +20,6 @@ from .documents import Settings
 from .folder import Folder
 from .keys import AdmittedKeys
 from .learning import Learning
-from .listener import Listener
 from .locks import sole_holder
 from .publisher import Publisher
 from .quorum import Quorum
@@ -30,7 +29,7 @@ FIRST_ROUND_FOR_GATEWAYS = 30  # an earlier model raises false alarms, unless it
 ENROL_PAUSE_SECONDS = 10.0  # between two enrolments of one site
 RENEWAL_CHECK_SECONDS = 3600.0
 _PUBLISH_SECONDS = 5  # between models in the middle of training, or ten times what one takes
-_TICK_SECONDS = 1.0
+TICK_SECONDS = 1.0
 
 
 def serve(
@@ -88,8 +87,7 @@ class _Service:
         self.enrolment_fault: str | None = None
         self._resume()
         certificates.renew(folder, settings.host)
-        where = settings.listen, settings.port, folder.certificate
-        self.cohort = FlowerCohort(self.keys, lambda link: Listener(link, *where), deadline)
+        self.cohort = FlowerCohort(self.keys, settings, folder.certificate, deadline)
         self.publisher = Publisher(self.cohort)
         log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
 
@@ -109,6 +107,9 @@ class _Service:
     def close(self) -> None:
         self.cohort.close()
         with suppress(_Stopped, _RolledBack):
+            # An interruption can fall just after a checkpoint is written.
+            if self.learning.round != max(self.learning.checkpoints.rounds(), default=0):
+                self._resume()
             self._publish(patiently=False)
             self._report("stopped", running=False)
 
@@ -135,7 +136,7 @@ class _Service:
         self._publish()
         self.publisher.deliver()
         self._report(waiting or "idle until a site has new rows")
-        self.cohort.changed.wait(_TICK_SECONDS)
+        self.cohort.changed.wait(TICK_SECONDS)
         return False
 
     def _reason_to_wait(self) -> str | None:
@@ -187,7 +188,7 @@ class _Service:
             self._report("training")
         else:
             self._report("training, but the last round had no sound update")
-            self.stop.wait(_TICK_SECONDS)
+            self.stop.wait(TICK_SECONDS)
 
     def _publish(self, patiently: bool = True) -> None:
         if not self.learning.round or self.published is self.learning.state:
@@ -212,7 +213,7 @@ class _Service:
                     return write()
             except OSError as error:
                 self._report(f"waiting for the disk, which cannot be written: {error.strerror}")
-            if not patiently or self.stop.wait(_TICK_SECONDS):
+            if not patiently or self.stop.wait(TICK_SECONDS):
                 raise _Stopped
 
     def _report(self, activity: str, running: bool = True) -> None:

@@ -5,6 +5,7 @@ from one event loop.
 """
 
 import asyncio
+import logging
 import math
 import time
 from base64 import b64encode
@@ -42,6 +43,9 @@ _LEASE_SECONDS = 30  # a gateway that is between two calls for longer is taken t
 _SMALL_CALL_BYTES = 4096
 _MESSAGE_LIFE_SECONDS = 7 * 86400  # Flower goes by the wall clock, which can jump; we do not
 
+# Flower logs each call with its caller's text. We log what an operator can act on.
+logging.getLogger("flwr").setLevel(logging.CRITICAL)
+
 
 @dataclass
 class Presence:
@@ -71,6 +75,7 @@ class _Line:
     key: bytes
     node_id: int
     presence: Presence
+    peer: object = None  # the address and port from which it last called
     errand: _Errand | None = None
     poll: asyncio.Future[bool] | None = None  # ends true if a newer call takes its place
 
@@ -132,6 +137,15 @@ class SuperLink:
         self._state.object_store.clear()
         return {name: errand.outcome.result() for name, errand in errands.items()}
 
+    def hung_up(self, peer: object) -> None:
+        """A gateway keeps one connection, so its closing tells of a death at once."""
+        for line in self._lines.values():
+            if peer and line.peer == peer:
+                line.presence.lease = -math.inf
+                line.end_errand(Failure("it went offline"))
+                line.end_poll()
+                self._on_change()
+
     async def release(self) -> None:
         """End what is held open, so that the server can stop."""
         self._stopping = True
@@ -166,7 +180,7 @@ class SuperLink:
         request.state.protobuf_request = calls.ActivateNodeRequest(public_key=line.key)
         authenticate_node(request)
         self._state.acknowledge_node_heartbeat(line.node_id, HEARTBEAT_MAX_INTERVAL)
-        line.presence.last_seen = time.time()
+        line.presence.last_seen, line.peer = time.time(), request.scope["client"]
         return line
 
     async def _activate(self, line: _Line, request: Request) -> Any:
@@ -191,28 +205,20 @@ class SuperLink:
             self._on_change()
         line.end_poll(replaced=True)
         if not line.errand:
-            await self._hold(line, request)
+            await self._hold(line)
         if not line.errand:
             return calls.PullMessagesResponse()
         # It would not be asking if it had the message: it restarted, or the answer was lost.
         line.errand.message.metadata.delivered_at = ""
         return fleet_handlers.pull_messages(call, self._state, self._state.object_store)
 
-    async def _hold(self, line: _Line, request: Request) -> None:
+    async def _hold(self, line: _Line) -> None:
         poll = line.poll = asyncio.get_running_loop().create_future()
-        hang_up = asyncio.ensure_future(request.receive())
-        ends: list[asyncio.Future[Any]] = [poll, hang_up]
-        await asyncio.wait(ends, timeout=fleet.HOLD_SECONDS, return_when=asyncio.FIRST_COMPLETED)
-        hung_up = not hang_up.cancel()
-        if poll.done() and poll.result():
-            raise HTTPException(409, "another gateway is using this invitation")
-        if line.poll is poll:
+        await asyncio.wait([poll], timeout=fleet.HOLD_SECONDS)
+        if not poll.done():
             line.poll = None
-        if hung_up:
-            line.presence.lease = -math.inf
-            line.end_errand(Failure("it went offline"))
-            self._on_change()
-            raise ClientDisconnect
+        elif poll.result():
+            raise HTTPException(409, "another gateway is using this invitation")
 
     async def _push(self, line: _Line, request: Request) -> Any:
         errand, stale = line.errand, HTTPException(410, "the reply is not to an open request")

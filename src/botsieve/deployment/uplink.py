@@ -1,45 +1,37 @@
-"""A gateway's end of Flower's fleet protocol. It only dials out, and fetches no app bundle."""
+"""A gateway's end of Flower's fleet protocol. It only dials out, and fetches no app bundle.
+
+Flower's own client would follow a redirect to any host, and read an answer of any size.
+"""
 
 import ssl
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from base64 import b64encode
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from http import HTTPStatus
+from http.client import HTTPException, HTTPResponse, HTTPSConnection
 from typing import Any
 
-import httpx
-from flwr.common.constant import HEARTBEAT_DEFAULT_INTERVAL
-from flwr.proto import fleet_pb2 as calls
-from flwr.proto.message_pb2 import Message, Metadata
-from flwr.proto.node_pb2 import Node
-from flwr.supernode.fleet_http_client import FleetHttpClient
-from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from google.protobuf.message import DecodeError
 
 from ..errors import InputError
 from . import fleet
 from .certificates import load_key, public_pem
 from .documents import Invitation
+from .fleet import calls
 from .wire import MAX_REQUEST_BYTES
+
+_CONNECT_SECONDS = 10
+_SILENCE_SECONDS = 15  # beyond the time for which a call is held
 
 
 class Away(Exception):
     """The coordinator cannot be used just now. The message says why."""
 
 
-class _Client(FleetHttpClient):
-    def __init__(self, invitation: Invitation, trust: ssl.SSLContext, signer: Any) -> None:
-        super().__init__(f"https://{invitation.address}", interceptors=[signer], verify=trust)
-        self._client.close()
-        # Flower's own would follow redirects to other hosts, and read an answer of any size.
-        self._client = httpx.Client(
-            verify=trust,
-            trust_env=False,
-            timeout=httpx.Timeout(fleet.HOLD_SECONDS + 15, connect=10),
-            event_hooks={"response": [_check_size]},
-        )
-
-    def announce(self, headers: dict[str, str]) -> None:
-        self._client.headers.update(headers)
+class _TooLate(Away):
+    pass
 
 
 class Uplink:
@@ -49,92 +41,99 @@ class Uplink:
         trust.minimum_version = ssl.TLSVersion.TLSv1_3
         try:
             trust.load_verify_locations(cadata=invitation.authority)
-            key = load_key(invitation.key)
-            signer = NodeAuthHttpInterceptor(key, key.public_key())
-            httpx.URL(f"https://{invitation.address}")
-        except (ValueError, TypeError, ssl.SSLError, httpx.InvalidURL) as error:
+            self._key = load_key(invitation.key)
+            self._http = HTTPSConnection(
+                invitation.host, invitation.port, timeout=_CONNECT_SECONDS, context=trust
+            )
+        except (ValueError, TypeError, ssl.SSLError, HTTPException) as error:
             raise InputError("The invitation is damaged. Ask for a new one.") from error
-        self._public_key = public_pem(key).encode()
-        self.client = _Client(invitation, trust, signer)
-        self.node: Node | None = None
+        self._public_key = public_pem(self._key).encode()
+        self.node_id = 0  # while not connected
 
     def connect(self) -> None:
-        call = calls.ActivateNodeRequest(
-            public_key=self._public_key, heartbeat_interval=HEARTBEAT_DEFAULT_INTERVAL
-        )
-        with self._calling():
-            self.node = Node(node_id=self.client.ActivateNode(call).node_id)
+        call = calls.ActivateNodeRequest(public_key=self._public_key)
+        self.node_id = self.call("activate-node", call, calls.ActivateNodeResponse).node_id
 
-    def receive(self, rows: str, model: str) -> Message | None:
-        """Wait for a request, for as long as the coordinator holds the call."""
-        self.client.announce({fleet.ROWS_HEADER: rows, fleet.MODEL_HEADER: model})
-        with self._calling():
-            answer = self.client.PullMessages(calls.PullMessagesRequest(node=self.node))
+    def receive(self, rows: str, model: str) -> Any:
+        """A request's message, or None if there was none while the coordinator held the call."""
+        call = calls.PullMessagesRequest(node={"node_id": self.node_id})
+        news = {fleet.ROWS_HEADER: rows, fleet.MODEL_HEADER: model}
+        answer = self.call("pull-messages", call, calls.PullMessagesResponse, news)
         return next(iter(answer.messages_list), None)
 
-    def reply(self, to: Message, payload: bytes) -> bool:
+    def reply(self, to: Any, payload: bytes) -> bool:
         """False if the coordinator had stopped waiting for it."""
-        asked = to.metadata
-        metadata = Metadata(
-            run_id=asked.run_id,
-            src_node_id=asked.dst_node_id,
-            dst_node_id=asked.src_node_id,
-            reply_to_message_id=asked.message_id,
-            created_at=asked.created_at,
-            ttl=asked.ttl,
-            message_type=asked.message_type,
-        )
-        message, tree = fleet.wrap(payload, metadata)
+        message, tree = fleet.wrap(payload, to.metadata)
+        sent, asked = message.metadata, to.metadata
+        sent.src_node_id, sent.dst_node_id = asked.dst_node_id, asked.src_node_id
+        sent.reply_to_message_id = asked.message_id
         call = calls.PushMessagesRequest(
-            node=self.node, messages_list=[message], message_object_trees=[tree]
+            node={"node_id": self.node_id}, messages_list=[message], message_object_trees=[tree]
         )
-        with self._calling():
-            try:
-                self.client.PushMessages(call)
-            except httpx.HTTPStatusError as error:
-                if error.response.status_code != httpx.codes.GONE:
-                    raise
-                return False
+        try:
+            self.call("push-messages", call, calls.PushMessagesResponse)
+        except _TooLate:
+            return False
         return True
 
     def close(self) -> None:
-        self.client.close()
+        self._http.close()
+        self.node_id = 0
 
-    @contextmanager
-    def _calling(self) -> Iterator[None]:
+    def call(self, name: str, call: Any, answer: Any, headers: dict[str, str] | None = None) -> Any:
         try:
-            yield
-        except (httpx.HTTPError, ValueError) as error:
-            self.node = None
-            raise self._explained(error) from error
+            response = self._post(name, call.SerializeToString(), headers or {})
+            if response.length is None or response.length > MAX_REQUEST_BYTES:
+                raise Away(f"its answer has no stated size, or over {MAX_REQUEST_BYTES:,} bytes")
+            body = response.read()
+            if response.status != HTTPStatus.OK:
+                raise self._refusal(response, body)
+            return answer.FromString(body)
+        except _TooLate:
+            raise
+        except (Away, OSError, HTTPException, DecodeError, UnicodeError) as error:
+            self.close()
+            raise Away(_cause(error)) from error
 
-    def _explained(self, error: Exception) -> Exception:
-        if not isinstance(error, httpx.HTTPStatusError):
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                return Away(f"its certificate does not match the invitation ({error})")
-            return Away(str(error) or type(error).__name__)
-        response = error.response
-        if response.status_code == httpx.codes.FORBIDDEN:
-            return InputError(
-                f"The coordinator at {self._invitation.address} refuses the key of "
-                f"{self._invitation.site}: it is unknown or revoked. Ask for a new invitation."
-            )
-        if response.status_code == httpx.codes.UNAUTHORIZED:
-            return Away(f"it refuses our signature: {_clock_fault(response)}")
-        return Away(f"it answered {response.status_code}, {response.text[:200]}")
+    def _post(self, name: str, body: bytes, headers: dict[str, str]) -> HTTPResponse:
+        if self._http.sock is None:
+            self._http.connect()
+        self._http.sock.settimeout(fleet.HOLD_SECONDS + _SILENCE_SECONDS)
+        timestamp = datetime.now(UTC).isoformat()
+        signature = self._key.sign(timestamp.encode(), ec.ECDSA(hashes.SHA256()))
+        signed = {
+            "content-type": "application/protobuf",
+            "flwr-public-key": b64encode(self._public_key).decode(),
+            "flwr-signature": b64encode(signature).decode(),
+            "flwr-timestamp": timestamp,
+        }
+        self._http.request("POST", f"/v1/fleet/{name}", body, headers | signed)
+        return self._http.getresponse()
+
+    def _refusal(self, response: HTTPResponse, body: bytes) -> Exception:
+        match response.status:
+            case HTTPStatus.GONE:
+                return _TooLate()
+            case HTTPStatus.UNAUTHORIZED:
+                return Away(f"it refuses our signature: {_clock_fault(response)}")
+            case HTTPStatus.FORBIDDEN:
+                return InputError(
+                    f"The coordinator at {self._invitation.address} refuses the key of "
+                    f"{self._invitation.site}: it is unknown or revoked. Ask for a new invitation."
+                )
+        return Away(f"{body[:200].decode(errors='replace')} (status {response.status})")
 
 
-def _check_size(response: httpx.Response) -> None:
-    headers = response.headers
-    stretchable = "content-encoding" in headers or "transfer-encoding" in headers
-    if stretchable or not 0 <= int(headers.get("content-length", -1)) <= MAX_REQUEST_BYTES:
-        raise ValueError(f"its answer is of no stated size, or over {MAX_REQUEST_BYTES:,} bytes")
+def _cause(error: Exception) -> str:
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate does not fit the invitation, or this clock: {error.verify_message}"
+    return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
-def _clock_fault(response: httpx.Response) -> str:
+def _clock_fault(response: HTTPResponse) -> str:
     try:
-        ahead = time.time() - parsedate_to_datetime(response.headers["date"]).timestamp()
-    except (KeyError, ValueError):
+        ahead = datetime.now(UTC) > parsedate_to_datetime(response.headers["date"] or "")
+    except (ValueError, TypeError):
         return "check both clocks"
-    way = "ahead of" if ahead > 0 else "behind"
-    return f"this clock is about {abs(ahead):.0f} s {way} the coordinator's; set both by NTP"
+    way = "ahead of" if ahead else "behind"
+    return f"this clock is {way} the coordinator's. Set both by NTP"

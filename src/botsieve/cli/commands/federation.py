@@ -11,8 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from ...errors import InputError, printable, require
-from ...threads import bound_libraries
-from ..input_options import Background, Features, Files, Label, Labels, Timezone
+from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
 from ..printing import AsJson, Threads, print_json, print_table
 
 command = typer.Typer(no_args_is_help=True)
@@ -124,11 +123,13 @@ def join(
     labels: Labels = None,
     background: Background = "unlabelled",
     timezone: Timezone = None,
+    input_format: InputFormat = None,
     threads: Threads = None,
 ) -> None:
     """Run a site's gateway. It only dials out, and reads its files again when they change."""
-    # Each thread of a library's pool costs memory, and a gateway has little work for them.
-    bound_libraries(threads or 1)
+    from ...deployment.footprint import keep_small
+
+    keep_small(threads)
     options: dict[str, Any] = {
         "rename": dict(map(_renaming, rename or ())),
         "features": features,
@@ -136,6 +137,7 @@ def join(
         "labels": labels,
         "background": background,
         "timezone": timezone,
+        "format": input_format,
     }
     if show:
         from ...deployment.disclosure import disclose

@@ -1,0 +1,21 @@
+import pytest
+from deployment.rig import Rig
+
+from botsieve.deployment import fleet, gateway, learning, quorum, serving
+from botsieve.models.network import single_threaded_blas
+
+
+@pytest.fixture
+def rig(tmp_path, monkeypatch):
+    """Its threads pause less and train fewer rounds than a deployment. Its processes do not."""
+    monkeypatch.setattr(fleet, "HOLD_SECONDS", 0.5)
+    monkeypatch.setattr(gateway, "LONGEST_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(quorum, "GATHER_SECONDS", 0.1)
+    monkeypatch.setattr(serving, "ENROL_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(serving, "TICK_SECONDS", 0.05)
+    monkeypatch.setattr(learning, "ROUNDS_FOR_NEWCOMERS", 8)
+    monkeypatch.setattr(learning, "ROUNDS_FOR_CHANGES", 3)
+    with single_threaded_blas():
+        made = Rig(tmp_path)
+        yield made
+        made.close()

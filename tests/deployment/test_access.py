@@ -1,0 +1,189 @@
+"""Who can reach what on the coordinator's port, and what a gateway takes from a server."""
+
+import http.client
+import logging
+import socket
+import ssl
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from cryptography import x509
+from deployment.rig import PATIENCE, Rig
+
+from botsieve.deployment import admin, certificates, listener, serving, uplink
+from botsieve.deployment.documents import Invitation
+from botsieve.deployment.folder import Folder
+from botsieve.deployment.uplink import Away, Uplink
+from botsieve.errors import InputError
+
+
+@pytest.fixture
+def invited(rig):
+    invitation = Invitation.read(rig.invitation("a"))
+    rig.serve(min_sites=5)
+    rig.until(lambda: rig.status.activity.startswith("waiting"))
+    return invitation
+
+
+def trusting(invitation):
+    context = ssl.create_default_context(cadata=invitation.authority)
+    context.verify_flags |= ssl.VERIFY_X509_STRICT
+    return context
+
+
+def answer_to(invitation, method, path, headers=None):
+    connection = http.client.HTTPSConnection(
+        "127.0.0.1", invitation.port, context=trusting(invitation)
+    )
+    try:
+        connection.request(method, path, b"", headers or {})
+        return connection.getresponse().status
+    finally:
+        connection.close()
+
+
+def test_every_route_of_flower_but_three_is_absent_and_those_need_a_key(invited):
+    from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
+
+    routes = {*PROTOBUF_REQUEST_TYPES, ("GET", "/docs"), ("POST", "/v1/fleet/../control/list-runs")}
+    assert any(path.startswith("/v1/control/") for _, path in routes)
+    answers = {path: answer_to(invited, method, path) for method, path in routes}
+    assert {path: code for path, code in answers.items() if code != 404} == {
+        "/v1/fleet/activate-node": 403,
+        "/v1/fleet/pull-messages": 403,
+        "/v1/fleet/push-messages": 403,
+    }
+
+
+def test_flowers_own_client_is_understood(invited):
+    from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
+    from flwr.supernode.fleet_http_client import FleetHttpClient
+    from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+    key = certificates.load_key(invited.key)
+    signer = NodeAuthHttpInterceptor(key, key.public_key())
+    address = f"https://{invited.address}"
+    with FleetHttpClient(address, interceptors=[signer], verify=trusting(invited)) as client:
+        call = ActivateNodeRequest(public_key=certificates.public_pem(key).encode())
+        node = {"node_id": client.ActivateNode(call).node_id}
+        assert not client.PullMessages(PullMessagesRequest(node=node)).messages_list
+
+
+def test_a_known_public_key_is_nothing_without_its_private_half(invited):
+    link = Uplink(invited)
+    link._key = certificates.new_key()
+    with pytest.raises(Away, match="refuses our signature"):
+        link.connect()
+
+
+def test_a_wrong_clock_is_named(invited, monkeypatch):
+    class Fast(datetime):
+        @classmethod
+        def now(cls, tz=None):
+            return datetime.now(UTC) + timedelta(minutes=30)
+
+    monkeypatch.setattr(uplink, "datetime", Fast)
+    with pytest.raises(Away, match=r"this clock is ahead of .* NTP"):
+        Uplink(invited).connect()
+
+
+def test_a_silent_stranger_is_dropped_and_plain_http_gets_nothing(invited, monkeypatch):
+    monkeypatch.setattr(listener, "FIRST_REQUEST_SECONDS", 0.1)
+    with socket.create_connection(("127.0.0.1", invited.port), PATIENCE) as plain:
+        plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        assert not plain.recv(100).startswith(b"HTTP")
+    raw = socket.create_connection(("127.0.0.1", invited.port), PATIENCE)
+    with trusting(invited).wrap_socket(raw, server_hostname="127.0.0.1") as silent:
+        assert silent.recv(1) == b""
+
+
+def test_an_unknown_and_a_revoked_key_are_refused_while_training_goes_on(rig):
+    runs = {site: rig.join(site) for site in ("a", "b", "c")}
+    rig.serve(rounds=10**6, min_sites=3)
+    rig.until_more_rounds(2)
+    stranger = Invitation.read(rig.invitation("a"))
+    stranger.key = certificates.private_pem(certificates.new_key())
+    with pytest.raises(InputError, match="unknown or revoked"):
+        Uplink(stranger).connect()
+    admin.revoke(rig.folder, "c")
+    with pytest.raises(InputError, match="unknown or revoked"):
+        runs["c"].result(PATIENCE)
+    rig.until_more_rounds()
+    assert rig.site("a").weight + rig.site("b").weight == pytest.approx(1)
+    assert rig.site("c").revoked
+
+    old = Invitation.read(rig.invitation("c"))
+    admin.invite(rig.folder, "c", rig.invitation("c"))
+    with pytest.raises(InputError, match="unknown or revoked"):
+        Uplink(old).connect()
+    rig.join("c")
+    rig.until(lambda: rig.site("c").weight > 0)
+
+
+def test_a_gateway_trusts_only_its_own_federation_under_the_invited_name(invited, tmp_path):
+    other = Rig(tmp_path / "other")
+    foreign = Invitation.read(other.invitation("a")).model_copy(update={"port": invited.port})
+    for invitation in foreign, invited.model_copy(update={"host": "localhost"}):
+        with pytest.raises(Away, match="certificate does not fit"):
+            Uplink(invitation).connect()
+
+
+def test_two_gateways_on_one_invitation_are_told(rig, invited, monkeypatch):
+    monkeypatch.setattr("botsieve.deployment.fleet.HOLD_SECONDS", PATIENCE)
+    first, second = Uplink(invited), Uplink(invited)
+    first.connect(), second.connect()
+    waiting = rig.start(lambda: first.receive("", ""))
+    rig.until(lambda: rig.site("a").online)
+    rig.start(lambda: second.receive("", ""))
+    with pytest.raises(Away, match="another gateway is using this invitation"):
+        waiting.result(PATIENCE)
+
+
+@pytest.mark.parametrize(
+    ("code", "headers", "complaint"),
+    [
+        (307, {"location": "/elsewhere", "content-length": "0"}, "status 307"),
+        (200, {"content-length": str(1 << 40)}, "no stated size, or over"),
+        (200, {"transfer-encoding": "chunked"}, "no stated size, or over"),
+    ],
+)
+def test_a_gateway_follows_no_redirect_and_reads_no_endless_answer(rig, code, headers, complaint):
+    paths = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            paths.append(self.path)
+            self.rfile.read(int(self.headers["content-length"]))
+            self.send_response_only(code)
+            for header in headers.items():
+                self.send_header(*header)
+            self.end_headers()
+
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(Folder(rig.folder).certificate)
+    with HTTPServer(("127.0.0.1", rig.port), Handler) as server:
+        server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        with pytest.raises(Away, match=complaint):
+            Uplink(Invitation.read(rig.invitation("a"))).connect()
+    assert paths == ["/v1/fleet/activate-node"]
+
+
+def test_the_certificate_is_renewed_under_a_running_coordinator(rig, monkeypatch, caplog):
+    def served_until():
+        pem = ssl.get_server_certificate(("127.0.0.1", rig.port))
+        return x509.load_pem_x509_certificate(pem.encode()).not_valid_after_utc
+
+    caplog.set_level(logging.INFO, "botsieve.federation")
+    monkeypatch.setattr(serving, "RENEWAL_CHECK_SECONDS", 0)
+    invitation = Invitation.read(rig.invitation("a"))
+    rig.serve()
+    rig.until(lambda: rig.status.activity.startswith("waiting"))
+    before = served_until()
+    assert "Renewed" not in caplog.text
+    monkeypatch.setattr(certificates, "SERVER_LIFE", timedelta(days=400))
+    monkeypatch.setattr(certificates, "RENEW_WITHIN", timedelta(days=100))
+    rig.until(lambda: served_until() > before)
+    Uplink(invitation).connect()
