@@ -1,6 +1,6 @@
 """Reading each text format, against what Polars needs only to parse the same file.
 
-    python benchmarks/reading.py [FORMAT...]     time, in one process, best of five
+    python benchmarks/reading.py [FORMAT...]     time, in one process, best of seven
     python benchmarks/reading.py --stream        peak memory over ten million Zeek rows
     python benchmarks/reading.py --windows       host windows
 
@@ -50,7 +50,8 @@ def zeek(lines):
 
 # name: file, lines of header, lines of trailer, the parser to compare with
 FILES = {
-    "zeek-tsv": (ZEEK, 8, 1, zeek(8)),
+    "zeek-tsv": ("formats/zeek-tsv/rita-proxy/conn.log", 8, 1, zeek(8)),
+    "zeek-labelled": (ZEEK, 8, 1, zeek(8)),
     "iot-23": ("iot-23/CTU-IoT-Malware-Capture-34-1/conn.log.labeled.gz", 8, 1, zeek(8)),
     "ton-iot": ("ton-iot/train_test_network.csv.gz", 1, 0, csv(null_values="-")),
     "netflow-v2": ("nf-ton-iot-v2/10_000-raw-packets.csv.gz", 1, 0, csv()),
@@ -84,7 +85,7 @@ def compare(name, folder):
     path.write_bytes(header + rows * max(round(SIZE / len(rows)), 1))
     parse = FILES[name][3](path, header + rows)
     reader = Reader(path)
-    runs = [(*seconds(lambda: sum(map(len, reader))), *seconds(parse)) for _ in range(5)]
+    runs = [(*seconds(lambda: sum(map(len, reader))), *seconds(parse)) for _ in range(7)]
     wall, cpu, peer_wall, peer_cpu = map(min, zip(*runs, strict=True))
     assert reader.skipped == 0
     print(
@@ -96,7 +97,7 @@ def compare(name, folder):
 
 
 def stream(folder):
-    header, rows = header_and_rows("zeek-tsv")
+    header, rows = header_and_rows("zeek-labelled")
     with open(folder / "conn.log", "wb") as file:
         file.writelines([header, *[rows] * (10_000_000 // rows.count(b"\n") + 1)])
     count = "import sys, botsieve.flows.reading as r; print(sum(map(len, r.Reader(sys.argv[1]))))"

@@ -1,11 +1,12 @@
 """Kinds of cell, and how each is read. A reader returns null for a cell that it cannot read."""
 
+import operator
 import re
 import socket
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import polars as pl
@@ -17,6 +18,7 @@ UNSET = ("", "-", "--", "---", "(empty)", "nan", "na", "n/a", "#n/a", "null", "n
 PADDING = " \t\r\n\0\xa0\ufeff"
 FORMULA_START = r"[=+\-@\t\r]"  # what makes a spreadsheet run a cell
 _LARGEST_COUNT = 2**61  # Zeek can report nearly 2^64 bytes; two of these must still add up
+_FEW_VALUES = 6
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
 _DECIMAL_COMMA = r"^\s*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
 _MAYBE_THOUSANDS = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
@@ -86,20 +88,34 @@ def unescaped(text: str) -> str:
     return re.sub(f"^'(?={FORMULA_START})", "", text)
 
 
-def coded(text: pl.Series, values: list[str] | None = None) -> tuple[list[str], pl.Series]:
+def coded(text: pl.Series) -> tuple[list[str], pl.Series]:
     """The distinct values, and each row's position among them."""
-    values = text.unique().drop_nulls().to_list() if values is None else values
+    values, matches, left = [], [], text
+    # Comparing with each of a few values is several times quicker than hashing every row.
+    for _ in range(3):
+        values += left.gather_every(len(left) // 64 + 1).unique().drop_nulls().to_list()
+        if not 0 < len(values) <= _FEW_VALUES:
+            break
+        matches += [text == value for value in values[len(matches) :]]
+        matched = reduce(operator.or_, matches)
+        if matched.all():
+            return values, sum(match.cast(pl.UInt8) * at for at, match in enumerate(matches))  # type: ignore[return-value]
+        left = text.filter(~matched)
+    values = text.unique().drop_nulls().to_list()
     return values, text.cast(pl.Enum(values), strict=False).to_physical()
 
 
 def by_value(raw: pl.Series, read: Callable[[str], Any], dtype: Any = pl.String) -> pl.Series:
     """Apply `read` once to each distinct value, of which a column of words has few."""
     text = as_text(raw)
-    values = text.unique().drop_nulls().to_list()
-    results = [read(value) for value in values]
-    if results == values and dtype == pl.String:
-        return text
-    return pl.Series(raw.name, results, dtype).gather(coded(text, values)[1])
+    # Words that are already right stay as they are. The first tells whether that is likely.
+    first = text.first(ignore_nulls=True)
+    if dtype == pl.String and (first is None or read(str(first)) == first):
+        values = text.unique().drop_nulls().to_list()
+        if list(map(read, values)) == values:
+            return text
+    values, codes = coded(text)
+    return pl.Series(raw.name, [read(value) for value in values], dtype).gather(codes)
 
 
 def word(expected: str, read: Callable[[str], Any], dtype: Any = pl.String) -> Kind:
@@ -209,7 +225,8 @@ def read_durations(raw: pl.Series, context: Context) -> pl.Series:
     values = read_numbers(raw, context)
     if not (finite := values.is_finite()).all():
         values = values.set(~finite.fill_null(True), None)
-    return values.clip(0)  # meters subtract the times of packets that arrived out of order
+    # Meters subtract the times of packets that arrived out of order.
+    return values.clip(0) if (values < 0).any() else values
 
 
 def read_addresses(raw: pl.Series, _: Context) -> pl.Series:

@@ -1,6 +1,7 @@
 """From a table of raw cells to Traffic: the one path for text, Parquet and frames."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 import numpy as np
 import polars as pl
@@ -162,12 +163,23 @@ class Converter:
         return pl.DataFrame(columns)
 
     def _traffic(self, cells: pl.DataFrame, own: pl.DataFrame | None) -> Traffic:
-        flows = as_record(self.format.flows(cells.lazy()), self.report.name)
+        flows = as_record(self.format.flows(_evenly_chunked(cells).lazy()), self.report.name)
         self.report.flows += flows.height
         if self._as_columns and own is None:
             own = measures_as_columns(flows, self.options)
         kept = {name: cells.get_column(_KEPT + name) for name in self._kept}
         return Traffic(flows, own, pl.DataFrame(kept) if kept else None)
+
+
+def _evenly_chunked(cells: pl.DataFrame) -> pl.DataFrame:
+    """Cut whole columns as the parser cut the rest, or else Polars copies all to line them up."""
+    lengths = max((column.chunk_lengths() for column in cells.iter_columns()), key=len)
+    whole = [column for column in cells.iter_columns() if column.n_chunks() == 1]
+    if len(lengths) == 1 or not whole:
+        return cells
+    spans = zip(accumulate(lengths, initial=0), lengths, strict=False)
+    frame = pl.DataFrame(whole)
+    return cells.with_columns(pl.concat([frame.slice(*span) for span in spans]).get_columns())
 
 
 def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:

@@ -85,13 +85,17 @@ class Decoder:
             text = self._take_opening()
         while text:
             assert self._layout is not None
+            syntax, converter = self._layout
+            if rows := syntax.parse_clean(text, converter.wanted):
+                yield self._step(rows, rows.table.height)
+                return
             lines = Lines(text)
             if not len(lines):
                 raise ValueError("Decoder.feed takes whole lines.")
             if lines.lengths.max() > MAX_LINE:
                 longest = self.report.lines + int(lines.lengths.argmax()) + 1
                 raise line_too_long(self.report.name, longest)
-            starts = self._layout[0].new_headers(lines)  # where logs have been joined
+            starts = syntax.new_headers(lines)  # where logs have been joined
             yield self._parse(Lines(lines.span(0, starts[0])) if starts else lines)
             for first, stop in pairwise([*starts, len(lines)]):
                 yield self._layout[1].release
@@ -146,9 +150,13 @@ class Decoder:
     def _parse(self, lines: Lines) -> _Step:
         assert self._layout is not None
         syntax, converter = self._layout
+        return self._step(syntax.parse(lines, converter.wanted), len(lines))
+
+    def _step(self, rows: Rows, lines: int) -> _Step:
+        assert self._layout is not None
         first = self.report.lines + 1
-        self.report.lines += len(lines)
-        return partial(self._convert, converter, syntax.parse(lines, converter.wanted), first)
+        self.report.lines += lines
+        return partial(self._convert, self._layout[1], rows, first)
 
     def _convert(self, converter: Converter, rows: Rows, first: int) -> Iterator[Traffic]:
         self.report.rows += len(rows.problems)

@@ -90,8 +90,9 @@ class OwnColumns:
 
 def _categories(text: pl.Series) -> pl.Series:
     values = text.unique().drop_nulls()
-    clean = values.str.strip_chars(PADDING).str.normalize("NFC").replace(_BOOLEANS)
+    clean = values.str.strip_chars(PADDING).str.normalize("NFC")
     clean = clean.str.replace(f"^'({FORMULA_START})", "$1")
-    clean = clean.set(clean.is_in(_UNSET), None)
-    changed = clean.ne_missing(values)
-    return text.replace(values.filter(changed), clean.filter(changed)) if changed.any() else text
+    if clean.equals(values) and not values.is_in([*_UNSET, *_BOOLEANS]).any():
+        return text
+    clean = clean.replace(_BOOLEANS).set(clean.is_in(_UNSET), None)
+    return text.replace(values, clean)

@@ -68,7 +68,11 @@ def _from_epoch(numbers: pl.Series, earliest: float) -> pl.Series:
         for scale in (1, 1e3, 1e6, 1e9):
             sized = sized.when(number <= _LAST_SECOND * scale).then(number * (1e6 / scale))
         micros = sized.alias(numbers.name)
-    return numbers.to_frame().select((micros + 0.5).cast(pl.Int64).cast(_UTC)).to_series()
+    return (
+        numbers.to_frame()
+        .select((micros + 0.5).cast(pl.Int64, wrap_numerical=True).cast(_UTC))
+        .to_series()
+    )
 
 
 def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
@@ -144,7 +148,7 @@ def _parsed_by_minute(text: pl.Series, pattern: str, context: Context) -> pl.Ser
     if not pattern.endswith("%H:%M:%S%.f") or "%B" in pattern or "%y" in pattern:
         return _parsed(text, pattern, context)
     width = len("2026-01-31 12:00:")
-    minutes, codes = coded(text.str.head(width))
+    minutes, codes = coded(text.str.slice(0, width))
     times = _parsed(pl.Series(minutes, dtype=pl.String), pattern.removesuffix("%S%.f"), context)
     seconds = pl.first().str.slice(width).cast(pl.Float64, strict=False)
     micros = (

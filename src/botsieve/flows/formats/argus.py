@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, WORD, by_value
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, Kind, as_text, word
 from ..report import Unrecognised
 from ..states import flag_bits, state_of, tcp_state
 from ..text.lines import Syntax
@@ -20,11 +19,13 @@ _ICMP_WORDS = "^(?:ec[or]|ur[a-z]+|txd|red|rt[as]|nd[nr]|nn[as]|nr[as]|mas|msr|t
 _NOT_IP = ~pl.col("protocol").is_in(["tcp", "udp", "icmp"])  # these may have MACs for addresses
 
 
-@lru_cache(maxsize=4096)
 def _tcp_state(text: str) -> str | None:
     if re.fullmatch("[a-z0-9]*_[a-z0-9]*", text):
         return tcp_state(*map(flag_bits, text.split("_")))
     return _TCP_WORDS.get(text)
+
+
+_AS_WRITTEN = Kind("a state", pl.String(), lambda raw, _: as_text(raw))
 
 
 class Argus(Format):
@@ -48,7 +49,8 @@ class Argus(Format):
         "dst_bytes": cell(COUNT, "DAppBytes"),
         "src_mac": cell(MAC, "SrcMac", excused=True),
         "dst_mac": cell(MAC, "DstMac", excused=True),
-        "status": cell(WORD, "State", excused=True),
+        "status": cell(_AS_WRITTEN, "State", excused=True),
+        "tcp_state": cell(word("a state", _tcp_state), "State", excused=True),
     }
 
     @classmethod
@@ -61,16 +63,14 @@ class Argus(Format):
         return None
 
     def gather(self, cells: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        yield self._with_true_protocols(cells).with_columns(
-            tcp_state=by_value(cells["status"], _tcp_state)
-        )
+        yield self._with_true_protocols(cells)
 
     def _with_true_protocols(self, cells: pl.DataFrame) -> pl.DataFrame:
         """Some copies have the protocols numbered 0, 1, 2..., which are not IP's numbers."""
         raw = self.context.table.get_column(self.sources["protocol"])
         if "status" not in self.sources or raw.head(1).cast(pl.Float64, strict=False).has_nulls():
             return cells
-        status, protocol = pl.col("status"), pl.col("protocol")
+        status, protocol = pl.col("status").str.strip_chars().str.to_lowercase(), pl.col("protocol")
         evident = (
             pl.when(protocol.is_in(["tcp", "udp"]))
             .then(protocol)
@@ -99,7 +99,7 @@ class Argus(Format):
                 dst.fill_null((both - src).clip(0)),
             )
         answered = pl.coalesce("dst_frames", "dst_packets") > 0
-        refused = (pl.col("status") == "rst") & answered & (pl.col("packets") == 2)
+        refused = pl.col("status").is_in(["RST", "rst"]) & answered & (pl.col("packets") == 2)
         tcp = pl.when(refused).then(pl.lit("REJ")).otherwise("tcp_state")
         return cells.with_columns(
             *icmp_ports(pl.col("src_port") % 256, pl.col("src_port") // 256),

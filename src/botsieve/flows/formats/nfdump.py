@@ -66,11 +66,14 @@ class AlignedText(Delimited):
         self.names += [side + part for side in self._ends for part in ("Addr", "Port")]
 
     def new_headers(self, lines: Lines) -> list[int]:
-        starts = np.flatnonzero(lines.data[lines.edges[:-1]] == ord("D")).tolist()
+        starts = np.flatnonzero(lines.first_bytes == ord("D")).tolist()
         found = [(index, Nfdump.own_syntax([lines.line(index)], "")) for index in starts]
         return [index for index, syntax in found if syntax and syntax.names != self.names]
 
     def header_in(self, line: str) -> None:
+        return None
+
+    def parse_clean(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> None:
         return None
 
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:

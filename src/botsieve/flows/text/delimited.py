@@ -3,14 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
 from ..names import MAX_COLUMNS, check_width, distinct_names, plain
-from .lines import Lines, Rows, Syntax
+from .lines import Lines, Rows, Syntax, totals
 
 SEPARATORS = (",", "\t", ";", "|")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
@@ -44,6 +44,7 @@ class Delimited(Syntax):
         self.separator = separator
         self.header_line = header_line
         self._untyped: set[str] | None = None  # columns that have had other than plain numbers
+        self._last_is_filled = True
         self._known = {plain(name) for name in self.fields}
 
     def header_in(self, line: str) -> list[str] | None:
@@ -59,6 +60,30 @@ class Delimited(Syntax):
             if (header := self.header_in(lines.line(index)))
             and distinct_names(header) != self.fields
         ]
+
+    def parse_clean(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> Rows | None:
+        # If the separators add up and no line is short, none is long. A header or comment of the
+        # right width fails as a number.
+        types = self._types(text, wanted)
+        has_numbers = any(dtype.is_numeric() for dtype in types.values())
+        if not (has_numbers and self._last_is_filled) or (self.quoted and b'"' in text):
+            return None
+        lines, separators = totals(text, "\n" + self.separator)
+        last_line = text[text.rfind(b"\n", 0, -1) + 1 :][:40].decode(errors="replace")
+        if separators != lines * (len(self.fields) - 1) or _TOTALS.match(last_line):
+            return None
+        last = self.fields[-1]
+        try:
+            table = self._read_as(text, {*wanted, last}, types, lines, literal=last)
+        except pl.exceptions.PolarsError:
+            return None
+        ending = table.get_column(last)
+        if ending.has_nulls():
+            self._last_is_filled = False
+            return None
+        if last in wanted and ending.dtype == pl.String:
+            table = table.with_columns(ending.set(ending == self.unset, None))
+        return Rows(table, np.arange(lines))
 
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
         separators = lines.counts(self.separator)
@@ -76,7 +101,7 @@ class Delimited(Syntax):
 
     def _wordy(self, lines: Lines) -> list[int]:
         """Lines that may be headers, comments or summaries, none of which opens with a digit."""
-        opening = lines.data[lines.edges[:-1]]
+        opening = lines.first_bytes
         wordy = opening - ord("0") > 9
         if np.count_nonzero(wordy) > _FEW_LINES:  # so do the rows, but those have more digits
             wordy &= lines.counts("0", "9") <= sum(map(str.isdigit, "".join(self.fields)))
@@ -139,18 +164,20 @@ class Delimited(Syntax):
         return (self.separator.join(cells) + "\n").encode()
 
     def _read(self, text: bytes, wanted: Mapping[str, pl.DataType], rows: int) -> pl.DataFrame:
-        places = [place for place, name in enumerate(self.fields) if name in wanted]
         if not rows:
-            return pl.DataFrame(schema={self.fields[place]: pl.String for place in places})
-        if self._untyped is not None:
-            types = {name: wanted[name] for name in wanted if name not in self._untyped}
-            # A spreadsheet's 1.23E+11 would parse, but must be seen as it was written.
-            if not (b"+" in text and b"E+" in text):
-                with suppress(pl.exceptions.ComputeError):
-                    return self._read_as(text, places, types, rows)
-        table = self._read_as(text, places, {}, rows)
+            return pl.DataFrame(schema={name: pl.String for name in self.fields if name in wanted})
+        if types := self._types(text, wanted):
+            with suppress(pl.exceptions.ComputeError):
+                return self._read_as(text, wanted, types, rows)
+        table = self._read_as(text, wanted, {}, rows)
         self._learn(table, wanted)
         return table
+
+    def _types(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
+        # A spreadsheet's 1.23E+11 would parse, but must be seen as it was written.
+        if self._untyped is None or (b"+" in text and b"E+" in text):
+            return {}
+        return {name: wanted[name] for name in wanted if name not in self._untyped}
 
     def _learn(self, table: pl.DataFrame, wanted: Mapping[str, pl.DataType]) -> None:
         self._untyped = self._untyped or set()
@@ -161,8 +188,15 @@ class Delimited(Syntax):
                     self._untyped.update(wanted)
 
     def _read_as(
-        self, text: bytes, places: list[int], types: Mapping[str, pl.DataType], rows: int
+        self,
+        text: bytes,
+        wanted: Container[str],
+        types: Mapping[str, pl.DataType],
+        rows: int,
+        literal: str | None = None,
     ) -> pl.DataFrame:
+        """In the `literal` column, only an empty or absent cell is null."""
+        places = [place for place, name in enumerate(self.fields) if name in wanted]
         # Polars would unpack text that happens to open as a packed file does.
         looks_packed = text.startswith((b"x", b"\x1f", b"("))
         table = pl.read_csv(
@@ -173,7 +207,7 @@ class Delimited(Syntax):
             quote_char='"' if self.quoted else None,
             schema={str(at): types.get(name, pl.String) for at, name in enumerate(self.fields)},
             columns=places,
-            null_values=self.unset,
+            null_values={str(at): self.unset for at in places if self.fields[at] != literal},
             encoding="utf8" if text.isascii() else "utf8-lossy",
         )
         if table.height != rows:

@@ -26,6 +26,7 @@ class Lines:
         self.text = text[: self.edges[-1]]
         self.data = data[: self.edges[-1]]
         self.lengths = np.diff(self.edges)
+        self.first_bytes = self.data[self.edges[:-1]]
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -55,6 +56,16 @@ class Lines:
         return np.diff(through - np.bitwise_count(bits[words] >> places))
 
 
+def totals(text: bytes, characters: str) -> list[int]:
+    """How often each occurs in all of the text; several times quicker than `bytes.count`."""
+    data = np.frombuffer(text, np.uint8)
+    counts = [
+        [np.count_nonzero(data[start : start + _PIECE] == ord(each)) for each in characters]
+        for start in range(0, len(data), _PIECE)
+    ]
+    return np.sum(counts, axis=0).tolist()
+
+
 @dataclass
 class Rows:
     table: pl.DataFrame
@@ -75,6 +86,10 @@ class Syntax(ABC):
     def new_headers(self, lines: Lines) -> list[int]:
         """The lines at which another header takes over."""
         return []
+
+    def parse_clean(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> Rows | None:
+        """A row for every line, if that can be shown without finding the lines; else None."""
+        return None
 
     @abstractmethod
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
