@@ -18,6 +18,7 @@ UNSET = ("", "-", "--", "---", "(empty)", "nan", "na", "n/a", "#n/a", "null", "n
 PADDING = " \t\r\n\0\xa0\ufeff"
 FORMULA_START = r"[=+\-@\t\r]"  # what makes a spreadsheet run a cell
 _LARGEST_COUNT = 2**61  # Zeek can report nearly 2^64 bytes; two of these must still add up
+_TEXT = pl.String()
 _FEW_VALUES = 6
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
 _DECIMAL_COMMA = r"^\s*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
@@ -118,14 +119,14 @@ def by_value(raw: pl.Series, read: Callable[[str], Any], dtype: Any = pl.String)
     return pl.Series(raw.name, [read(value) for value in values], dtype).gather(codes)
 
 
-def word(expected: str, read: Callable[[str], Any], dtype: Any = pl.String) -> Kind:
+def word(expected: str, read: Callable[[str], Any], dtype: Any = _TEXT) -> Kind:
     """A kind of cell that `read` takes one tidy word at a time."""
 
     @lru_cache(maxsize=4096)
     def read_word(text: str) -> Any:
         return None if (tidied := tidy(text)) in UNSET and tidied != "none" else read(tidied)
 
-    return Kind(expected, dtype(), lambda raw, _: by_value(raw, read_word, dtype), is_word=True)
+    return Kind(expected, dtype, lambda raw, _: by_value(raw, read_word, dtype), is_word=True)
 
 
 def patched(values: pl.Series, raw: pl.Series, read: Callable[[pl.Series], pl.Series]) -> pl.Series:

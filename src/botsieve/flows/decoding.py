@@ -12,7 +12,7 @@ from .options import ReadOptions
 from .recognition import OPENING_LINES, recognise_text
 from .record import Traffic
 from .report import FileReport, Skip
-from .streams import BLOCK, MAX_LINE, Stream, line_too_long
+from .streams import MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
 from .text.lines import Lines, Rows, Syntax
 
@@ -80,7 +80,7 @@ class Decoder:
     def _feed(self, text: bytes) -> Iterator[_Step]:
         if self._layout is None:
             self._opening += text
-            if not self._recognise(ended=len(self._opening) >= BLOCK):
+            if not self._recognise(ended=len(self._opening) > MAX_LINE):
                 return
             text = self._take_opening()
         while text:

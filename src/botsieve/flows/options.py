@@ -5,10 +5,12 @@ from pathlib import Path
 from typing import Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from ..errors import InputError, require_choice
+from ..errors import InputError, require, require_choice
 
 FeatureChoice = Literal["flow", "columns"]
 BackgroundChoice = Literal["unlabelled", "benign"]
+
+BLOCK = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -21,11 +23,13 @@ class ReadOptions:
     keep: tuple[str, ...] = ()  # columns to carry in `Traffic.kept`, and not use as features
     keep_rest: bool = False  # also carry the columns of labelled flows that the record leaves out
     format: str | type | None = None  # a name, package.module:Name or a class; None recognises it
+    block_bytes: int = BLOCK  # of input in a batch; reading holds about 15 times as much
 
     def __post_init__(self) -> None:
         if self.features is not None:
             require_choice("features", self.features, ("flow", "columns"))
         require_choice("background", self.background, ("unlabelled", "benign"))
+        require(self.block_bytes >= 1, "block_bytes", "at least 1", self.block_bytes)
         if self.timezone is not None:
             try:
                 ZoneInfo(self.timezone)

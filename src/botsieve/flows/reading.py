@@ -94,7 +94,7 @@ class Reader:
             slices = frame.iter_slices(_FRAME_ROWS) if frame.height else [frame]
             yield from ((batch, 0) for batch in read_tables(slices, self.options, report))
         else:
-            with Stream(str(each.content), report) as stream:
+            with Stream(str(each.content), report, self.options.block_bytes) as stream:
                 if kind := binary_format(stream, self.options):
                     batches = read_tables(kind.tables(stream), self.options, report)
                 else:

@@ -3,6 +3,7 @@
 import polars as pl
 
 from .cells import word
+from .record import STATES
 
 FIN, SYN, RST, PSH, ACK = 1, 2, 4, 8, 16
 _LETTERS = {"f": FIN, "s": SYN, "r": RST, "p": PSH, "a": ACK, "u": 32, "e": 64, "c": 128}
@@ -44,9 +45,14 @@ def _flags(text: str) -> int | None:
         return None
 
 
-FLAGS = word("TCP flags", _flags, pl.Int64)
+FLAGS = word("TCP flags", _flags, pl.Int64())
 
-_TCP_STATES = pl.Series([tcp_state(src, dst) for src in range(8) for dst in range(8)])
+STATE_CODE = pl.Enum(STATES)  # choosing among codes is much quicker than among strings
+_TCP_STATES = pl.Series([tcp_state(s, d) for s in range(8) for d in range(8)], dtype=STATE_CODE)
+
+
+def state(name: str | None) -> pl.Expr:
+    return pl.lit(name, STATE_CODE)
 
 
 def state_from_flags(src: pl.Expr, dst: pl.Expr) -> pl.Expr:
@@ -62,7 +68,7 @@ def state_of(tcp: pl.Expr, answered: pl.Expr) -> pl.Expr:
         pl.when(protocol == "tcp")
         .then(tcp)
         .when(protocol == "udp")
-        .then(pl.when(answered).then(pl.lit("SF")).when(~answered).then(pl.lit("S0")))
+        .then(pl.when(answered).then(state("SF")).when(~answered).then(state("S0")))
         .when(protocol.is_not_null())
-        .then(pl.lit("OTH"))
+        .then(state("OTH"))
     )

@@ -20,13 +20,14 @@ import zstandard
 
 from ..errors import InputError
 from .ahead import Ahead
+from .options import BLOCK
 from .report import FileReport, Unrecognised
 
-BLOCK = 16 << 20
 _FIRST_BLOCK = 512 << 10  # the header must be cut off it, and the types learnt from it
 MAX_LINE = 4 << 20
 MAX_EXPANSION = 200  # real logs unpack to between 5 and 50 times their size
 _FREE_EXPANSION = 8 << 20  # a small file may be as repetitive as it likes
+_PART = 1 << 20
 _HEAD = 64 << 10
 _GATHER_SECONDS = 0.1  # how long a pipe's rows wait for company
 _IDLE_SECONDS = 1.0
@@ -35,8 +36,8 @@ _IDLE_SECONDS = 1.0
 class Stream:
     """One input. `head` is its first bytes, after unpacking."""
 
-    def __init__(self, path: str, report: FileReport) -> None:
-        self.path, self.report = path, report
+    def __init__(self, path: str, report: FileReport, block: int = BLOCK) -> None:
+        self.path, self.report, self.block = path, report, block
         try:
             self._raw = open(0 if path == "-" else path, "rb", closefd=path != "-")  # noqa: SIM115
         except OSError as error:
@@ -69,14 +70,14 @@ class Stream:
         """Every byte from the first. An empty chunk says that a pipe has gone quiet."""
         if self.is_plain_file:
             self._raw.seek(-len(self.head), os.SEEK_CUR)
-            size = _FIRST_BLOCK
+            size = min(_FIRST_BLOCK, self.block)
             while chunk := self._raw.read(self._to_line_end(size)):
-                self.taken, size = self._raw.tell(), BLOCK
+                self.taken, size = self._raw.tell(), self.block
                 yield chunk
             return
         # A thread unpacks ahead, and lets us stop waiting on a pipe without losing a read.
         self._reading_ahead = True
-        with Ahead(self._parts(), 16, may_block=self.is_pipe) as arrivals:
+        with Ahead(self._parts(), self.block // _PART + 1, may_block=self.is_pipe) as arrivals:
             parts, size, due = [self.head], len(self.head), time.monotonic() + _GATHER_SECONDS
             while True:
                 wait = max(due - time.monotonic(), 0) if parts else _IDLE_SECONDS
@@ -85,11 +86,11 @@ class Stream:
                 except StopIteration:
                     break
                 except queue.Empty:
-                    size = BLOCK
+                    size = self.block
                 else:
                     size += len(parts[-1])
                     due = time.monotonic() + _GATHER_SECONDS if len(parts) == 1 else due
-                if size >= BLOCK:
+                if size >= self.block:
                     yield b"".join(parts)
                     parts, size = [], 0
         if size:
@@ -130,7 +131,7 @@ class Stream:
 
     def _parts(self) -> Iterator[bytes]:
         with self._raw:
-            yield from iter(lambda: self._read(1 << 20), b"")
+            yield from iter(lambda: self._read(_PART), b"")
 
     def _read(self, size: int) -> bytes:
         """Up to `size` bytes: from a pipe, whatever has arrived."""

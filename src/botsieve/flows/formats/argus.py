@@ -8,7 +8,7 @@ import polars as pl
 
 from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, Kind, as_text, word
 from ..report import Unrecognised
-from ..states import flag_bits, state_of, tcp_state
+from ..states import STATE_CODE, flag_bits, state, state_of, tcp_state
 from ..text.lines import Syntax
 from ..times import CALENDAR_TIME
 from .base import Format, cell, icmp_ports, ip_bytes
@@ -50,7 +50,7 @@ class Argus(Format):
         "src_mac": cell(MAC, "SrcMac", excused=True),
         "dst_mac": cell(MAC, "DstMac", excused=True),
         "status": cell(_AS_WRITTEN, "State", excused=True),
-        "tcp_state": cell(word("a state", _tcp_state), "State", excused=True),
+        "tcp_state": cell(word("a state", _tcp_state, STATE_CODE), "State", excused=True),
     }
 
     @classmethod
@@ -99,8 +99,12 @@ class Argus(Format):
                 dst.fill_null((both - src).clip(0)),
             )
         answered = pl.coalesce("dst_frames", "dst_packets") > 0
-        refused = pl.col("status").is_in(["RST", "rst"]) & answered & (pl.col("packets") == 2)
-        tcp = pl.when(refused).then(pl.lit("REJ")).otherwise("tcp_state")
+        refused = (
+            ((pl.col("status") == "RST") | (pl.col("status") == "rst"))
+            & answered
+            & (pl.col("packets") == 2)
+        )
+        tcp = pl.when(refused).then(state("REJ")).otherwise("tcp_state")
         return cells.with_columns(
             *icmp_ports(pl.col("src_port") % 256, pl.col("src_port") // 256),
             *(

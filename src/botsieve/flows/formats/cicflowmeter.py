@@ -5,7 +5,7 @@ from typing import ClassVar
 import polars as pl
 
 from ..cells import ADDRESS, COUNT, DURATION, PORT, PROTOCOL
-from ..states import state_of
+from ..states import state, state_of
 from ..times import CALENDAR_TIME
 from .base import Format, cell, icmp_ports
 
@@ -40,5 +40,5 @@ class CicFlowMeter(Format):
         return cells.with_columns(
             *icmp_ports(pl.col("icmp_type"), pl.col("icmp_code")),
             pl.col("duration") / 1e6,
-            state=state_of(pl.lit(None, pl.String), pl.col("dst_packets") > 0),
+            state=state_of(state(None), pl.col("dst_packets") > 0),
         )

@@ -17,7 +17,7 @@ from .base import Format, cell, icmp_ports, ip_bytes
 _HEX = word(
     "two hexadecimal digits",
     lambda text: int(text, 16) if re.fullmatch("[0-9a-f]{1,2}", text) else None,
-    pl.Int64,
+    pl.Int64(),
 )
 # With `ethernet: yes`, a flow lists the MACs that it was seen with.
 _FIRST_MAC = word(

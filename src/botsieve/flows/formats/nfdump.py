@@ -27,7 +27,7 @@ from ..cells import (
 )
 from ..pairing import Pairing
 from ..states import FLAGS, state_from_flags, state_of
-from ..streams import BLOCK, Stream
+from ..streams import Stream
 from ..text.delimited import Delimited
 from ..text.lines import Lines, Rows, Syntax
 from ..times import CALENDAR_TIME
@@ -219,7 +219,7 @@ class Nfdump(Format):
                 assert process.stdout is not None
                 syntax, rows = Delimited(names, ",", None), 0
                 syntax.trailer = _TRAILER
-                while text := process.stdout.read(BLOCK) + process.stdout.readline():
+                while text := process.stdout.read(stream.block) + process.stdout.readline():
                     lines = Lines(text.translate(None, b" "))
                     parsed = syntax.parse(lines, dict.fromkeys(names, pl.String()))
                     if parsed.problems:

@@ -10,7 +10,7 @@ from ..names import check_width
 from ..streams import Stream
 from .base import Format
 
-_BATCH_CELLS = 5_000_000
+_FREE_CELLS = 20_000_000  # a small table may be as repetitive as it likes
 _MAX_CELLS_PER_BYTE = 500  # real tables have under 10
 
 
@@ -30,12 +30,12 @@ class Parquet(Format):
                 width = len(table.collect_schema())
                 check_width(width, name)
                 rows = table.select(pl.len()).collect().item()
-                if rows * width > 4 * _BATCH_CELLS + _MAX_CELLS_PER_BYTE * os.path.getsize(path):
+                if rows * width > _FREE_CELLS + _MAX_CELLS_PER_BYTE * os.path.getsize(path):
                     raise InputError(
                         f"{name} unpacks to {rows} rows, more than {_MAX_CELLS_PER_BYTE} cells for "
                         "each of its bytes, as a compression bomb does."
                     )
-                step = _BATCH_CELLS // max(width, 1)
+                step = stream.block // (4 * max(width, 1)) + 1
                 for first in range(0, max(rows, 1), step):
                     stream.taken = stream.size * first // max(rows, 1)
                     yield table.slice(first, step).collect()

@@ -197,6 +197,7 @@ class Delimited(Syntax):
     ) -> pl.DataFrame:
         """In the `literal` column, only an empty or absent cell is null."""
         places = [place for place, name in enumerate(self.fields) if name in wanted]
+        unset = {str(at): self.unset for at in places if self.fields[at] != literal}
         # Polars would unpack text that happens to open as a packed file does.
         looks_packed = text.startswith((b"x", b"\x1f", b"("))
         table = pl.read_csv(
@@ -207,7 +208,8 @@ class Delimited(Syntax):
             quote_char='"' if self.quoted else None,
             schema={str(at): types.get(name, pl.String) for at, name in enumerate(self.fields)},
             columns=places,
-            null_values={str(at): self.unset for at in places if self.fields[at] != literal},
+            # Comparing every cell costs a third more, and many tables have no dash at all.
+            null_values=unset if self.unset.encode() in text else None,
             encoding="utf8" if text.isascii() else "utf8-lossy",
         )
         if table.height != rows:
