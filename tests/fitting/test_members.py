@@ -50,8 +50,8 @@ def test_random_cuts_come_back_from_the_logarithmic_scale():
 
 
 def test_the_shortcut_answers_only_from_large_pure_leaves():
-    inputs = np.repeat([0, 1, 2, 2], [30, 29, 99, 1]).astype(np.float32)[:, None]
-    rows = Rows.of(inputs, np.repeat([0, 1, 0, 1], [30, 29, 99, 1]), 2).merged()
+    inputs = np.repeat([0, 1, 2, 2], [30, 29, 98, 2]).astype(np.float32)[:, None]
+    rows = Rows.of(inputs, np.repeat([0, 1, 0, 1], [30, 29, 98, 2]), 2).merged()
     answers = Shortcut(30).fit(rows, 0, 1).probabilities(np.array([[0], [1], [2]]))
     assert answers.tolist() == [[1, 0], [0, 0], [0, 0]]
 

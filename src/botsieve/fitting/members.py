@@ -13,6 +13,7 @@ from .forests import from_sklearn, from_xgboost
 from .rows import Rows
 
 MAX_ROWS_A_TREE = 250_000  # bounds a forest's size, and its time on large input
+_PURE = 0.99  # not 1, since a flow seen a thousand times may once bear another label
 
 
 class Member(Protocol):
@@ -70,7 +71,7 @@ class Bagging:
 
 @dataclass(frozen=True)
 class Shortcut:
-    """Four random trees, which keep only leaves that hold one class and `sure_rows` rows.
+    """Four random trees, which keep only the leaves that hold `sure_rows` rows, 99% of one class.
 
     One tree would do for as many rows, but its leaves reach far past the rows that shaped them,
     and it overrules the vote on rare classes. Where four agree, the vote nearly always does too.
@@ -82,8 +83,9 @@ class Shortcut:
         model, unit = Bagging(4, "random", 0.8, 1).grow(rows, seed, threads)
         for tree in (member.tree_ for member in model.estimators_):
             shares = tree.value[:, 0]
-            mixed = np.count_nonzero(shares, axis=1) > 1
-            shares[mixed | (tree.weighted_n_node_samples < self.sure_rows)] = 0
+            shares[:] = (shares >= _PURE) & (tree.weighted_n_node_samples >= self.sure_rows)[
+                :, None
+            ]
         return _as_forest(model, unit, rows)
 
 

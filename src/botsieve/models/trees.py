@@ -9,6 +9,8 @@ import numpy as np
 
 MAX_TREES = 200_000
 MAX_CLASSES = 1024
+_MAX_INPUTS = 1 << 20  # with _MAX_NODES, keeps the kernel's offsets within 32 bits
+_MAX_NODES = 1 << 29
 _MAX_LOGIT = 1e6  # no sum of MAX_TREES of these overflows
 _BLOCK = 512  # rows that descend together; they and one tree's top stay in the cache
 
@@ -62,7 +64,7 @@ class Forest:
             raise ValueError(f"The trees take {self.n_inputs} columns, got shape {rows.shape}.")
         sums = np.empty((len(rows), self.n_classes), np.float32)
         sums[:] = self.bias
-        _add_leaves(rows, self._splits, self.roots, self.columns, self.values, sums)
+        _add_leaves(rows, *self._compiled, self.columns, self.values, sums)
         if not self.boosted:
             sums /= len(self.roots)
             return sums
@@ -82,10 +84,28 @@ class Forest:
         return cls(width.item(), bool(boosted.item()), **{name: arrays[name] for name in _LAYOUT})
 
     @cached_property
-    def _splits(self) -> np.ndarray:
-        """Sixteen bytes a split, so that a step down touches one cache line."""
-        tests = self.feature << 1 | self.missing_right
-        return np.column_stack([self.children, tests, self.threshold.view(np.int32)])
+    def _compiled(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The kernel's views of the inputs, its nodes and its roots.
+
+        A node is four words: two links, where its view starts in a block, and a threshold. A leaf
+        links to itself. NaN fails every comparison and so goes left; a split that sends it right
+        is mirrored, to test the negated input.
+        """
+        mirrored, n_splits = self.missing_right, len(self.feature)
+        views, view_of = np.unique(self.feature << 1 | mirrored, return_inverse=True)
+        with np.errstate(over="ignore", invalid="ignore"):
+            below = np.nextafter(-self.threshold, np.float32(-np.inf))
+
+        def offsets(links: np.ndarray) -> np.ndarray:
+            return (4 * np.where(links < 0, n_splits + ~links, links)).astype(np.uint32)
+
+        nodes = np.zeros((n_splits + len(self.values), 4), np.uint32)
+        splits, leaves = nodes[:n_splits], nodes[n_splits:]
+        splits[:, :2] = offsets(np.where(mirrored[:, None], self.children[:, ::-1], self.children))
+        splits[:, 2] = view_of * _BLOCK
+        splits[:, 3] = np.where(mirrored, below, self.threshold).view(np.uint32)
+        leaves[:, :2] = offsets(~np.arange(len(leaves)))[:, None]
+        return views, nodes.ravel(), offsets(self.roots)
 
     def _check_links(self) -> None:
         n_splits = len(self.feature)
@@ -97,9 +117,10 @@ class Forest:
             "the arrays differ in length",
         )
         _check(
-            0 <= self.n_inputs < 1 << 30 and _within(self.feature, 0, self.n_inputs - 1),
+            0 <= self.n_inputs <= _MAX_INPUTS and _within(self.feature, 0, self.n_inputs - 1),
             "a split tests an input that does not exist",
         )
+        _check(n_splits + len(self.values) < _MAX_NODES, "it is too large")
         links = np.concatenate([self.roots, self.children.ravel()])
         _check(_within(links, -len(self.values), n_splits - 1), "a link leads nowhere")
         # With one link into each split, no walk from a root can loop, and no row visits a split
@@ -130,47 +151,50 @@ def _check(holds: bool, fault: str) -> None:
 @numba.njit(cache=True, nogil=True)
 def _add_leaves(
     inputs: np.ndarray,
-    splits: np.ndarray,
+    views: np.ndarray,
+    nodes: np.ndarray,
     roots: np.ndarray,
     columns: np.ndarray,
     values: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    """Take a block of rows down each tree a level at a time, and add the leaves that they reach.
+    """Take a block of rows down each tree two levels at a time, and add the leaves that they reach.
 
     No branch depends on the data and the rows' steps are independent, so the processor overlaps
     them. Indices are unsigned to spare numba's test for negative ones.
     """
     index = np.uint64
-    thresholds = splits.view(np.float32)
-    walking = np.empty(_BLOCK, np.uint32)
-    reached = np.empty(_BLOCK, np.int32)
+    thresholds = nodes.view(np.float32)
+    first_leaf = index(len(nodes) - 4 * len(values))
+    block = np.zeros(max(len(views), 1) * _BLOCK, np.float32)
+    walking, reached = np.empty(_BLOCK, np.uint32), np.empty(_BLOCK, np.uint32)
     for start in range(0, len(inputs), _BLOCK):
-        block, totals = inputs[start : start + _BLOCK], sums[start : start + _BLOCK]
+        rows, totals = inputs[start : start + _BLOCK], sums[start : start + _BLOCK]
+        for position, view in enumerate(views):
+            sign = np.float32(-1 if view & 1 else 1)
+            for row in range(len(rows)):
+                block[index(position * _BLOCK + row)] = sign * rows[row, index(view >> 1)]
         for tree in range(len(roots)):
-            for position in range(len(block)):
-                walking[position] = position
-                reached[position] = roots[tree]
-            n_walking = index(len(block) if roots[tree] >= 0 else 0)
+            for row in range(len(rows)):
+                walking[row], reached[row] = row, roots[tree]
+            n_walking = index(len(rows))
             while n_walking:
                 still = index(0)
                 for turn in range(n_walking):
-                    row = walking[turn]
-                    split = index(reached[row])
-                    test = splits[split, 2]
-                    value = block[row, index(test >> 1)]
-                    right = (value > thresholds[split, 3]) | (np.isnan(value) & test)
-                    link = splits[split, index(right)]
-                    reached[row] = link
-                    walking[still] = row
-                    still += index(link >= 0)
+                    walker = index(walking[turn])
+                    node = index(reached[walker])
+                    for _ in range(2):
+                        value = block[nodes[node + index(2)] + walker]
+                        node = index(nodes[node + index(value > thresholds[node + index(3)])])
+                    reached[walker], walking[still] = node, walker
+                    still += index(node < first_leaf)
                 n_walking = still
             first = index(columns[tree])
             if values.shape[1] == 1:
-                for position in range(len(block)):
-                    totals[position, first] += values[index(~reached[position]), 0]
+                for row in range(len(rows)):
+                    totals[row, first] += values[(reached[row] - first_leaf) >> index(2), 0]
                 continue
-            for position in range(len(block)):
-                leaf = index(~reached[position])
+            for row in range(len(rows)):
+                leaf = (reached[row] - first_leaf) >> index(2)
                 for column in range(values.shape[1]):
-                    totals[position, first + index(column)] += values[leaf, column]
+                    totals[row, first + index(column)] += values[leaf, column]

@@ -76,13 +76,14 @@ class Validation:
     loss: str
 
     @classmethod
-    def of(cls, rows: Rows, loss: str, rng: np.random.Generator) -> "Validation":
+    def of(
+        cls, rows: Rows, loss: str, rng: np.random.Generator, most_fitted: int = MAX_FITTED_ROWS
+    ) -> "Validation":
         require_choice("loss", loss, LOSSES)
-        rows = rows.sample(MAX_FITTED_ROWS + MAX_CHECKED_ROWS, rng)
+        rows = rows.sample(most_fitted + max(most_fitted, MAX_CHECKED_ROWS), rng)
         # The sample is in order of class, so dealing it out keeps each class's share.
-        if len(rows) * (1 - 1 / _FOLDS) > MAX_FITTED_ROWS:
-            turns = np.arange(len(rows)) * MAX_FITTED_ROWS % len(rows)
-            checks = [turns >= MAX_FITTED_ROWS]
+        if len(rows) * (1 - 1 / _FOLDS) > most_fitted:
+            checks = [np.arange(len(rows)) * most_fitted % len(rows) >= most_fitted]
         else:
             needed = min(_FOLDS, len(rows), -(-_ENOUGH_CHECKED_ROWS * _FOLDS // len(rows)))
             checks = [np.arange(len(rows)) % _FOLDS == fold for fold in range(needed)]

@@ -42,7 +42,7 @@ def plans(task: Task) -> Iterator[Plan]:
 
     effort.report("balancing")
     folds = Validation.of(task.rows, "error", stream(options.seed, "validation"))
-    folds = plan.applied_to(folds, options.seed, merge=False)
+    folds = plan.applied_to(folds, options.seed)
     balanced = folds.folds[0].fitted
     test = median_ks(balanced.inputs, task.attacks(balanced))
     passed = np.flatnonzero(~test.useless | test.useless.all())

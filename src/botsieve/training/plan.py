@@ -41,12 +41,12 @@ class Plan:
         prepared, fill = self.preparation.apply(rows, stream(seed, "prepare"))
         return self._shape(prepared, None), fill
 
-    def applied_to(self, validation: Validation, seed: int, *, merge: bool) -> Validation:
+    def applied_to(self, validation: Validation, seed: int) -> Validation:
         """Each fold is prepared from its own fitted rows, so no checked row is ever synthetic."""
 
         def change(fitted: Rows, checked: Rows) -> tuple[Rows, Rows]:
             prepared, fill = self.prepare(fitted, seed)
-            return prepared.merged() if merge else prepared, self._shape(checked, fill)
+            return prepared, self._shape(checked, fill)
 
         return validation.changed(change)
 

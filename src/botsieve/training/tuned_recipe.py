@@ -27,6 +27,7 @@ LIGHT = {"forest_trees": 16, "boost_rounds": 18, "boost_rate": 0.4}
 SCOUT = {"tree_weight": 0, "boost_weight": 0, "forest_trees": 6}
 
 _FEWEST_ROWS = 100  # to learn anything from validation
+_JUDGING_ROWS = 60_000
 _LOPSIDED = 3  # times the rows of the smallest class, past which balancing is worth a try
 _SMALL = 30_000  # rows, up to which twice the trees cost little and steady the forest
 _SURE_ROWS = (2, 8, 40)
@@ -53,9 +54,12 @@ class _Steps:
     def __init__(self, task: Task, pool: ThreadPoolExecutor) -> None:
         self.task, self.pool, self.effort = task, pool, task.effort
         self.seed = task.effort.options.seed
-        folds = Validation.of(task.rows, "brier", stream(self.seed, "validation"))
+        # A search fits its own folds a little, and small samples favour small models. So whatever
+        # it finds is judged on other folds, which are larger where the rows allow.
+        self.searching = Validation.of(task.rows, "brier", stream(self.seed, "searching"))
+        judging = Validation.of(task.rows, "brier", stream(self.seed, "judging"), _JUDGING_ROWS)
         # Merged once and for all, so that every plan's losses line up row by row.
-        self.unprepared = folds.changed(lambda fitted, checked: (fitted, checked.merged()))
+        self.judging = judging.changed(lambda fitted, checked: (fitted, checked.merged()))
         self.prepared: dict[tuple, Validation] = {}
 
     def clean(self, plan: Plan) -> Plan:
@@ -72,15 +76,14 @@ class _Steps:
         return self._try("balancing", plan, 1, preparation=replace(plan.preparation, balance=True))
 
     def select(self, plan: Plan) -> Plan:
-        folds = self._folds(plan)
-        rows = folds.folds[0].fitted
+        folds, rows = self._searching(plan), self._judging(plan).folds[0].fitted
         gains = self._gains(rows)
         rankings = [gains, median_ks(rows.inputs, self.task.attacks(rows)).scores]
         problem = selection_problem(folds, TreeEnsemble(**SCOUT), rankings, SIZE_WEIGHT)
         found = columns_of(self.effort.search("selector", problem, "climb", SELECTOR_EVALUATIONS))
         wide = self.task.n_columns > WIDE
         room = self.task.n_columns * 2 // 3 if wide else len(gains)
-        # The search fits its own validation rows a little, so the rest of the room is filled.
+        # Unless the search's own set proves better, the rest of the room is filled.
         ranked = sorted(plan.columns, key=lambda column: (column not in found, -gains[column]))
         roomy = replace(plan, columns=tuple(sorted(ranked[:room])))
         if roomy.columns != plan.columns and self._harms("selection", roomy, plan):
@@ -90,7 +93,7 @@ class _Steps:
         return roomy.noting("selection", roomy.columns != plan.columns)
 
     def combine(self, plan: Plan) -> Plan:
-        rows = self._folds(plan).folds[0].fitted
+        rows = self._searching(plan).folds[0].fitted
         fields = self.task.fields.select(plan.columns).fields
         ranked = [
             column
@@ -106,7 +109,7 @@ class _Steps:
             space = {k: v for k, v in SPACE.items() if k not in ("tree_weight", "boost_weight")}
         if not self._losses("tuning", plan)[1].any():
             return plan
-        tuning = Tuning(self._folds(plan), self._model(plan), space)
+        tuning = Tuning(self._searching(plan), self._model(plan), space)
         best = self.effort.search("tuner", tuning.problem, "climb", TUNER_EVALUATIONS)
         return self._try("tuning", plan, 0, settings=plan.settings | tuning.settings(best))
 
@@ -133,7 +136,7 @@ class _Steps:
 
     def _losses(self, step: str, plan: Plan) -> np.ndarray:
         self.effort.report(f"validating {step}", len(plan.steps), _STAGES)
-        return self._folds(plan).losses(self._model(plan), each=self.pool.map)
+        return self._judging(plan).losses(self._model(plan), each=self.pool.map)
 
     def _gains(self, rows: Rows) -> np.ndarray:
         return importances(rows, self.effort.library_seed, self.effort.threads)
@@ -141,8 +144,13 @@ class _Steps:
     def _model(self, plan: Plan) -> TreeEnsemble:
         return TreeEnsemble(**plan.settings | LIGHT)
 
-    def _folds(self, plan: Plan) -> Validation:
+    def _searching(self, plan: Plan) -> Validation:
+        return plan.applied_to(self.searching, self.seed).suited_to(self._model(plan))
+
+    def _judging(self, plan: Plan) -> Validation:
         key = (plan.preparation, plan.columns, plan.combinations)
         if key not in self.prepared:
-            self.prepared[key] = plan.applied_to(self.unprepared, self.seed, merge=True)
+            self.prepared[key] = plan.applied_to(self.judging, self.seed).changed(
+                lambda fitted, checked: (fitted.merged(), checked)
+            )
         return self.prepared[key]
