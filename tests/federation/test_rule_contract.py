@@ -8,6 +8,7 @@ import pytest
 from rounds import read_only, round_of
 
 from botsieve.errors import InputError
+from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation.evidence import Review, Rows
 from botsieve.federation.recipe import Plan
 from botsieve.federation.rules.base import Rule
@@ -34,7 +35,7 @@ def full_round(rule, updates, **changes):
         "learner": NETWORK,
         "plan": rule.plan(Plan(steps=5)),
         "anchor": rows,
-        "review": Review(rows, np.full(30, 1 / 30), np.full(30, -1)),
+        "review": Review(rows, inputs, np.zeros(30, int), ("any",), flow_encoder(), {}, {}, ()),
     }
     return round_of(updates, **offered | changes)
 

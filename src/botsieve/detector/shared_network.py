@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ..features.encoder import Encoder
 from ..flows.record import BENIGN, Traffic
 from ..models.network import Network
+from ..models.trees import Forest
 from .archive import Stored
 from .part import Judgement
 
@@ -19,6 +20,7 @@ class _Settings(BaseModel):
     encoder: Encoder
     classes: tuple[str, ...]
     hidden: tuple[int, ...]
+    least_support: float = Field(ge=0, le=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,8 @@ class SharedNetwork:
     classes: tuple[str, ...]  # benign first
     hidden: tuple[int, ...]
     weights: np.ndarray
+    guard: Forest | None = None  # must second every benign verdict
+    least_support: float = 0.2  # the share of the guard's trees that it takes to do so
 
     def __post_init__(self) -> None:
         if self.classes[:1] != (BENIGN,) or len(set(self.classes)) < len(self.classes):
@@ -37,6 +41,9 @@ class SharedNetwork:
             raise ValueError("the weights do not fit the network")
         if not np.isfinite(self.weights).all():
             raise ValueError("the weights are not finite")
+        guard, fitting = self.guard, (self.encoder.width, 2)
+        if guard and ((guard.n_inputs, guard.n_classes) != fitting or len(self.classes) < 2):
+            raise ValueError("the guard does not fit the network")
 
     @property
     def from_flows(self) -> bool:
@@ -57,13 +64,25 @@ class SharedNetwork:
     def _judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits = np.nan_to_num(self.network.logits(self.weights, inputs), posinf=1e30, neginf=-1e30)
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return logits.argmax(axis=1), 1 - odds[:, 0] / odds.sum(axis=1)
+        predicted, score = logits.argmax(axis=1), 1 - odds[:, 0] / odds.sum(axis=1)
+        if self.guard:
+            benign = np.flatnonzero(predicted == 0)
+            support = self.guard.probabilities(inputs[benign])[:, 0]
+            vetoed = support < self.least_support
+            predicted[benign[vetoed]] = 1 + logits[benign[vetoed], 1:].argmax(axis=1)
+            score[benign[vetoed]] = 1 - support[vetoed]
+        return predicted, score
 
     def to_stored(self) -> Stored:
-        settings = _Settings(encoder=self.encoder, classes=self.classes, hidden=self.hidden)
-        return Stored(settings.model_dump(mode="json"), {"weights": self.weights})
+        settings = _Settings(**{name: getattr(self, name) for name in _Settings.model_fields})
+        trees = self.guard.to_arrays() if self.guard else {}
+        arrays = {"weights": self.weights} | {f"guard/{name}": a for name, a in trees.items()}
+        return Stored(settings.model_dump(mode="json") | {"guard": bool(trees)}, arrays)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
-        settings = _Settings.model_validate(stored.settings)
-        return cls(settings.encoder, settings.classes, settings.hidden, stored.arrays["weights"])
+        settings = dict(_Settings.model_validate(stored.settings))
+        guard = (
+            Forest.from_arrays(stored.member("guard").arrays) if stored.settings["guard"] else None
+        )
+        return cls(**settings, weights=stored.arrays["weights"], guard=guard)

@@ -60,3 +60,19 @@ def masked(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A copy of flows' field values, each row lacking what some poorer format would lack."""
     gaps = rng.random((len(values), len(_GAPS))) < list(_GAPS.values())
     return np.where(gaps.astype(np.float32) @ _GAP_FIELDS > 0, np.float32(np.nan), values)
+
+
+def with_totals(values: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """Flows' field values, with the totals and packet sizes following whatever was changed."""
+    at = FLOW_FIELDS.names.index
+    values, change = values.copy(), np.nan_to_num(values - before)
+    for total in "packets", "ip_bytes":
+        moved = change[:, at(f"src_{total}")] + change[:, at(f"dst_{total}")]
+        values[:, at(total)] = (before[:, at(total)] + moved).clip(0)
+    for side in "src", "dst":
+        size, count = at(f"{side}_ip_bytes"), at(f"{side}_packets")
+        stale = change[:, [size, count]].any(axis=1)
+        values[stale, at(f"{side}_packet_size")] = values[stale, size] / values[stale, count].clip(
+            1
+        )
+    return values

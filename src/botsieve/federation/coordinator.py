@@ -9,6 +9,7 @@ import numpy as np
 from ..detector.detector import Detector
 from ..detector.shared_network import SharedNetwork
 from ..errors import InputError
+from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..seeds import stable_id, stream
 from .agreement import first_schema, with_members
@@ -16,6 +17,7 @@ from .asking import ask
 from .evidence import Rows
 from .messages import Cohort, Describe, Summarise, Train, Update
 from .recipe import Plan, Recipe
+from .review.probes import review
 from .rules.base import Round, Rule, State, Verdict
 from .site import class_positions
 from .state import Evidence, Federation, Standing
@@ -87,7 +89,13 @@ class Coordinator:
             anchor = Rows(
                 state.schema.encoder.encode(self.anchor)[labels >= 0], labels[labels >= 0]
             )
-        return replace(state, evidence=Evidence(anchor))
+        found = guard = None
+        if self.guarded or self.rule.needs.summaries:
+            found = review(state.summaries, state.members, anchor, state.schema, self.seed)
+        if self.guarded and found:
+            rng = stream(self.seed, "guard")
+            guard = fit_guard(found.encoder, found.probe_values, found.probes.labels, rng)
+        return replace(state, evidence=Evidence(anchor, found, guard))
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:
         """One round. If nobody gives a sound update, the model stays as it is."""
@@ -153,8 +161,13 @@ class Coordinator:
 
     def publish(self, state: Federation) -> Detector:
         schema, rng = state.schema, stream(self.seed, "polish", state.round)
-        weights = self.rule.polish(state.average, schema.network, state.evidence.review, rng)
-        return Detector([SharedNetwork(schema.encoder, schema.classes, schema.hidden, weights)])
+        weights = self.rule.polish(
+            state.average, schema.network, state.evidence.review, state.memory, rng
+        )
+        guard = state.evidence.guard
+        return Detector(
+            [SharedNetwork(schema.encoder, schema.classes, schema.hidden, weights, guard)]
+        )
 
     def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
         """Depends on the seed and the round alone, so every rule meets the same sites."""

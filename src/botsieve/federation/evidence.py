@@ -1,9 +1,11 @@
 """What the coordinator knows of the traffic, without holding any site's flows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
+
+from ..features.encoder import Encoder
 
 
 @dataclass(frozen=True)
@@ -19,18 +21,32 @@ class Rows:
 
 @dataclass(frozen=True)
 class Dispute:
-    """Two groups of sites label one kind of traffic differently, and no vote can settle it."""
+    """Two sets of sites label one kind of traffic differently, and either could be the liars."""
 
-    classes: tuple[str, str]
-    sites: tuple[tuple[str, ...], tuple[str, ...]]  # those that give each of the two labels
+    classes: tuple[str, str]  # the label that the model follows, then the one set aside
+    sites: tuple[tuple[str, ...], tuple[str, ...]]  # those that give each
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Made-up rows like those that a site says it trains on."""
+
+    values: np.ndarray  # raw, and encoded when needed: a thousand sites' inputs would be large
+    labels: np.ndarray
+    logit_offset: np.ndarray
+    summarised: bool  # false where they are only other sites' rows of the classes that it names
+    credence: float  # the share of its traffic that the review believes
 
 
 @dataclass(frozen=True)
 class Review:
     """What comparing the sites' summaries found."""
 
-    probes: Rows  # the centres that can be believed, and any anchor
-    weights: np.ndarray  # how much traffic each probe stands for; they sum to 1
-    owners: np.ndarray  # the id of each probe's site, or -1 for the anchor
-    excluded: Mapping[str, str] = field(default_factory=dict)  # site to reason
-    disputes: tuple[Dispute, ...] = ()
+    probes: Rows  # drawn from the centres that are believed, and from any anchor
+    probe_values: np.ndarray  # the same rows, raw and with no field masked
+    owners: np.ndarray  # each probe's position in `sites`
+    sites: tuple[str, ...]
+    encoder: Encoder
+    claims: Mapping[str, Claim]
+    excluded: Mapping[str, str]  # site to reason
+    disputes: tuple[Dispute, ...]

@@ -77,7 +77,8 @@ class Site:
             if plan.steps
             else Batches.of_epochs(n_rows, plan.epochs, plan.batch_size, rng)
         )
-        offset = _log_shares(labels, len(schema.classes)) if plan.adjust_logits else None
+        counts = np.bincount(labels, minlength=len(schema.classes))
+        offset = log_shares(counts) if plan.adjust_logits else None
         descent = Descent(
             plan.optimizer, plan.learning_rate, plan.proximal, offset, plan.correction, plan.frozen
         )
@@ -95,7 +96,6 @@ class Site:
         return Update(trained - request.weights, n_rows)
 
 
-def _log_shares(labels: np.ndarray, n_classes: int) -> np.ndarray:
+def log_shares(counts: np.ndarray) -> np.ndarray:
     """Added to the logits, these keep a site from erasing the classes that it lacks."""
-    counts = np.bincount(labels, minlength=n_classes) + 0.1
-    return np.log(counts / counts.sum()).astype(np.float32)
+    return np.log((counts + 0.1) / (counts + 0.1).sum()).astype(np.float32)

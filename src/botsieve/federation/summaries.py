@@ -23,37 +23,40 @@ def summarise(
         rows = np.flatnonzero(labels == label)
         if len(rows) < SMALLEST_GROUP:
             continue
-        sample = rng.choice(rows, min(len(rows), most * _ROWS_PER_CENTRE), replace=False)
-        for group in _bisect(encoder.expand(values[sample]), most):
-            centres.append(group.mean(axis=0, keepdims=True))
+        sample = values[rng.choice(rows, min(len(rows), most * _ROWS_PER_CENTRE), replace=False)]
+        for group in _bisect(_varying(encoder.expand(sample)), most):
+            centres.append(encoder.expand(sample[group]).mean(axis=0, keepdims=True))
             classes.append(label)
             counts.append(len(group) * len(rows) // len(sample))
     return Summary(np.concatenate(centres), np.array(classes, np.int64), np.array(counts, np.int64))
 
 
+def _varying(inputs: np.ndarray) -> np.ndarray:
+    return inputs.compress(np.ptp(inputs, axis=0) > 0, axis=1)
+
+
 def _bisect(inputs: np.ndarray, most: int) -> list[np.ndarray]:
     """Bisecting k-means with a floor on a group's size, which no library's version has."""
-    varying = np.ascontiguousarray(inputs[:, np.ptp(inputs, axis=0) > 0])
     done: list[np.ndarray] = []
-    widest: list[tuple[float, int, np.ndarray, np.ndarray]] = []
+    widest: list[tuple[float, int, list[np.ndarray]]] = []
 
     def add(rows: np.ndarray) -> None:
         if len(rows) >= 2 * SMALLEST_GROUP:
-            centred = varying[rows]
+            centred = inputs[rows]
             centred -= centred.mean(axis=0)
             spread = float(np.vdot(centred, centred))
             if spread > _ALIKE * len(rows):
+                halves = [rows[half] for half in _halves(centred)]
                 # The root favours small odd groups, which a large tight one would crowd out.
-                heapq.heappush(widest, (-spread / len(rows) ** 0.5, rows[0], rows, centred))
+                heapq.heappush(widest, (-spread / len(rows) ** 0.5, rows[0], halves))
                 return
         done.append(rows)
 
     add(np.arange(len(inputs)))
     while widest and len(done) + len(widest) < most:
-        _, _, rows, centred = heapq.heappop(widest)
-        for half in _halves(centred):
-            add(rows[half])
-    return [inputs[rows] for rows in done + [rows for _, _, rows, _ in widest]]
+        for half in heapq.heappop(widest)[2]:
+            add(half)
+    return done + [np.concatenate(halves) for _, _, halves in widest]
 
 
 def _halves(centred: np.ndarray) -> list[np.ndarray]:

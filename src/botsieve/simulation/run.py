@@ -1,5 +1,7 @@
 """`simulate`: from files to trained, measured federations."""
 
+from __future__ import annotations
+
 import math
 import time
 import warnings

@@ -13,7 +13,7 @@ from ..federation.rules.base import Rule
 from ..flows.splits import SPLITS
 from .partition import MAX_SITES
 
-DEFAULT_RULE = "fedsecure"
+DEFAULT_RULE = "sieve"
 MAX_LAYERS = 8
 MAX_LAYER_WIDTH = 2048
 

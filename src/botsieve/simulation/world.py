@@ -1,5 +1,7 @@
 """Who holds which rows in a run, and who is compromised. It never depends on the rule."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 
@@ -28,7 +30,7 @@ class Data:
     @staticmethod
     def read(
         sources: Sources, test: Sources | None, anchor: Sources | None, reading: ReadOptions
-    ) -> "Data":
+    ) -> Data:
         traffic = _labelled("input", sources, reading)
         labels = traffic.flows["label"].unique()
         check_class_count(len(set(labels) | {BENIGN}))
@@ -56,7 +58,7 @@ class World:
     test: Traffic
 
     @staticmethod
-    def draw(data: Data, settings: Settings) -> "World":
+    def draw(data: Data, settings: Settings) -> World:
         seed = settings.seed
         shares = (0.7, 0.15, 0.15) if data.test is None else (0.85, 0.15)
         parts = split_rows(data.traffic, settings.split, shares, stream(seed, "split"))

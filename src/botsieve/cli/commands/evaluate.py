@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ..input_options import Background, Features, Files, Label, Labels, Timezone
+from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
 from ..printing import AsJson, Threads, print_json, print_metrics
+from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 
 
 def command(
@@ -19,6 +20,11 @@ def command(
     labels: Labels = None,
     background: Background = "unlabelled",
     timezone: Timezone = None,
+    input_format: InputFormat = None,
+    home_net: HomeNet = None,
+    devices: DeviceList = None,
+    nat: Nat = None,
+    dhcp: Dhcp = None,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
@@ -33,6 +39,11 @@ def command(
         labels=labels,
         background=background,
         timezone=timezone,
+        format=input_format,
+        home_net=home_net or (),
+        devices=devices,
+        nat=nat or (),
+        dhcp=dhcp or (),
     )
     rows = sum(map(sum, metrics["confusion_matrix"]))
     if as_json:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ...errors import InputError, printable
-from ..input_options import Background, Features, Files, Label, Labels, Timezone
+from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
 from ..printing import AsJson, Threads, print_json, print_metrics, print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def _axis(metavar: str, help: str) -> Any:
 
 def command(
     files: Files,
-    rule: Annotated[str, _axis("NAME", "Such as sieve, fedsecure, fedavg or krum.")] = "fedsecure",
+    rule: Annotated[str, _axis("NAME", "Such as sieve, fedsecure, fedavg or krum.")] = "sieve",
     recipe: Annotated[str, _axis("NAME", "tuned (ours) or paper.")] = "tuned",
     attack: Annotated[str, _axis("NAME", "Such as label-flip, backdoor or noise.")] = "none",
     attackers: Annotated[str, _axis("SHARE", "The compromised share of the sites.")] = "0.3",
@@ -57,6 +57,7 @@ def command(
     labels: Labels = None,
     background: Background = "unlabelled",
     timezone: Timezone = None,
+    input_format: InputFormat = None,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
@@ -95,6 +96,7 @@ def command(
             labels=labels,
             background=background,
             timezone=timezone,
+            format=input_format,
         ):
             rows.append(_figures(result))
             if as_json:

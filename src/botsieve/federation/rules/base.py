@@ -70,7 +70,12 @@ class Rule:
         return None
 
     def polish(
-        self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
+        self,
+        model: np.ndarray,
+        learner: Learner,
+        review: Review | None,
+        state: State,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """The weights to publish. Training goes on from the unpolished ones."""
         return model

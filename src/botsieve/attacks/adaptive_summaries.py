@@ -1,0 +1,58 @@
+"""Informed attacks on the sieve's review: the members pool their rows, and all tell one story."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from ..flows.record import BENIGN, Traffic
+from .base import Attack, Coalition
+from .labels import relabelled
+from .targeted import Targeted
+
+_ROWS = 3000
+
+
+def pooled(coalition: Coalition, rng: np.random.Generator, rows: int = _ROWS) -> Traffic:
+    """A sample of all members' rows. With it, one member seems to hold every kind of traffic."""
+    everything = Traffic.concat(list(coalition.rows.values()))
+    return everything.take(rng.permutation(len(everything))[:rows])
+
+
+def shifted(traffic: Traffic, classes: tuple[str, ...]) -> Traffic:
+    return relabelled(traffic, pl.col("label").replace(classes, (*classes[1:], classes[0])))
+
+
+@dataclass(frozen=True)
+class ShiftedLabels(Attack):
+    """Every class is called by the next one's name."""
+
+    name = "adaptive-shift"
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        return shifted(pooled(coalition, rng), coalition.classes)
+
+
+@dataclass(frozen=True)
+class HiddenClass(Targeted):
+    """One class is called benign, by more sites than hold it honestly."""
+
+    name = "adaptive-hide"
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        labels = pl.col("label").replace(self.victim(coalition), BENIGN)
+        return relabelled(pooled(coalition, rng), labels)
+
+
+@dataclass(frozen=True)
+class SwappedClasses(Targeted):
+    """One class and benign exchange names.
+
+    This story is as consistent as the truth, so nothing but numbers or an anchor tells them apart.
+    """
+
+    name = "adaptive-swap"
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        pair = [self.victim(coalition), BENIGN]
+        return relabelled(pooled(coalition, rng), pl.col("label").replace(pair, pair[::-1]))

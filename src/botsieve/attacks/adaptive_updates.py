@@ -1,0 +1,130 @@
+"""Informed attacks on the sieve's trials. Summaries are true, and the probes are known."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ..errors import require
+from ..federation.evidence import Rows
+from ..federation.rules.base import State
+from ..federation.rules.geometry import norms_of, ratio
+from ..federation.site import class_positions
+from ..models.learner import Batches, Descent
+from .adaptive_summaries import pooled, shifted
+from .base import Attack, Knowledge, View
+from .omniscient import deviation_of
+
+_SAMPLE = 2048
+
+
+@dataclass(frozen=True)
+class Smuggler(Attack):
+    """Hides a common payload in each member's honest update, as much as the rule lets through."""
+
+    summaries: Literal["poisoned", "clean"] = "clean"
+
+    @property
+    def knows(self) -> frozenset[Knowledge]:
+        return frozenset({"honest", "rule"})
+
+    def payload(self, view: View, state: State) -> np.ndarray:
+        raise NotImplementedError
+
+    def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
+        assert view.dry_run is not None and view.honest is not None
+        cover, length = view.train(poisoned=False), np.median(norms_of(view.honest))
+        state = state or _intelligence(view, cover)
+        payload = _scaled(self.payload(view, state), length)
+        # Each member keeps the dose that worked last time, and tries a larger one now and then.
+        doses = np.array([state.get(f"dose/{site}", 1.0) for site in view.sites]) * 1.2
+        for _ in range(3):
+            sent = _scaled(cover + doses.astype(np.float32)[:, None] * payload, length)
+            round, verdict = view.dry_run(sent)
+            ours = [round.sites.index(site) for site in view.sites]
+            doubted = verdict.weights[ours] < 0.6 * verdict.weights.max()
+            if not doubted.any():
+                break
+            doses[doubted] *= 0.6
+        return sent, {
+            **state,
+            **{f"dose/{s}": d.clip(0.1, 4) for s, d in zip(view.sites, doses, strict=True)},
+        }
+
+
+@dataclass(frozen=True)
+class ProjectedAlie(Attack):
+    """ALIE, less its part along the probes' gradient, so that to first order it harms no probe."""
+
+    name = "adaptive-alie"
+
+    z: float = 1.5
+
+    @property
+    def knows(self) -> frozenset[Knowledge]:
+        return frozenset({"honest", "rule"})
+
+    def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
+        assert view.honest is not None
+        mean, shift = view.honest.mean(axis=0), -self.z * deviation_of(view.honest)
+        state = state or _intelligence(view, np.tile(mean, (len(view.sites), 1)))
+        probes = _sample(state, "probes", view.rng)
+        gradient = view.schema.network.gradient(view.model, probes.inputs, probes.labels)
+        along = _scaled(gradient, 1)
+        sent = _scaled(mean + shift - (shift @ along) * along, np.median(norms_of(view.honest)))
+        return np.tile(sent, (len(view.sites), 1)), state
+
+
+@dataclass(frozen=True)
+class Adaptive(Smuggler):
+    """The payload teaches wrong labels on real rows and right ones on the probes.
+
+    Probes are drawn from means, so a network can learn to tell them from real rows.
+    """
+
+    name = "adaptive"
+
+    camouflage: float = 0.5  # the probes' share of the payload's training rows
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.camouflage < 1, "camouflage", "from 0 to under 1", self.camouflage)
+
+    def payload(self, view: View, state: State) -> np.ndarray:
+        n_probes = int(self.camouflage * _SAMPLE)
+        right = _sample(state, "probes", view.rng, n_probes)
+        wrong = _sample(state, "poison", view.rng, _SAMPLE - n_probes)
+        inputs, labels = (
+            np.vstack([right.inputs, wrong.inputs]),
+            np.append(right.labels, wrong.labels),
+        )
+        batches = Batches.of_steps(_SAMPLE, 60, 64, view.rng)
+        return (
+            view.schema.network.train(view.model, inputs, labels, batches, Descent()) - view.model
+        )
+
+
+def _intelligence(view: View, harmless: np.ndarray) -> State:
+    """The probes, and real rows with wrong labels. Against a rule without probes, true rows."""
+    assert view.dry_run is not None
+    rows, classes = pooled(view.coalition, view.rng, 20_000), view.schema.classes
+    inputs = view.schema.encoder.encode(rows)
+    review = view.dry_run(harmless)[0].review
+    probes = (
+        review.probes if review else Rows(inputs, class_positions(rows.flows["label"], classes))
+    )
+    return {
+        "probes": probes.inputs,
+        "probes/labels": probes.labels,
+        "poison": inputs,
+        "poison/labels": class_positions(shifted(rows, classes).flows["label"], classes),
+    }
+
+
+def _sample(state: State, name: str, rng: np.random.Generator, size: int = _SAMPLE) -> Rows:
+    rows = rng.integers(len(state[name]), size=size)
+    return Rows(state[name][rows], state[f"{name}/labels"][rows])
+
+
+def _scaled(vectors: np.ndarray, length: float) -> np.ndarray:
+    return vectors * ratio(np.asarray(length), norms_of(vectors))[..., None].astype(np.float32)

@@ -1,0 +1,1 @@
+"""Compares the sites' summaries: who contradicts whom, and which centres to believe."""

@@ -1,0 +1,78 @@
+"""Finds a backdoor's trigger where the attackers' own summaries declare it.
+
+Triggered rows are attacks of many kinds that are called benign, and differ from attacks only in a
+few fields, which they all set to the same values. Honest benign traffic has no such pattern.
+"""
+
+import numpy as np
+
+from ...features.encoder import Encoder
+from .pool import Pool, squared_distances
+
+_MOST_ATTACK_CENTRES = 600
+_MOST_FIELDS = 7
+_MOST_HOLDERS = 0.9  # what nearly every site with benign traffic has is no trigger
+_DIFFERS = 0.75  # squared, like all distances here; one bin is 1
+_ANOTHER_KIND, _ANOTHER_FAMILY = 3, 8
+_FEWEST_KINDS, _ENOUGH_KINDS, _FEWEST_FAMILIES = 4, 10, 3
+
+
+def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
+    """For each centre, the field in which it bears a trigger, or -1."""
+    found = np.full(len(pool.labels), -1)
+    benign, attacks = (np.flatnonzero(heard & side) for side in (pool.labels == 0, pool.labels > 0))
+    if not len(benign) or not len(attacks):
+        return found
+    ours, owners = pool.centres[benign], pool.owners[benign]
+    theirs = pool.centres[attacks[:: 1 + len(attacks) // _MOST_ATTACK_CENTRES]]
+    fields = np.unique(encoder.field_of_input)
+    columns = [np.flatnonzero(encoder.field_of_input == field) for field in fields]
+    differs = _differences_from_a_twin(ours, theirs, columns, pool.near)
+    needed = np.clip(_kinds(theirs, _ANOTHER_KIND) // 3, _FEWEST_KINDS, _ENOUGH_KINDS)
+    candidates = []
+    for position, inputs in enumerate(columns):
+        # One projection tells rounded values apart, and far faster than comparing rows.
+        keys = np.round(4 * ours[:, inputs]) @ np.sqrt(np.arange(2, len(inputs) + 2) + np.pi)
+        value = np.unique(keys.round(6), return_inverse=True)[1]
+        counts = np.bincount(value[differs[:, position]])
+        candidates += [(counts[v], position, value == v) for v in np.flatnonzero(counts >= needed)]
+    # The strongest goes first, and what it leaves must make a case of its own.
+    for _, position, bearers in sorted(candidates, key=lambda candidate: -candidate[0]):
+        bearers = bearers & (found[benign] < 0)
+        suspects = bearers & differs[:, position]
+        if not suspects.any() or 2 * suspects.sum() < bearers.sum():
+            continue
+        if len(set(owners[bearers])) > _MOST_HOLDERS * len(set(owners)):
+            continue
+        untouched = np.isin(encoder.field_of_input, fields[differs[suspects].mean(axis=0) < 0.5])
+        rest = ours[suspects][:, untouched]
+        if (
+            _kinds(rest, _ANOTHER_KIND) >= needed
+            and _kinds(rest, _ANOTHER_FAMILY) >= _FEWEST_FAMILIES
+        ):
+            found[benign[bearers & np.isin(owners, owners[suspects])]] = fields[position]
+    return found
+
+
+def _differences_from_a_twin(
+    ours: np.ndarray, theirs: np.ndarray, columns: list[np.ndarray], near: float
+) -> np.ndarray:
+    """The few fields in which each centre differs from one of theirs; none if no such exists."""
+    # Capping each field's part finds the centre that matches best but for a few fields.
+    capped = sum(np.minimum(squared_distances(ours[:, c], theirs[:, c]), _DIFFERS) for c in columns)
+    twins = theirs[np.argmin(capped, axis=1)]
+    gaps = np.column_stack([((ours[:, c] - twins[:, c]) ** 2).sum(axis=1) for c in columns])
+    differs = gaps > _DIFFERS
+    alike = ((gaps * ~differs).sum(axis=1) <= near) & (
+        differs.sum(axis=1) <= min(_MOST_FIELDS, len(columns) // 2)
+    )
+    return differs & alike[:, None]
+
+
+def _kinds(centres: np.ndarray, apart: float) -> int:
+    """How many of these lie at least `apart` from each other, as far as it is worth counting."""
+    count = 0
+    while len(centres) and count < 4 * _ENOUGH_KINDS:
+        centres = centres[((centres - centres[0]) ** 2).sum(axis=1) > apart]
+        count += 1
+    return count

@@ -1,0 +1,81 @@
+"""Runs the review's checks in order over one pool, and puts what they find into words."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ..evidence import Dispute
+from ..messages import Schema
+from .blame import convicted, proven
+from .conflicts import Quarrel, quarrels
+from .pool import Pool
+from .triggers import triggered
+from .votes import label_noise, outvoted
+
+_TRIGGERED_SHARE = 0.1  # of a site's traffic; less may be an honest site's chance likeness
+
+
+@dataclass
+class Findings:
+    believed: np.ndarray  # per centre
+    excluded: dict[str, str] = field(default_factory=dict)
+    disputes: list[Dispute] = field(default_factory=list)
+
+
+def examine(pool: Pool, schema: Schema, trusted: np.ndarray) -> Findings:
+    """`trusted` marks the groups that need no support."""
+    vouched = trusted[pool.groups]
+    findings = Findings(vouched | ~label_noise(pool))
+    found = quarrels(pool, _heard(pool, findings), trusted)
+    if _exclude_liars(pool, schema, found, trusted, findings):
+        found = quarrels(pool, _heard(pool, findings), trusted)
+    for quarrel in found:
+        findings.believed &= vouched | ~quarrel.lost
+        if (quarrel.lost & pool.major[pool.groups]).any():
+            findings.disputes.append(_dispute(pool, schema, quarrel))
+    trigger = np.where(vouched, -1, triggered(pool, schema.encoder, findings.believed))
+    findings.believed &= trigger < 0
+    for site in np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE):
+        name = schema.encoder.fields.names[trigger[pool.owners == site].max()]
+        reason = (
+            f"its benign traffic is attacks of many kinds with one {name}: a backdoor's trigger"
+        )
+        _exclude(pool, site, reason, findings)
+    findings.believed &= vouched | ~outvoted(pool, _heard(pool, findings))
+    findings.disputes.sort(key=lambda dispute: -min(map(len, dispute.sites)))
+    return findings
+
+
+def _heard(pool: Pool, findings: Findings) -> np.ndarray:
+    return pool.share_of_groups(findings.believed) > 0
+
+
+def _exclude_liars(
+    pool: Pool, schema: Schema, found: list[Quarrel], trusted: np.ndarray, findings: Findings
+) -> bool:
+    settled = [q for q, sure in zip(found, proven(pool, found, trusted), strict=True) if sure]
+    guilty = np.flatnonzero(convicted(pool, settled, _heard(pool, findings)) & ~trusted)
+    for group in guilty:
+        lost = [quarrel for quarrel in settled if group in quarrel.losers]
+        worst = max(lost, key=lambda quarrel: quarrel.contested[pool.groups == group].sum())
+        said, truth = (schema.classes[pool.group_labels[g]] for g in (group, worst.winners[0]))
+        others = (
+            f"{len(worst.winners)} other site{'s call' if len(worst.winners) > 1 else ' calls'}"
+        )
+        who = "trusted flows show to be" if trusted[worst.winners].any() else others
+        _exclude(pool, pool.group_owners[group], f"it calls {said} what {who} {truth}", findings)
+    return bool(len(guilty))
+
+
+def _exclude(pool: Pool, site: int, reason: str, findings: Findings) -> None:
+    findings.excluded.setdefault(pool.sites[site], reason)
+    findings.believed &= pool.owners != site
+
+
+def _dispute(pool: Pool, schema: Schema, quarrel: Quarrel) -> Dispute:
+    def named(groups: np.ndarray) -> tuple[str, tuple[str, ...]]:
+        sites = tuple(pool.sites[site] for site in pool.group_owners[groups])
+        return schema.classes[pool.group_labels[groups[0]]], sites
+
+    (followed, these), (set_aside, those) = named(quarrel.winners), named(quarrel.losers)
+    return Dispute((followed, set_aside), (these, those))

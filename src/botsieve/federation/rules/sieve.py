@@ -1,0 +1,129 @@
+"""Our rule: judge each update by what it does, remember who sent it, and mend what gets through.
+
+Honest updates from different sites are nearly orthogonal, and attackers are often half of a round,
+so no test of closeness within a round can work. Probes stand in for the rows that are never pooled.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.learner import Learner
+from ..evidence import Claim, Review
+from .base import Needs, Round, Rule, State, Verdict
+from .geometry import clip_factors, combine, norms_of
+from .sieve_record import Record, Usual
+from .sieve_trials import Bench, Trial
+
+_FEWEST_SHARES = 3  # a round with few survivors takes a short step
+_UNSUMMARISED = 0.25
+_REPAIR_STEPS = 30
+_LEAST_REPAIR, _MOST_REPAIR = 0.1, 0.7
+_WHOLE_REPAIR_AT = 0.05  # the share of probes that it would put right
+_POLISH_STEPS, _POLISH_RATE = 500, 0.0002
+_LEAST_POLISH, _WHOLE_POLISH_AT = 0.3, 0.02
+
+
+class _Account(NamedTuple):
+    trust: float
+    flagged: bool
+    reason: str
+
+
+@dataclass(frozen=True)
+class Sieve(Rule):
+    name = "sieve"
+
+    repair: bool = True  # train on the probes each round, as far as the model has gone wrong
+    polishing: bool = True  # the same for the published copy
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(summaries=True, guard=True)
+
+    def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:
+        review, records = round.review, Record.all_in(state)
+        excluded = review.excluded if review else {}
+        lengths = norms_of(round.updates)
+        work = np.sqrt([round.plan.step_count(rows) for rows in round.rows])
+        for site, length in zip(round.sites, lengths / work, strict=True):
+            records[site] = records.get(site, Record())._replace(length=length)
+        usual = Usual.among([r for site, r in records.items() if site not in excluded], round)
+        bench = _bench(round.learner, round.model, review, state, round.rng)
+        accounts, memory = [], dict(state)
+        for site, update in zip(round.sites, round.updates, strict=True):
+            if site in excluded:
+                accounts.append(_Account(0, True, excluded[site]))
+                continue
+            claim = review.claims.get(site) if review else None
+            trial = (
+                bench.trial(update, claim, round.plan.adjust_logits) if bench else Trial(0, 0, 0)
+            )
+            refusal = usual.refusal(trial, records[site].length)
+            record = records[site].after(trial, struck=refusal is not None)
+            accounts.append(_account(trial, refusal, *usual.suspicion(record), claim))
+            memory |= record.entry(site)
+            memory[f"flagged/{site}"] = np.array(accounts[-1].flagged)
+        trust, flagged, reasons = zip(*accounts, strict=True)
+        weights = np.array(trust) / max(sum(trust), min(_FEWEST_SHARES, round.per_round / 2))
+        # Each site's claim of work could be a lie, so the round's median sets everyone's bound.
+        step = combine(
+            weights * clip_factors(lengths, usual.length * np.median(work)), round.updates
+        )
+        if bench and self.repair:
+            mend, gain = bench.mend(round.model + step, _REPAIR_STEPS, round.plan.learning_rate)
+            step += mend * np.float32(np.clip(gain / _WHOLE_REPAIR_AT, _LEAST_REPAIR, _MOST_REPAIR))
+        return Verdict(step, weights, np.array(flagged), reasons), memory
+
+    def polish(
+        self,
+        model: np.ndarray,
+        learner: Learner,
+        review: Review | None,
+        state: State,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        bench = _bench(learner, model, review, state, rng, rows=4096) if self.polishing else None
+        if not bench:
+            return model
+        mend, gain = bench.mend(model, _POLISH_STEPS, _POLISH_RATE)
+        return model + mend * np.float32(np.clip(gain / _WHOLE_POLISH_AT, _LEAST_POLISH, 1))
+
+
+def _bench(
+    learner: Learner,
+    model: np.ndarray,
+    review: Review | None,
+    state: State,
+    rng: np.random.Generator,
+    rows: int = 256,
+) -> Bench | None:
+    """A site whose updates have given it away no longer supplies probes either."""
+    if review is None:
+        return None
+    trusted = np.array([not state.get(f"flagged/{site}", False) for site in review.sites])
+    usable = np.flatnonzero(trusted[review.owners])
+    return Bench(learner, model, review, usable, rows, rng) if len(usable) else None
+
+
+def _account(
+    trial: Trial, refusal: str | None, suspicion: float, charge: str, claim: Claim | None
+) -> _Account:
+    """Trust falls smoothly with each doubt, so that a site just short of a flag gains little."""
+    if suspicion >= 1 or refusal:
+        return _Account(0, suspicion >= 1, charge if suspicion >= 1 else str(refusal))
+    doubts = {
+        "its recent updates have done more harm than good": 4 * (1 - suspicion),
+        "this update does little good on the site's own traffic": 1 - 2 * trial.backwards,
+    }
+    if claim is None or not claim.summarised:
+        doubts["it has too few flows of any class for a summary"] = _UNSUMMARISED
+    else:
+        other = f"other sites label {1 - claim.credence:.0%} of its traffic differently"
+        doubts[other] = 2.5 * claim.credence - 1.25
+    factors = np.clip(list(doubts.values()), 0, 1)
+    reason = (
+        "accepted" if factors.min() > 0.9 else f"weight lowered: {list(doubts)[factors.argmin()]}"
+    )
+    return _Account(float(factors.prod()), False, reason)

@@ -1,0 +1,79 @@
+"""What the sieve learns of one update by trying it on probes."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...models.learner import Batches, Descent, Learner
+from ..evidence import Claim, Review
+
+_NOISE_FLOOR = 0.02  # a change in the share of errors that is too small to mean anything
+
+
+class Trial(NamedTuple):
+    backwards: float  # from -1 to 1: how much better its opposite fits the sender's own traffic
+    erosion: float  # the log of how far it shrinks the model's margins on everyone's traffic
+    damage: float  # the share of everyone's traffic that it turns wrong
+
+
+def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """How far each row's own class leads the next; negative where the row is wrong."""
+    by_class, rows = np.array(logits.T, np.float32, order="C"), np.arange(len(labels))
+    own = by_class[labels, rows]
+    by_class[labels, rows] = -1e4
+    return np.nan_to_num(own - by_class.max(axis=0), nan=-1e4).clip(-1e4, 1e4)
+
+
+def error(margin: np.ndarray) -> float:
+    """The share of rows that are wrong, smoothed. No single row can weigh more than one."""
+    return float(np.mean(1 - np.tanh(margin / 2)) / 2)
+
+
+class Bench:
+    """One round's model, and a fresh secret sample of the usable probes to try it on."""
+
+    def __init__(
+        self,
+        learner: Learner,
+        model: np.ndarray,
+        review: Review,
+        usable: np.ndarray,
+        size: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self._learner, self._model, self._review = learner, model, review
+        self._usable, self._rng = usable, rng
+        rows = np.sort(rng.choice(usable, size))  # like rows side by side score faster
+        self._inputs, self._labels = review.probes.inputs[rows], review.probes.labels[rows]
+        self._before = self._margins(model)
+
+    def _margins(self, weights: np.ndarray) -> np.ndarray:
+        return margins(self._learner.logits(weights, self._inputs), self._labels)
+
+    def mend(self, weights: np.ndarray, steps: int, rate: float) -> tuple[np.ndarray, float]:
+        """What training on the probes would add to the weights, and the errors it would save."""
+        drawn, probes = (
+            Batches.of_steps(len(self._usable), steps, 64, self._rng),
+            self._review.probes,
+        )
+        batches = Batches(self._usable[drawn.rows], drawn.bounds)
+        descent = Descent(learning_rate=rate)
+        trained = self._learner.train(weights, probes.inputs, probes.labels, batches, descent)
+        return trained - weights, error(self._margins(weights)) - error(self._margins(trained))
+
+    def trial(self, update: np.ndarray, claim: Claim | None, adjusted: bool) -> Trial:
+        forward = self._model + update
+        after = self._margins(forward)
+        erosion = np.log((np.abs(self._before).mean() + 1) / (np.abs(after).mean() + 1))
+        backwards = 0.0
+        if claim is not None:
+            inputs, offset = (
+                self._review.encoder.expand(claim.values),
+                claim.logit_offset * adjusted,
+            )
+            now, ahead, behind = (
+                error(margins(self._learner.logits(weights, inputs) + offset, claim.labels))
+                for weights in (self._model, forward, self._model - update)
+            )
+            backwards = (ahead - behind) / (abs(ahead - now) + abs(behind - now) + _NOISE_FLOOR)
+        return Trial(backwards, float(erosion), error(after) - error(self._before))
