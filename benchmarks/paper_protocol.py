@@ -115,7 +115,7 @@ def main():
     parser.add_argument("file")
     parser.add_argument("--features", choices=["columns", "flow"], default="columns")
     parser.add_argument("--peer-rounds", type=int, default=200, help="fewer are scaled up by rows")
-    parser.add_argument("--peer-threads", type=int, default=1, help="more slow PyTorch down here")
+    parser.add_argument("--peer-threads", type=int, default=1)
     given = parser.parse_args()
 
     # First, and before the heavy imports: a child's peak memory starts from its parent's.
