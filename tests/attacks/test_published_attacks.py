@@ -48,7 +48,8 @@ def view_of(attack, honest=HONEST, index=0, model=0, previous=0, rule=None):
         return read_only([ones * (10 if poisoned else 1) * (1 if frozen is None else ~frozen)] * 2)
 
     def dry_run(updates):
-        round = round_of([*updates, *honest])
+        names = ("a", "b", *(f"honest-{i}" for i in range(len(honest))))
+        round = round_of([*updates, *honest], sites=names)
         return round, (rule or Median()).aggregate(round, {})[0]
 
     return View(
