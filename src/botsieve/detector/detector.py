@@ -19,13 +19,13 @@ from ..features.site_files import devices_of
 from ..features.site_options import SiteOptions, split_options
 from ..flows.options import FeatureChoice, ReadOptions
 from ..flows.reading import Reader, Sources
-from ..flows.record import Traffic
+from ..flows.record import MEASURES, Traffic
 from ..threads import core_count
 from . import archive
 from .archive import Stored
 from .combining import SCORES, combine
 from .evaluation import Tally
-from .part import Finding, Part
+from .part import Finding, Judgement, Part
 
 if TYPE_CHECKING:
     from .baseline import SiteBaseline
@@ -36,6 +36,7 @@ _PARTS = {
     "network": ("shared_network", "SharedNetwork"),
     "baseline": ("baseline", "SiteBaseline"),
 }
+_FEW_ROWS = 256
 _MOST_AT_ONCE = 2  # batches being scored; each takes memory
 
 
@@ -119,12 +120,22 @@ class Detector:
 
     def examine(self, traffic: Traffic, seen: pl.DataFrame | None) -> Scored:
         """The one scoring path. `seen` comes from an Observer; only a baseline needs it."""
-        judgements = {p.kind: p.judge(traffic) for p in self.parts if p is not self.baseline}
+        judgements: dict[str, Judgement] = {}
         finding = np.full(len(traffic), Finding.PLAUSIBLE, np.int8)
+        assessment = None
         if self.baseline is not None:
             assert seen is not None
-            judgements["baseline"] = assessment = self.baseline.assess(traffic, seen)
+            assessment = self.baseline.assess(traffic, seen)
             finding = assessment.finding
+        if others := [part for part in self.parts if part is not self.baseline]:
+            sample, source = _worth_judging(traffic, finding, self.features == "flow")
+            for part in others:
+                made = part.judge(sample)
+                judgements[part.kind] = Judgement(
+                    made.classes, made.predicted[source], made.score[source]
+                )
+        if assessment is not None:
+            judgements["baseline"] = assessment
         return Scored(traffic, combine(judgements, finding), seen, finding)
 
     def save(self, path: str | Path) -> None:
@@ -146,6 +157,26 @@ def load(path: str | Path, *others: str | Path) -> Detector:
     """Open a model file, or several that each hold other parts."""
     files = (path, *others)
     return Detector(p for file in files for p in _parts(archive.read(file, "model"), str(file)))
+
+
+def _worth_judging(
+    traffic: Traffic, finding: np.ndarray, from_flows: bool
+) -> tuple[Traffic, np.ndarray | slice]:
+    """The flows that the trained parts must see, and where among those each row's verdict lies.
+
+    They cannot overrule a familiar flow, and a scan or a flood is one flow many times over.
+    """
+    if not from_flows or len(traffic) < _FEW_ROWS:
+        return traffic, slice(None)
+    open_rows = np.flatnonzero(finding != Finding.FAMILIAR)
+    measures = traffic.flows.select(MEASURES)
+    hashes = (measures if len(open_rows) == len(traffic) else measures[open_rows]).hash_rows()
+    distinct, inverse = np.unique(hashes.to_numpy(), return_inverse=True)
+    # With one row that has counts, or the parts might take the sample for input without any.
+    chosen = np.full(len(distinct) + 1, measures["packets"].is_not_null().arg_max())
+    source = np.zeros(len(traffic), np.int64)
+    chosen[inverse], source[open_rows] = open_rows, inverse
+    return traffic.take(chosen), source
 
 
 def _parts(stored: Stored, origin: str) -> list[Part]:

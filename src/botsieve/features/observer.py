@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..errors import InputWarning
+from ..errors import InputError, InputWarning
+from ..flows.record import COUNTS
 from .addresses import as_numbers, parse_networks, within
 from .devices import Devices
 from .services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, is_upkeep, service_of
@@ -93,6 +94,8 @@ def shapes_of(flows: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
 
     A count is logged, so that 1 stands for a factor of about three. Stored baselines hold these.
     """
+    if flows.height and all(flows[name].null_count() == flows.height for name in COUNTS):
+        raise InputError("A baseline takes flows, and the input has no count of packets or bytes.")
     one_way = pl.col("src_packets").is_null() | pl.col("dst_packets").is_null()
     sent, received = (
         pl.coalesce(

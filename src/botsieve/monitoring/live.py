@@ -92,13 +92,25 @@ class Live:
             # After the flows were read, so that every lease that was logged before them is known.
             self._read_leases()
             watch.reload()
-            watch.take(watch.detector.examine(traffic, watch.observer.observe(traffic.flows)))
+            self._take(traffic)
             self._heard, self._unsaved, self._arrived = time.monotonic(), True, True
             told = self._check_silence() | self._send()
             if savable:
                 self._chores(urgent=told)
                 if self._stop.is_set() or (self._feeds[1:] and self._heard - began > 0.5):
                     return
+
+    def _take(self, traffic: Traffic) -> None:
+        watch = self.watch
+        try:
+            batch = watch.detector.examine(traffic, watch.observer.observe(traffic.flows))
+        except InputError as error:
+            # Input that never suited the model is a mistake; one bare line must not stop the watch.
+            if not watch.monitor.ledger.flows:
+                raise
+            warnings.warn(f"Skipped {len(traffic):,} flows. {error}", InputWarning, stacklevel=2)
+        else:
+            watch.take(batch)
 
     def _chores(self, *, urgent: bool) -> None:
         """An incident that has been sent is saved at once, so that it can be looked up by id."""

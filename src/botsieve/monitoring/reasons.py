@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from ..detector.part import ANOMALY
 from ..features.services import INBOUND, describe
 from . import behaviours
 from .behaviours import Behaviour, Severity
@@ -80,7 +81,10 @@ def reason_for(incident: Incident, behaviour: Behaviour, habit: "Habit | None") 
         usual = f"{owner} {verb} {describe(facts.service)} in its clean traffic"
     if 2 * totals.failed > totals.flows and "unanswered" not in what:
         what += f", {totals.failed * 100 // totals.flows}% unanswered or refused"
+    names = [n for n, count in facts.labels.most_common() if 10 * count >= totals.flows]
+    others = sorted(set(names) - {incident.attack, ANOMALY})
     named = f"they match the attack {incident.attack!r}" if incident.attack else ""
+    named += f", and some {' or '.join(map(repr, others))}" if named and others else ""
     return "; ".join(filter(None, (what, "" if facts.device in SHARED else usual, named)))
 
 

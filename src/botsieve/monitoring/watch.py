@@ -24,6 +24,7 @@ from .monitor import Monitor
 from .state import SHARED_MODEL, STATE_FILE, State
 from .summary import Detection, summarise
 
+_BLOCK = 6 << 20  # of input in a batch; a few batches are under way at once
 MAX_PAST = 10_000  # closed incidents and notices that a summary lists
 
 
@@ -75,7 +76,7 @@ class Watch:
 
     @property
     def reading(self) -> ReadOptions:
-        return replace(self.settings.reading, features=self.detector.features)
+        return replace(self.settings.reading, features=self.detector.features, block_bytes=_BLOCK)
 
     def use(self, devices: Devices) -> None:
         self.observer.devices = self.monitor.devices = devices

@@ -18,7 +18,7 @@ from ..flows.reading import Reader, Sources
 from ..flows.record import BENIGN, Traffic
 from ..models.baseline import Profile
 from .baseline_checks import Signs
-from .plan import Progress
+from .options import Progress
 
 MIN_FLOWS = 50  # for a device to have its own profile
 MAX_PROFILES = 10_000

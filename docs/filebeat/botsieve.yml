@@ -1,0 +1,13 @@
+# For `botsieve detect --format ecs`. Add this input to filebeat.yml.
+filebeat.inputs:
+  - type: filestream
+    id: botsieve
+    paths:
+      - /var/log/botsieve/alerts.json
+    parsers:
+      - ndjson:
+          target: ""
+          overwrite_keys: true
+          add_error_key: true
+    # Newer releases wait for 1,024 bytes before they read a file, and one alert can be shorter.
+    prospector.scanner.fingerprint.length: 256

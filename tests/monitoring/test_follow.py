@@ -1,0 +1,215 @@
+import gzip
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import threading
+import time
+import urllib.request
+from contextlib import contextmanager
+
+import pytest
+from monitoring.traffic import (
+    CAMERA,
+    HEADER,
+    PLUG,
+    T1,
+    beacon,
+    learnt,
+    line,
+    sweep,
+    usual,
+    write,
+    write_leases,
+)  # fmt: skip
+
+from botsieve.errors import InputError
+from botsieve.flows.following import FlowFeed
+from botsieve.flows.options import ReadOptions
+from botsieve.monitoring.api import detect
+from botsieve.monitoring.state import State
+
+
+def append(path, text):
+    with open(path, "a") as file:
+        file.write("".join(text))
+
+
+def until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def rotate(log, number, way):
+    """As logrotate does, with and without copytruncate, and as ZeekControl does."""
+    old = log.with_name(f"conn.log.{number}")
+    if way == "copy":
+        old.write_bytes(log.read_bytes())
+        os.truncate(log, 0)
+    else:
+        log.rename(old)
+    if way == "pack":
+        (day := log.parent.parent / "2026-01-02").mkdir(exist_ok=True)
+        packed = day / f"conn.{number:02}:00:00-{number + 1:02}:00:00.log.gz"
+        packed.write_bytes(gzip.compress(old.read_bytes()))
+        old.unlink()
+    append(log, HEADER)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_mix_of_cuts_rotations_and_restarts_gives_each_flow_once(tmp_path, seed):
+    rng, log = random.Random(seed), write(tmp_path / "current/conn.log")
+    write(tmp_path / "current/conn.log.99", beacon(T1 - 9000))  # from before the first start
+    lines, read, saved = iter(beacon(T1, count=9999, every=1)), [], {}
+    feed, written = FlowFeed(log, saved, ReadOptions()), 0
+
+    def poll():
+        for traffic, _ in feed.poll():
+            read.extend(traffic.flows["start"].dt.epoch("s") - T1)
+
+    for step in range(40):
+        count = rng.choice([1, 3, 80])
+        text, written = "".join(next(lines) for _ in range(count)), written + count
+        cut = rng.randrange(len(text))
+        append(log, text[:cut])
+        if rng.random() < 0.6:
+            poll()
+        append(log, text[cut:])
+        if rng.random() < 0.5:
+            rotate(log, step, rng.choice(["move", "copy", "pack"]))
+        if rng.random() < 0.3:
+            saved = json.loads(json.dumps(feed.places()))
+            feed.close()
+            feed = FlowFeed(log, saved, ReadOptions())
+    until(lambda: poll() or len(read) >= written)
+    feed.close()
+    assert sorted(read) == list(range(written))
+
+
+@pytest.mark.filterwarnings("ignore:.*damaged")
+def test_truncation_deletion_and_garbage_do_not_stop_the_feed(tmp_path):
+    log = write(tmp_path / "conn.log", beacon(T1, count=50))
+    feed = FlowFeed(log, {}, ReadOptions())
+
+    def count():
+        return sum(len(traffic) for traffic, _ in feed.poll())
+
+    assert count() == 50
+    write(log, beacon(T1 + 99_999, count=70))  # truncated, and longer by the next look
+    assert count() == 70
+    append(log, ["x" * 5_000_000, "\nnonsense\n", *beacon(T1, count=2)])
+    assert count() == 2
+    append(log, beacon(T1, count=3))
+    log.unlink()
+    assert count() == 3
+    feed.close()
+
+
+def test_twenty_rotations_and_five_kills_lose_and_repeat_nothing(model, tmp_path):
+    log, state = write(tmp_path / "current/conn.log"), tmp_path / "state"
+    (out := tmp_path / "alerts").touch()
+    command = [sys.executable, "-m", "botsieve", "detect", model, log, "--follow", "--state", state]
+    attack = iter(beacon(T1, count=24 * 150, every=20))
+
+    def alerts():
+        return [json.loads(each)["alert"]["metadata"] for each in out.read_text().splitlines()]
+
+    for life in range(6):
+        with open(out, "a") as file, subprocess.Popen(command, stdout=file) as process:
+            try:
+                # An incident of its own shows that this process is at work before it is killed.
+                append(log, beacon(T1, PLUG, port=7000 + life, every=100 + life)[1:6])
+                until(
+                    lambda n=life: len({a["incident_id"][0] for a in alerts()}) >= 1 + n + (n > 0)
+                )
+                for turn in range(4):
+                    append(log, (next(attack) for _ in range(150)))
+                    if life < 5:
+                        rotate(log, 4 * life + turn, ("move", "pack", "copy")[(life + turn) % 3])
+                    time.sleep(0.07)
+                    if turn == life % 4 and life < 5:
+                        process.kill()
+                if life == 5:
+                    until(lambda: State.load(state).monitor.ledger.flows >= 3630)
+                    process.terminate()
+                    assert process.wait(60) == 0
+            finally:
+                process.kill()
+    camera = [alert for alert in alerts() if alert["device"] == [CAMERA]]
+    assert len({alert["incident_id"][0] for alert in camera}) == 1
+    assert camera[-1]["flows"] == ["3600"]
+    assert State.load(state).monitor.ledger.flows == 3630
+
+
+@contextmanager
+def following(model, source, **options):
+    """Yield the alerts and the scored batches of a run in a thread."""
+    alerts, batches, stop = [], [], threading.Event()
+    hooks = {"on_alert": alerts.append, "on_batch": batches.append, "stop": stop, "follow": True}
+    thread = threading.Thread(target=detect, args=(model, source), kwargs=options | hooks)
+    thread.start()
+    try:
+        yield alerts, lambda count: until(lambda: sum(len(b.traffic) for b in batches) >= count)
+    finally:
+        stop.set()
+        thread.join()
+
+
+@pytest.mark.filterwarnings("ignore:.*Keeping the old")
+def test_new_models_rules_and_leases_are_taken_up_without_a_restart(model, tmp_path):
+    (own := tmp_path / "own").write_bytes(model.read_bytes())
+    (allow := tmp_path / "allow.toml").touch()
+    log = write(tmp_path / "logs/conn.log", beacon(T1, port=1))
+    with following(own, log.parent, allow=allow) as (alerts, read):
+        read(8)
+        allow.write_text("[[allow]]\nport = 2\n")
+        append(log, beacon(T1 + 3000, port=2))
+        read(16)
+        learnt(write(tmp_path / "b.log", usual(T1), beacon(T1, count=9, port=3))).save(own)
+        append(log, beacon(T1 + 6000, port=3))
+        read(24)
+        own.write_text("half a model")
+        write_leases(tmp_path / "logs/dhcp.log", (T1 + 8999, "02:00:00:00:00:01", PLUG, False))
+        append(log, beacon(T1 + 9000, PLUG, port=4))
+        read(32)
+    assert [(a.device, a.behaviour, a.samples[0].dst_port) for a in alerts] == [
+        (CAMERA, "new-service", 1),
+        ("02:00:00:00:00:01", "new-device", 4),
+        ("02:00:00:00:00:01", "new-service", 4),
+    ]
+
+
+def test_a_silent_sensor_metrics_and_the_lock(model, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    log, state = write(tmp_path / "conn.log"), tmp_path / "state"
+    with following(model, log, silence=0.3, metrics=port, state=state) as (alerts, _):
+        until(lambda: alerts)
+        append(log, sweep(T1))
+        until(lambda: len(alerts) >= 3)
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        page = direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
+        with pytest.raises(ConnectionRefusedError):  # so it is not bound to every address
+            socket.create_connection(("127.0.0.2", port))
+        with pytest.raises(InputError, match="Another botsieve detect"):
+            detect(model, log, state=state)
+    assert [(a.behaviour, a.status) for a in alerts[:3]] == [
+        ("sensor-silent", "new"), ("sensor-silent", "closed"), ("host-scan", "new"),
+    ]  # fmt: skip
+    assert alerts[0].id == alerts[1].id
+    assert "botsieve_flows_total 412.0" in page
+    assert 'botsieve_open_incidents{severity="high"} 1.0' in page
+
+
+def test_standard_input_is_alerted_on_before_it_ends(model):
+    command = [sys.executable, "-m", "botsieve", "detect", model, "-", "--follow", "--json"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, **pipes) as process:
+        print(HEADER, *beacon(T1), sep="", end="", file=process.stdin, flush=True)
+        assert json.loads(process.stdout.readline())["behaviour"] == "new-service"
+        rest, _ = process.communicate(line(T1, PLUG, "203.0.113.9", 1883))
+    assert process.returncode == 0 and json.loads(rest)["flows"] == 9
