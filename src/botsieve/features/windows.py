@@ -83,7 +83,9 @@ class HostWindows:
         types = (np.uint64, np.uint64, np.int64, np.float64, np.bool_)
         given = (host, peer, port, time, failed)
         require(len(set(map(len, given))) == 1, "the arrays", "equally long", [*map(len, given)])
-        arrays = [np.ascontiguousarray(a, t).view() for a, t in zip(given, types, strict=True)]
+        arrays: list[np.ndarray] = [
+            np.ascontiguousarray(a, t).view() for a, t in zip(given, types, strict=True)
+        ]
         for array in arrays:  # or else numba compiles once for each mixture of writable and not
             array.flags.writeable = False
         values = np.full((len(WINDOW_FEATURES), len(host)), np.nan, np.float32)
@@ -150,7 +152,7 @@ def _mixed(first: np.uint64, second: np.uint64) -> np.uint64:
 @numba.njit(inline="always")
 def _row(table: np.ndarray, bits: np.ndarray, key: np.uint64, serial: float) -> tuple[int, bool]:
     """The key's row, and whether it had one; if not, one has been cleared for it."""
-    first = np.int64(key >> np.uint64(8)) & (len(table) - _WAYS)
+    first = int(key >> np.uint64(8)) & (len(table) - _WAYS)
     lowest = first
     for row in range(first, first + _WAYS):
         if bits[row, _KEY] == key:
@@ -176,7 +178,7 @@ def _renewal(
     return 1.0 - math.exp(-age / seconds) if known else 1.0
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy", _nrt=False)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _advance(
     hosts: np.ndarray,
     host_bits: np.ndarray,

@@ -22,7 +22,7 @@ _TEXT = pl.String()
 _FEW_VALUES = 6
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
 _DECIMAL_COMMA = r"^\s*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
-_MAYBE_THOUSANDS = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
+MAYBE_THOUSANDS = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 _PROTOCOLS = {
     "0": "other", "1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "41": "ipv6", "47": "gre",
@@ -91,7 +91,9 @@ def unescaped(text: str) -> str:
 
 def coded(text: pl.Series) -> tuple[list[str], pl.Series]:
     """The distinct values, and each row's position among them."""
-    values, matches, left = [], [], text
+    values: list[str] = []
+    matches: list[pl.Series] = []
+    left = text
     # Comparing with each of a few values is several times quicker than hashing every row.
     for _ in range(3):
         values += left.gather_every(len(left) // 64 + 1).unique().drop_nulls().to_list()
@@ -143,13 +145,13 @@ def read_numbers(raw: pl.Series, context: Context) -> pl.Series:
         return values
     values = patched(values, raw, lambda odd: _odd_numbers(odd, context))
     if context.decimal_comma:  # there 1.234 is a thousand and more, or else a slip
-        grouped = raw.str.contains(_MAYBE_THOUSANDS) & raw.str.contains(".", literal=True)
+        grouped = raw.str.contains(MAYBE_THOUSANDS) & raw.str.contains(".", literal=True)
         values = values.set(grouped.fill_null(False), None)
     return values
 
 
 def _odd_numbers(raw: pl.Series, context: Context) -> pl.Series:
-    text = raw.str.normalize("NFKC").str.strip_chars(PADDING)
+    text = raw.str.normalize("NFKC").str.strip_chars(PADDING).str.replace("\u2212", "-")
     if not context.decimal_comma and text.str.contains(r"^-?\d+,\d+").any():
         context.decimal_comma = any(
             column.dtype == pl.String and column.str.contains(_DECIMAL_COMMA).any()
@@ -184,7 +186,7 @@ def read_counts(raw: pl.Series, context: Context) -> pl.Series:
         if raw.dtype == pl.String and values is not None:
             note_rounding(raw, context)
             if (values > 0).any():  # beside a plain 60, 1.000 is a thousand and not one
-                broken |= raw.str.contains(_MAYBE_THOUSANDS)
+                broken |= raw.str.contains(MAYBE_THOUSANDS)
         numbers = numbers.set(broken.fill_null(False), None)
         values = numbers.clip(-1, _LARGEST_COUNT).cast(pl.Int64)
     return _within(values, _LARGEST_COUNT, clip=True)
@@ -214,7 +216,7 @@ def port_number(text: str) -> int | None:
             return min(int(text, 16), 65536)
         if not text[:1].isdigit():
             return socket.getservbyname(text)
-        whole = float(text).is_integer() and not re.match(_MAYBE_THOUSANDS, text)
+        whole = float(text).is_integer() and not re.match(MAYBE_THOUSANDS, text)
         return min(int(float(text)), 65536) if whole else None
     except (ValueError, OSError):
         return None

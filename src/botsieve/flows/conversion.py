@@ -1,6 +1,8 @@
 """From a table of raw cells to Traffic: the one path for text, Parquet and frames."""
 
+import operator
 from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
 from itertools import accumulate
 
 import numpy as np
@@ -136,10 +138,8 @@ class Converter:
             if self._as_columns and raw.dtype != pl.Boolean:  # scaled or coded, it is a feature yet
                 failed &= raw.cast(pl.Float64, strict=False).is_null()
             damage.add(raw, failed, kind)
-        measures = [read[role] for role in read if role in MEASURES or role.endswith("frames")]
-        if not self._as_columns and measures and all(column.has_nulls() for column in measures):
-            empty = cells.select(pl.all_horizontal(pl.col(list(read)).is_null())).to_series()
-            damage.mark(empty.arg_true().to_numpy(), lambda _: "the row holds no flow")
+        if not self._as_columns and read and all(values.has_nulls() for values in read.values()):
+            damage.mark_empty(list(read.values()))
         return cells
 
     def _own_columns(self, table: pl.DataFrame, damage: "_Damage") -> pl.DataFrame | None:
@@ -160,6 +160,8 @@ class Converter:
             raw = table.get_column(values.name)
             if values.dtype == pl.Float64 and values.null_count() > raw.null_count():
                 damage.add(raw, values.is_null() & raw.is_not_null(), NUMBER)
+        if self.report.unit == "line" and all(values.has_nulls() for values in columns[:50]):
+            damage.mark_empty(columns)
         return pl.DataFrame(columns)
 
     def _traffic(self, cells: pl.DataFrame, own: pl.DataFrame | None) -> Traffic:
@@ -220,6 +222,10 @@ class _Damage:
                 f"column {raw.name!r}: expected {kind.expected}, got {str(raw[row])[:40]!r}"
             ),
         )
+
+    def mark_empty(self, columns: list[pl.Series]) -> None:
+        empty = reduce(operator.and_, (values.is_null() for values in columns))
+        self.mark(empty.arg_true().to_numpy(), lambda _: "the row has none of the values expected")
 
     def mark(self, rows: np.ndarray, reason: Callable[[int], str]) -> None:
         if len(rows):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from .ahead import Ahead
@@ -15,6 +16,8 @@ from .report import FileReport, Skip
 from .streams import MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
 from .text.lines import Lines, Rows, Syntax
+
+_SHORT = 8  # bytes in a line that may well be blank
 
 # What is left to do once some text has been parsed. The parsing can then run ahead of it.
 _Step = Callable[[], Iterator[Traffic]]
@@ -150,7 +153,13 @@ class Decoder:
     def _parse(self, lines: Lines) -> _Step:
         assert self._layout is not None
         syntax, converter = self._layout
-        return self._step(syntax.parse(lines, converter.wanted), len(lines))
+        if np.count_nonzero(lines.lengths <= _SHORT) < 100:
+            return self._step(syntax.parse(lines, converter.wanted), len(lines))
+        # A syntax would pass over these one at a time.
+        filled, places = lines.without_blanks()
+        rows = syntax.parse(filled, converter.wanted)
+        problems = [(int(places[line]), reason) for line, reason in rows.problems]
+        return self._step(Rows(rows.table, places[rows.lines], problems), len(lines))
 
     def _step(self, rows: Rows, lines: int) -> _Step:
         assert self._layout is not None

@@ -64,7 +64,7 @@ def _files(folder: str) -> list[str]:
     def refuse(error: OSError) -> None:
         raise InputError(f"Cannot read {error.filename}: {error.strerror}.")
 
-    paths = []
+    paths: list[str] = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [name for name in folders if not name.startswith(".")]
         # nfcapd is still writing the one that it calls current.
@@ -90,4 +90,4 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
         raise Unrecognised(str(error)) from None
     # A row is written when its flow ends, so the latest start is the nearest to the file's time.
     times = [time for batch in batches if (time := batch.flows["start"].max()) is not None]
-    return _Glance(path, report.format, max(times, default=None))  # type: ignore[arg-type,type-var]
+    return _Glance(path, report.format, max(times, default=None))  # type: ignore[arg-type]

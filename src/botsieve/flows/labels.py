@@ -113,8 +113,8 @@ class LabelColumns:
             words = as_text(table.get_column(name)).filter(details == BENIGN)
             return bool(words.str.contains("(?i)benign|normal").any())
         benign = self._read(table, self._verdict, None, quiet=True) == BENIGN
-        agreement = ((details == BENIGN) == benign).mean()
-        return agreement is None or agreement > 0.9  # type: ignore[operator]
+        agrees = (details == BENIGN) == benign
+        return agrees.sum() >= 0.9 * agrees.count()
 
     def _read(
         self, table: pl.DataFrame, verdict: str, detail: str | None, *, quiet: bool = False

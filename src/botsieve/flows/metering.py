@@ -7,18 +7,13 @@ and forks a process that pins ours to one core.
 
 import heapq
 import socket
-import time
-from collections.abc import Iterator
 from typing import Any
 
 import polars as pl
 
-from ..errors import InputError
-from .report import FileReport
 from .states import ACK, FIN, RST, SYN, tcp_state
 
 MAX_OPEN = 500_000  # connections; past it, those nearest their timeout are ended early
-_BATCH = 50_000
 _TCP, _UDP, _ICMP = 6, 17, (1, 58)
 # Zeek's defaults, in milliseconds.
 _ATTEMPT = _CLOSE = 5_000
@@ -44,6 +39,7 @@ _ICMP_PAIRS = {
     for one, other in (pair, pair[::-1])
 }
 _DISSECTED_PACKETS = 8
+_MAX_DISSECTIONS = 10_000  # at once, at several kilobytes each; past it, one packet must do
 _DPI_CONFIDENCE = 6  # nDPI saw the protocol in the payload, and did not guess it from a port
 
 _SCHEMA = {
@@ -103,7 +99,9 @@ class _Connection:
         return socket.inet_ntop(socket.AF_INET6, address)
 
 
-class _Meter:
+class Meter:
+    """Counts the packet that NFStream has put in `packet`. Ended connections wait in `rows`."""
+
     def __init__(self, ffi: Any, lib: Any) -> None:
         self.ffi, self.lib = ffi, lib
         self.packet = ffi.new("struct nf_packet *")
@@ -116,7 +114,7 @@ class _Meter:
         self._open: dict[Any, _Connection] = {}
         self._timers: list[tuple[int, int, _Connection]] = []
         self._dissector: Any = None
-        self._serial = 0
+        self._serial = self._dissections = 0
         self.now = 0
         self.rows: list[tuple[Any, ...]] = []
 
@@ -178,7 +176,7 @@ class _Meter:
                 self._end(connection)
             elif self._open.get(connection.key) is connection:
                 heapq.heappush(self._timers, (connection.deadline, connection.serial, connection))
-        if len(self._timers) > 2 * len(self._open) + _BATCH:  # timers of connections long ended
+        if len(self._timers) > 2 * len(self._open) + 50_000:  # timers of connections long ended
             self._timers = sorted((c.deadline, c.serial, c) for c in self._open.values())
 
     def take(self) -> pl.DataFrame:
@@ -216,10 +214,14 @@ class _Meter:
     def _dissect(self, connection: _Connection) -> None:
         lib, settings = self.lib, (1, 0, 0, _DISSECTED_PACKETS + 1)
         if self._dissector is None:
-            from nfstream.engine import setup_dissector
-
-            self._dissector = setup_dissector(self.ffi, lib, 1)
+            parts = ("flow", "flow_tcp", "flow_udp")
+            sizes = {
+                f"{part}_size": self.ffi.sizeof(f"struct ndpi_{part}_struct") for part in parts
+            }
+            self._dissector = lib.dissector_init(self.ffi.new("struct dissector_checker *", sizes))
+            lib.dissector_configure(self._dissector)
         if connection.dissection is None:
+            self._dissections += 1
             connection.dissection = lib.meter_initialize_flow(
                 self.packet, *settings, self._dissector, 0
             )
@@ -229,13 +231,14 @@ class _Meter:
                 connection.dissection, self.packet, never, never, *settings, self._dissector, 0
             )
         connection.dissected += 1
-        flow = connection.dissection
-        if connection.dissected == _DISSECTED_PACKETS or flow.detection_completed:
+        is_done = connection.dissected == _DISSECTED_PACKETS or self._dissections > _MAX_DISSECTIONS
+        if is_done or connection.dissection.detection_completed:
             self._name_service(connection)
 
     def _name_service(self, connection: _Connection) -> None:
         flow, connection.dissection = connection.dissection, None
         connection.dissected = _DISSECTED_PACKETS
+        self._dissections -= 1
         self.lib.meter_expire_flow(flow, _DISSECTED_PACKETS + 1, self._dissector)
         if flow.confidence >= _DPI_CONFIDENCE and not flow.guessed:
             connection.service = self.ffi.string(flow.application_name).decode().partition(".")[0]
@@ -248,51 +251,3 @@ def _is_reply(protocol: int, flags: int, src: tuple[bytes, int], dst: tuple[byte
     servers = _SERVER_PORTS.get(protocol, ())
     broadcast = dst[0].startswith(b"\xff\xff\xff\xff")
     return src[1] in servers and dst[1] not in servers and not broadcast
-
-
-def connections(
-    source: str, report: FileReport, *, live: bool = False, prompt: bool = False
-) -> Iterator[pl.DataFrame]:
-    """The flows of a capture file, or with `live` of an interface, in the order that they end.
-
-    A live capture yields about once a second, with or without flows, and never ends. So does a
-    `prompt` one for as long as packets arrive.
-    """
-    try:
-        from nfstream.engine import activate_capture, create_engine, setup_capture
-    except ImportError:
-        raise InputError(
-            f"Reading packets from {report.name} needs the capture extra: "
-            "pip install 'botsieve[capture]'."
-        ) from None
-    ffi, lib = create_engine()
-    error, mode = ffi.new("char[256]"), int(live)
-    group = time.monotonic_ns() % 65536  # of sockets that share an interface's packets: only ours
-    handle = setup_capture(ffi, lib, source, 1536, live, mode, error, group, 0)
-    if handle is None or not activate_capture(handle, lib, error, None, mode):
-        cause = ffi.string(error).decode(errors="replace")
-        raise InputError(f"Cannot read packets from {report.name}: {cause}.")
-    meter = _Meter(ffi, lib)
-    packets, due = 0, time.monotonic() + 1
-    try:
-        while True:
-            meter.clear_packet()
-            status = lib.capture_next(handle, meter.packet, 0, 1, 0, mode)
-            if status == 1:
-                meter.count_packet()
-            if status >= 0:
-                packets += 1
-            elif status < -1 or not live:
-                report.cut_short |= status == -1
-                break
-            if len(meter.rows) >= _BATCH or ((live or prompt) and time.monotonic() > due):
-                if live:
-                    meter.expire(int(time.time() * 1e3) - 1000)
-                due = time.monotonic() + 1
-                report.packets = packets
-                yield meter.take()
-    finally:
-        meter.close()
-        lib.capture_close(handle)
-        report.packets = packets
-    yield meter.take()

@@ -37,6 +37,8 @@ def distinct_names(header: Iterable[str]) -> list[str]:
     names: dict[str, int] = {}
     for position, cell in enumerate(header):
         name = first = cell.strip(" \t\ufeff\xa0") or f"Unnamed: {position}"
+        if re.fullmatch(r"\*|\^.*\$", name, re.DOTALL):  # Polars would take it for a pattern
+            name = first = f"({name})"
         while name in names:
             names[first] += 1
             name = f"{first}.{names[first]}"

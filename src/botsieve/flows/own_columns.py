@@ -5,7 +5,16 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from .cells import FORMULA_START, PADDING, UNSET, Context, as_text, is_unset, read_numbers
+from .cells import (
+    FORMULA_START,
+    MAYBE_THOUSANDS,
+    PADDING,
+    UNSET,
+    Context,
+    as_text,
+    is_unset,
+    read_numbers,
+)
 from .names import plain
 
 _END = "(src|source|dst|dest|destination|orig|resp|client|server|remote|local)"
@@ -25,7 +34,8 @@ _IDENTIFYING = re.compile(
 )
 _IDENTIFYING_VALUE = (
     r"^\s*(?:(?:\d{1,3}\.){3}\d{1,3}(?:[:-]|\s*$)|(?:[0-9a-fA-F]{0,4}:){2,7}[0-9a-fA-F]{0,4}\s*$|"
-    r"\d{4}[-/]\d\d?[-/]\d\d?(?:\D|$)|\d\d?[/.-]\d\d?[/.-]\d{4}(?:\D|$))"
+    r"\d{4}[-/]\d\d?[-/]\d\d?(?:\D|$)|\d\d?[/.-]\d\d?[/.-]\d{4}(?:\D|$)|"
+    r"(?:\d\d?[ -][A-Z][a-z]{2,8}[ -]|[A-Z][a-z]{2,8} +\d\d?,? )\d{4}\b)"
 )
 _MANGLED_NUMBER = r"^\s*(?:[-+(]?\d[\d.,'\s]*[%)]?|#[A-Z/0]+[!?]|#+)\s*$"
 _BOOLEANS = {s: w[0].upper() for w in ("true", "false") for s in (w, w.title(), w.upper())}
@@ -37,12 +47,13 @@ def is_identifying(name: str) -> bool:
 
 
 class OwnColumns:
-    """Each column's type is settled by the first batch in which it has a value."""
+    """A column is numbers until a batch shows it to be words, and is words from then on."""
 
     def __init__(self, names: Iterable[str], context: Context) -> None:
         self.names = [name for name in names if not is_identifying(name)]
         self._context = context
-        self._numeric: dict[str, bool] = {}
+        self._texts: set[str] = set()
+        self._met: set[str] = set()
 
     def read(self, table: pl.DataFrame) -> list[pl.Series]:
         """A numeric column is null where it has a cell that is no number."""
@@ -52,45 +63,61 @@ class OwnColumns:
     def _column(self, raw: pl.Series) -> pl.Series | None:
         if raw.dtype == pl.Duration:
             raw = raw.dt.total_microseconds() / 1e6
-        if raw.dtype.is_numeric() and self._numeric.get(raw.name, True):
+        if raw.name in self._texts:
+            return _categories(as_text(raw))
+        if raw.dtype.is_numeric():
             return raw.cast(pl.Float64)
         text = as_text(raw)
-        if raw.name not in self._numeric:
-            numbers = text.cast(pl.Float64, strict=False)
-            if numbers.null_count() == text.null_count() < len(text):
-                self._numeric[raw.name] = True
-                return numbers
-            values = text.drop_nulls()
-            values = values.gather_every(max(len(values) // 2000, 1))
-            values = values.filter(~is_unset(values))
-            if values.is_empty():
-                return numbers
-            if 2 * values.str.contains(_IDENTIFYING_VALUE).sum() > len(values):
-                self.names.remove(raw.name)
-                return None
-            self._numeric[raw.name] = self._holds_numbers(values)
-        if self._numeric[raw.name]:
-            return read_numbers(text, self._context)
+        numbers = read_numbers(text, self._context)
+        is_first = raw.name not in self._met
+        self._met.add(raw.name)
+        if numbers.null_count() == text.null_count():
+            if is_first:
+                self._note_thousands(text.head(2000))
+            return numbers
+        others = text.filter(numbers.is_null()).drop_nulls()
+        others = others.filter(~is_unset(others))
+        if others.is_empty():
+            return numbers
+        sample = others.gather_every(len(others) // 2000 + 1)
+        if len(others) > numbers.count() and _share(sample, _IDENTIFYING_VALUE) > 0.5:
+            self.names.remove(raw.name)
+            return None
+        if self._holds_numbers(sample, len(others) / (len(others) + numbers.count())):
+            return numbers
+        self._texts.add(raw.name)
         return _categories(text)
 
-    def _holds_numbers(self, values: pl.Series) -> bool:
-        numeric = read_numbers(values, self._context).is_not_null()
-        numeric |= values.str.contains(_MANGLED_NUMBER)
-        if 2 * numeric.sum() <= len(values):
+    def _note_thousands(self, text: pl.Series) -> None:
+        """Whole numbers below 1000, and otherwise only the like of 12.983, have been grouped."""
+        grouped, small = text.str.contains(MAYBE_THOUSANDS), text.str.contains(r"^-?\d{1,3}$")
+        if grouped.any() and small.any() and (grouped | small).all():
+            self._context.report.note(
+                f"column {text.name!r} has numbers such as {text.filter(grouped)[0]!r}, which were "
+                "read as decimals. If the point separates thousands, save them without it."
+            )
+
+    def _holds_numbers(self, others: pl.Series, share: float) -> bool:
+        """Whether the `share` of cells that are no numbers are damage, and not categories."""
+        if share * (1 - _share(others, _MANGLED_NUMBER)) >= 0.5:
             return False
-        words = values.filter(~numeric & ~values.str.contains(r"\d"))
-        if len(words) <= len(values) / 100:
+        words = others.filter(~others.str.contains(rf"\d|{_MANGLED_NUMBER}"))
+        if share * len(words) / len(others) <= 0.01:
             return True
         self._context.report.note(
-            f"column {values.name!r} mixes numbers with words such as {words[0][:30]!r}, so it "
+            f"column {others.name!r} mixes numbers with words such as {words[0][:30]!r}, so it "
             "was read as categories."
         )
         return False
 
 
+def _share(text: pl.Series, pattern: str) -> float:
+    return text.str.contains(pattern).sum() / len(text)
+
+
 def _categories(text: pl.Series) -> pl.Series:
     values = text.unique().drop_nulls()
-    clean = values.str.strip_chars(PADDING).str.normalize("NFC")
+    clean = values.str.strip_chars(PADDING).str.normalize("NFKC")
     clean = clean.str.replace(f"^'({FORMULA_START})", "$1")
     if clean.equals(values) and not values.is_in([*_UNSET, *_BOOLEANS]).any():
         return text

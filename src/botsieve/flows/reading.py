@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError, InputWarning
+from .capturing import Packets
 from .conversion import Converter, measures_as_columns
 from .decoding import Decoder
 from .folders import traffic_files
@@ -118,10 +119,10 @@ def _size(each: Input) -> int:
 
 def read_interface(name: str, options: ReadOptions | None = None) -> Iterator[Traffic]:
     """Capture on a network interface for ever, yielding a batch, often empty, each second."""
-    from .metering import connections
-
     report = FileReport(name, format="interface")
-    return read_tables(connections(name, report, live=True), options or ReadOptions(), report)
+    return read_tables(
+        Packets(name, report, live=True).prompt_flows(), options or ReadOptions(), report
+    )
 
 
 def read_tables(

@@ -113,7 +113,9 @@ def known_syntax(opening: Sequence[str], options: ReadOptions, source: str) -> S
     if any(line.lstrip(" \t\0[")[:1] == "{" for line in opening[:20]) and (
         samples := objects_in(opening)
     ):
-        return JsonLines(samples)
+        # Whatever has neither a brace nor a quote is a title, and not the end of a cut record.
+        first_row = next(at for at, line in enumerate(opening) if re.search('[{}"]', line))
+        return JsonLines(samples, first_row)
     for kind in formats().values() if options.format in (None, "table") else candidates(options):
         if syntax := kind.own_syntax(opening, source):
             return syntax
@@ -124,13 +126,15 @@ def _what_is_wrong(opening: Sequence[str]) -> str:
     lines = [line.strip(" \t\0") for line in opening if line.strip(" \t\0")]
     if not lines:
         return "is empty."
-    if lines[0][0] in "[{":
+    if re.match(r"\[\s*({|$)|{", lines[0]):
         return (
             "is not JSON with one whole object a line. Convert an array with jq -c '.[]', and "
             "indented objects with jq -c ."
         )
     if any(numbers_in(split(lines[0][:10_000], separator)) > 1 for separator in SEPARATORS):
         return "has no header. Add a first line that names the columns."
+    if len(lines) == 1 and any(separator in lines[0] for separator in SEPARATORS):
+        return "has one line and no rows."
     return (
         "is not in a format that botsieve reads: no line names the columns of a table. It reads "
         "Zeek, Argus, nfdump, Suricata EVE, CICFlowMeter, captures, CSV and Parquet."

@@ -35,7 +35,8 @@ def read_side_table(path: str | os.PathLike[str], *, strict: bool = True) -> pl.
     if syntax is None:
         raise InputError(f"{report.name} has no line that names its columns.")
     done = syntax.first_row if syntax.header_line is None else syntax.header_line + 1
-    rest, tables = bytes(text[lines.edges[done] :]), []
+    rest = bytes(text[lines.edges[done] :])
+    tables: list[pl.DataFrame] = []
     while rest or not tables:
         lines = Lines(rest)
         rows = syntax.parse(lines, dict.fromkeys(syntax.names, pl.String()))

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from typing import Any
 
 import polars as pl
 
@@ -23,7 +24,7 @@ _DATES = (
     (r"00000000", "%Y%m%d"),
 )
 _CLOCK = re.compile(
-    r"(?P<date>.+?)(?:(?P<gap>t|,? +|[.\-_])00?:00(?P<seconds>:00(?:\.0+)?)?(?P<half> ?[ap]m)?"
+    r"(?P<date>.+?)(?:(?P<gap>t|,? +|[.\-_])00?:00(?P<seconds>:00(?:[.,]0+)?)?(?P<half> ?[ap]m)?"
     r"(?P<zone> ?(?:z|utc|gmt|[-+]00(?::?00)?))?)?"
 )
 _NO_YEAR = r"^\s*(?:\d\d/\d\d[. ])?\d\d?:\d\d:\d\d(?:\.\d+)?\s*$"
@@ -64,7 +65,7 @@ def _from_epoch(numbers: pl.Series, earliest: float) -> pl.Series:
     number = pl.first()
     micros = number * 1e6
     if not numbers.is_between(earliest, _LAST_SECOND).all():
-        sized = pl.when(number < earliest).then(None)
+        sized: Any = pl.when(number < earliest).then(None)
         for scale in (1, 1e3, 1e6, 1e9):
             sized = sized.when(number <= _LAST_SECOND * scale).then(number * (1e6 / scale))
         micros = sized.alias(numbers.name)
@@ -76,7 +77,7 @@ def _from_epoch(numbers: pl.Series, earliest: float) -> pl.Series:
 
 
 def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
-    text = raw.str.strip_chars(PADDING)
+    text = raw.str.normalize("NFKC").str.strip_chars(PADDING)
     times = pl.Series(raw.name, dtype=_UTC).extend_constant(None, len(raw))
     left, left_text = pl.int_range(len(text), eager=True), text
     for _ in range(_MOST_SPELLINGS):
@@ -87,8 +88,9 @@ def _spelled(raw: pl.Series, context: Context, earliest: float) -> pl.Series:
             found = _from_epoch(read_numbers(left_text, context), earliest)
         elif pattern := _pattern(shape):
             cleaned = left_text
-            if re.search("(utc|gmt)$|0t0", shape):
+            if re.search("(utc|gmt)$|0t0|:00,0", shape):
                 cleaned = left_text.str.to_uppercase().str.replace("(UTC|GMT)$", "Z")
+                cleaned = cleaned.str.replace(r"(:\d\d),(\d)", "${1}.${2}")
             pattern = _day_or_month_first(cleaned, pattern, context)
             if len(left) == len(raw):
                 context.time_patterns[raw.name] = pattern
@@ -107,6 +109,8 @@ def _shape(time: str) -> str:
 
 
 def _pattern(shape: str) -> str | None:
+    if re.fullmatch(rf"[a-z]{{3}} {_MONTH} +00? 00:00:00 0000", shape):
+        return "%a %b %e %H:%M:%S %Y"
     if (parts := _CLOCK.fullmatch(shape)) is None:
         return None
     for date, spelling in _DATES:

@@ -9,6 +9,7 @@ from contextlib import suppress
 import polars as pl
 
 from ...errors import InputError
+from ..capturing import Packets
 from ..streams import Stream
 from .base import Format
 
@@ -26,8 +27,6 @@ class Capture(Format):
 
     @classmethod
     def tables(cls, stream: Stream) -> Iterator[pl.DataFrame]:
-        from ..metering import connections
-
         stream.report.format = cls.name
         # Through a pipe, so that a packed capture or tcpdump's output needs no copy on disk.
         outlet, inlet = os.pipe()
@@ -44,7 +43,8 @@ class Capture(Format):
 
         threading.Thread(target=pour, daemon=True).start()
         try:
-            yield from connections(f"/dev/fd/{outlet}", stream.report, prompt=stream.is_pipe)
+            packets = Packets(f"/dev/fd/{outlet}", stream.report)
+            yield from packets.prompt_flows() if stream.is_pipe else packets.flows()
         finally:
             os.close(outlet)
         if failures and not isinstance(failures[0], BrokenPipeError):
@@ -65,7 +65,8 @@ def _readable(stream: Stream) -> Iterator[bytes]:
     yield stream.head[:20] + struct.pack(order + "I", _COOKED)
     record, rest, at = struct.Struct(order + "8sII"), b"", 24
     for chunk in stream.chunks():
-        data, packets = rest + chunk, []
+        data = rest + chunk
+        packets: list[bytes] = []
         while at + record.size <= len(data):
             time, stored, length = record.unpack_from(data, at)
             if not 20 <= stored <= min(length, _LARGEST_PACKET):

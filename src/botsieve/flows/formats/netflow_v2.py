@@ -4,19 +4,27 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, PORT, PROTOCOL, word
+from ..cells import ADDRESS, COUNT, DURATION, PORT, PROTOCOL, Context, Kind, read_numbers
 from ..states import state_from_flags, state_of
 from ..times import TIME
 from .base import Format, cell, icmp_ports
 
 # nDPI's numbers. In 91.23 the first is the protocol, and the second what it carries.
 _SERVICES = {
-    "0": "none", "1": "ftp", "3": "smtp", "5": "dns", "7": "http", "8": "dns", "9": "ntp",
-    "10": "dns", "16": "smb", "18": "dhcp", "41": "smb", "65": "irc", "91": "ssl", "92": "ssh",
-    "154": "dns", "222": "mqtt",
+    0: "none", 1: "ftp", 3: "smtp", 5: "dns", 7: "http", 8: "dns", 9: "ntp", 10: "dns", 16: "smb",
+    18: "dhcp", 41: "smb", 65: "irc", 91: "ssl", 92: "ssh", 154: "dns", 222: "mqtt",
 }  # fmt: skip
-_SERVICE = word("nDPI's number", lambda text: _SERVICES.get(text.partition(".")[0], "other"))
+_NAMES = pl.Series([_SERVICES.get(number, "other") for number in range(max(_SERVICES) + 2)])
 _WRAPPED = (4_000_000, 4_294_968)  # ms: 2^32 microseconds, less the true duration
+
+
+def _read_services(raw: pl.Series, context: Context) -> pl.Series:
+    numbers = read_numbers(raw, context).cast(pl.Int32, strict=False)
+    places = numbers.clip(0, len(_NAMES) - 1)
+    return _NAMES.gather(places)
+
+
+_SERVICE = Kind("nDPI's number", pl.Float64(), _read_services)
 
 
 class NetFlowV2(Format):
@@ -32,7 +40,7 @@ class NetFlowV2(Format):
         "dst_ip": cell(ADDRESS, "IPV4_DST_ADDR", "IPV6_DST_ADDR"),
         "dst_port": cell(PORT, "L4_DST_PORT"),
         "protocol": cell(PROTOCOL, "PROTOCOL"),
-        "service": cell(_SERVICE, "L7_PROTO"),
+        "service": cell(_SERVICE, "L7_PROTO", excused=True),
         "src_packets": cell(COUNT, "IN_PKTS"),
         "dst_packets": cell(COUNT, "OUT_PKTS"),
         "src_ip_bytes": cell(COUNT, "IN_BYTES"),

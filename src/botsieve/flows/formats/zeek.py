@@ -39,7 +39,7 @@ def _field_names(line: str) -> list[str] | None:
 
 class Zeek(Format):
     name = "zeek"
-    signature = ("protocol", "src_packets|src_bytes|src_ip_bytes")
+    signature: ClassVar[tuple[str, ...]] = ("protocol", "src_packets|src_bytes|src_ip_bytes")
     cells: ClassVar = {
         "start": cell(TIME, "ts"),
         "duration": cell(DURATION, "duration"),

@@ -87,13 +87,18 @@ class Delimited(Syntax):
 
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
         separators = lines.counts(self.separator)
-        odd = separators != len(self.fields) - 1
+        has_quotes = self.quoted and b'"' in lines.text
+        quoted = lines.counts_in_quotes(self.separator) if has_quotes else 0
+        odd = separators - quoted != len(self.fields) - 1
         odd |= lines.lengths <= separators + 2  # perhaps nothing but separators
         odd[self._wordy(lines)] = True
         if len(lines) and _TOTALS.match(lines.line(len(lines) - 1)):
             odd[-1] = True
-        if self.quoted and b'"' in lines.text:
+        if has_quotes:
             odd |= lines.counts('"') % 2 == 1
+            # Polars honours a quote only at the very start of a cell.
+            if (quoted > 0).any() and re.search(rb' "(?<=[,;|\t] ")', lines.text):
+                odd |= quoted > 0
         try:
             return self._parse(lines, odd, wanted)
         except pl.exceptions.PolarsError:  # quotes in places that RFC 4180 forbids
@@ -234,6 +239,8 @@ def known_header(
 def any_header(opening: Sequence[str], source: str) -> Delimited | None:
     """The header of a table we do not know: the line of names that its rows are as wide as."""
     body = {index: line for index, line in enumerate(opening) if not _NOT_ROWS.fullmatch(line)}
+    if len(body) < 2 or next(iter(body.values())).lstrip().startswith(("[{", '{"')):
+        return None
     best: tuple[tuple[int, bool, int], Delimited] | None = None
     for separator in SEPARATORS:
         if max((line.count(separator) for line in body.values()), default=0) > 4 * MAX_COLUMNS:
@@ -254,7 +261,7 @@ def any_header(opening: Sequence[str], source: str) -> Delimited | None:
         # Where decimal commas make both counts regular, the comma is not the separator.
         merit = (widths[len(header)], separator != ",", width)
         below = sum(at >= index for at in rows)
-        if 2 * widths[width] >= below and (best is None or merit > best[0]):
+        if widths[width] >= 0.6 * below and (best is None or merit > best[0]):
             check_width(len(header), source)
             best = merit, Delimited(header, separator, index)
     return None if best is None else best[1]

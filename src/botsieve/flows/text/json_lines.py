@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..names import by_plain, plain
+from ..names import by_plain, distinct_names, plain
 from .lines import Lines, Rows, Syntax
 
-_FEW_LINES = 64  # damage is narrowed down to this many lines, which Python then reads
+_FEW_LINES = 256  # damage is narrowed down to this many lines, which Python then reads
 _MAX_BRACKETS = 500  # Polars recurses on nesting, and would overflow its stack
 _NOT_ROWS = re.compile(r"[\s\0\x1a\[\]]*($|#|//|```)")
 
@@ -22,15 +22,14 @@ def objects_in(opening: Sequence[str]) -> list[dict[str, Any]]:
 
 
 class JsonLines(Syntax):
-    def __init__(self, samples: Sequence[dict[str, Any]]) -> None:
-        self._paths: dict[str, tuple[str, ...]] = {}
-        self._texts: set[str] = set()
-        for sample in samples:
-            for path, value in _leaves(sample):
-                self._paths.setdefault(".".join(path), path)
-                if isinstance(value, str):
-                    self._texts.add(".".join(path))
-        self.names = list(self._paths)
+    def __init__(self, samples: Sequence[dict[str, Any]], first_row: int) -> None:
+        leaves = [leaf for sample in samples for leaf in _leaves(sample)]
+        paths = list(dict.fromkeys(path for path, _ in leaves))
+        self.names = distinct_names(map(".".join, paths))
+        self.first_row = first_row
+        self._paths: dict[str, tuple[str, ...]] = dict(zip(self.names, paths, strict=True))
+        texts = {path for path, value in leaves if isinstance(value, str)}
+        self._texts = {name for name, path in self._paths.items() if path in texts}
 
     def expect(self, names: Sequence[str]) -> None:
         seen = by_plain(self.names)
@@ -88,7 +87,7 @@ class JsonLines(Syntax):
         for name in types:
             column = nested.get_column(self._paths[name][0])
             for key in self._paths[name][1:]:
-                column = column.struct.unnest().get_column(key)
+                column = column.alias("").struct.unnest().get_column(key)
             columns[name] = column
         return pl.DataFrame(columns)
 

@@ -40,7 +40,25 @@ class Lines:
 
     def counts(self, first: str, last: str | None = None) -> np.ndarray:
         """How often a character, or any from `first` to `last`, occurs in each line."""
-        # The line ends are ranked in a bitmap of the character, which beats listing its places.
+        return self._by_line(self._bitmap(first, last))
+
+    def counts_in_quotes(self, character: str) -> np.ndarray:
+        """How often it occurs in each line after an odd number of that line's quotes."""
+        quotes, hits = self._bitmap('"'), self._bitmap(character)
+        inside = quotes.copy()
+        for shift in (1, 2, 4, 8, 16, 32):  # a running exclusive-or within each word
+            inside ^= inside << np.uint64(shift)
+        inside[1:] ^= np.bitwise_xor.accumulate(inside >> np.uint64(63))[:-1] * np.uint64(2**64 - 1)
+        counts, per_line = self._by_line(hits & inside), self._by_line(quotes)
+        # A quote that an earlier line left open has turned this line's inside out.
+        return np.where((per_line.cumsum() - per_line) % 2, self._by_line(hits) - counts, counts)
+
+    def without_blanks(self) -> tuple["Lines", np.ndarray]:
+        """The lines that are more than white space, and where each was."""
+        filled = self.counts("!", "\xff") > 0
+        return Lines(self.data[np.repeat(filled, self.lengths)].tobytes()), np.flatnonzero(filled)
+
+    def _bitmap(self, first: str, last: str | None = None) -> np.ndarray:
         bits = np.zeros(len(self.data) // 64 + 1, "<u8")
         for start in range(0, len(self.data), _PIECE):
             piece = self.data[start : start + _PIECE]
@@ -49,8 +67,12 @@ class Lines:
                 if last is None
                 else piece - ord(first) <= ord(last) - ord(first)
             )
-            piece = np.packbits(hits, bitorder="little")
-            bits.view(np.uint8)[start // 8 : start // 8 + len(piece)] = piece
+            packed = np.packbits(hits, bitorder="little")
+            bits.view(np.uint8)[start // 8 : start // 8 + len(packed)] = packed
+        return bits
+
+    def _by_line(self, bits: np.ndarray) -> np.ndarray:
+        """Ranking the line ends in a bitmap is much quicker than listing the bits' places."""
         words, places = self.edges >> 6, (self.edges & 63).astype(np.uint64)
         through = np.bitwise_count(bits).cumsum(dtype=np.int32)[words]
         return np.diff(through - np.bitwise_count(bits[words] >> places))
