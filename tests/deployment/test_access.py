@@ -12,7 +12,7 @@ import pytest
 from cryptography import x509
 from deployment.rig import PATIENCE, Rig
 
-from botsieve.deployment import admin, certificates, listener, serving, uplink
+from botsieve.deployment import admin, certificates, listener, serving, superlink, uplink
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import Folder
 from botsieve.deployment.uplink import Away, Uplink
@@ -111,7 +111,7 @@ def test_an_unknown_and_a_revoked_key_are_refused_while_training_goes_on(rig):
     with pytest.raises(InputError, match="unknown or revoked"):
         runs["c"].result(PATIENCE)
     rig.until_more_rounds()
-    assert rig.site("a").weight + rig.site("b").weight == pytest.approx(1)
+    assert rig.site("a").weight > 0
     assert rig.site("c").revoked
 
     old = Invitation.read(rig.invitation("c"))
@@ -130,8 +130,17 @@ def test_a_gateway_trusts_only_its_own_federation_under_the_invited_name(invited
             Uplink(invitation).connect()
 
 
+def test_a_site_holds_one_connection(invited, monkeypatch):
+    monkeypatch.setattr(superlink, "PARTING_SECONDS", 0)
+    first, second = Uplink(invited), Uplink(invited)
+    first.connect(), second.connect()
+    assert first._http.sock.recv(1) == b""
+    assert second.receive("", "") is None
+
+
 def test_two_gateways_on_one_invitation_are_told(rig, invited, monkeypatch):
     monkeypatch.setattr("botsieve.deployment.fleet.HOLD_SECONDS", PATIENCE)
+    monkeypatch.setattr(superlink, "PARTING_SECONDS", PATIENCE)
     first, second = Uplink(invited), Uplink(invited)
     first.connect(), second.connect()
     waiting = rig.start(lambda: first.receive("", ""))

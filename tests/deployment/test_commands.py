@@ -128,4 +128,4 @@ def test_the_page_shows_what_sites_say_as_text(tmp_path):
         liar, calm = (row.locator("td").all_inner_texts() for row in page.locator("tbody tr").all())
         assert liar == ["liar", "online, flagged", "never", "0", "0.000", hostile, hostile]
         assert calm[:5] == ["calm", "online", "never", "12,345", "1.000"]
-        assert f"benign at calm, and {hostile} at liar" in page.inner_text("main")
+        assert f"benign at calm (as in the model) is {hostile} at liar" in page.inner_text("main")

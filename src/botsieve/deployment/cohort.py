@@ -13,12 +13,13 @@ from ..federation.messages import Description, Failure, Reply, Request, Train
 from ..flows.record import BENIGN
 from . import log, wire
 from .documents import Settings
+from .lines import Presence
 from .listener import Listener
 from .spelling import respell
-from .superlink import Presence, SuperLink
+from .superlink import SuperLink
 
 _AT_ONCE = 100  # Flower's cost for a call grows with the number of messages that wait
-_LONGEST_REST_SECONDS = 900
+_LONGEST_REST = 30  # times as long as the site kept the others waiting
 _FORGIVEN_PER_REPLY = 0.1
 _REASON_LENGTH = 300
 
@@ -72,8 +73,8 @@ class FlowerCohort:
         if not isinstance(reply, Failure):
             self._misses[site] = max(0, self._misses[site] - _FORGIVEN_PER_REPLY)
             return
-        misses = self._misses[site] = min(self._misses[site] + 1, 10)
-        rest = min(max(waited, 1) * 2**misses, _LONGEST_REST_SECONDS) if misses > 1 else 0
+        misses = self._misses[site] = min(self._misses[site] + 1, 5)
+        rest = max(waited, 1) * min(2**misses, _LONGEST_REST) if misses > 1 else 0
         self._rests[site] = time.monotonic() + rest
         log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
 

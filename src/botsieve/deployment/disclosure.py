@@ -10,6 +10,7 @@ import numpy as np
 
 from ..features.encoder import Code, Encoder
 from ..features.statistics import Statistics
+from ..federation.coordinator import HIDDEN
 from ..federation.messages import Describe, Description, Schema, Summarise, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS
 from ..flows.options import ReadOptions
@@ -38,7 +39,7 @@ def disclose(
     invited = Invitation.read(invitation)
     folder = Path(state or os.devnull)  # under which no file exists
     gateway = Gateway(invited, LabelledFiles(sources, ReadOptions(**reading), rename), folder)
-    alone, last = gateway.schema_alone(), folder / OWN_FOLDER / LAST_SUMMARISE
+    alone, last = gateway.schema_alone(HIDDEN), folder / OWN_FOLDER / LAST_SUMMARISE
     request = Summarise(alone, 0, MAX_CENTRES_PER_CLASS)
     if last.exists():
         request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)

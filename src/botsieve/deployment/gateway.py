@@ -12,7 +12,6 @@ import numpy as np
 from ..detector import archive
 from ..errors import InputError
 from ..federation.agreement import first_schema
-from ..federation.coordinator import HIDDEN
 from ..federation.disk import stamp
 from ..federation.messages import (
     Describe,
@@ -102,12 +101,12 @@ class Gateway:
         except OSError as fault:
             return Failure(f"it cannot write to its disk: {fault.strerror}")
 
-    def schema_alone(self) -> Schema:
+    def schema_alone(self, hidden: tuple[int, ...]) -> Schema:
         """What would be agreed if this were the only site."""
         description = self.answer(Describe("bins"))
         if not isinstance(description, Description):
             raise InputError(f"This site cannot train: {getattr(description, 'reason', '')}.")
-        return first_schema([description], "bins", HIDDEN)
+        return first_schema([description], "bins", hidden)
 
     def headers(self) -> tuple[str, str]:
         """What every call for work says: a token for the rows, and the model's fingerprint."""
@@ -192,7 +191,7 @@ class Gateway:
     def _warm_up(self) -> None:
         """Compiling the kernels can take a small machine longer than a round's deadline."""
         if len(self._held) >= SMALLEST_GROUP:
-            schema = self.schema_alone()
+            schema = self.schema_alone(hidden=(16,))
             weights = np.zeros(schema.network.size, np.float32)
             self.answer(Train(schema, 0, 0, weights, RECIPES["tuned"].plan))
 

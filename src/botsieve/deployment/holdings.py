@@ -19,6 +19,7 @@ from . import log
 from .spelling import respell
 
 MAX_ROWS = 100_000
+_BLOCK_BYTES = 1 << 20
 _READING_SHARE = 0.05  # of the time, at most, when the files never stop growing
 
 
@@ -28,7 +29,8 @@ class LabelledFiles:
     def __init__(
         self, sources: Sources, options: ReadOptions, rename: Mapping[str, str] | None = None
     ) -> None:
-        self._sources, self._options, self._rename = sources, options, rename or {}
+        self._sources, self._rename = sources, rename or {}
+        self._options = replace(options, block_bytes=_BLOCK_BYTES)
         self._stamps, self._next_look = self._look(), 0.0
         self._rows = self._read()
         if not len(self._rows):

@@ -10,7 +10,7 @@ from ..federation.checkpoint import Checkpoints
 from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort, Publish
 from ..federation.recipe import RECIPES
-from ..federation.rules.fedavg import FedAvg as Sieve
+from ..federation.rules.sieve import Sieve
 from ..federation.state import Federation
 from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
@@ -82,7 +82,6 @@ class Learning:
             if state.members.get(site) is members.get(site):
                 continue
             summarised = state.summaries.get(site) is not summaries.get(site)
-            summarised |= not self.coordinator.rule.needs.summaries
             enrolled[site] = Enrolment(_key_id(keys[site]), tokens[site] if summarised else "")
             if summarised:
                 log.info("%s has %s labelled rows.", site, f"{state.members[site].rows:,}")
@@ -129,7 +128,10 @@ def _key_id(key: str) -> str:
 def _read_anchor(sources: tuple[str, ...]) -> Traffic | None:
     if not sources:
         return None
-    rows = read_traffic(list(sources), ReadOptions()).labelled()
+    try:
+        rows = read_traffic(list(sources), ReadOptions()).labelled()
+    except InputError as error:
+        raise InputError(f"The anchor cannot be used. {error}") from error
     if not len(rows):
         raise InputError("No row of the anchor has a label. Give it as FILE=LABEL.")
     return rows

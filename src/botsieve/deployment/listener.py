@@ -22,6 +22,7 @@ FIRST_REQUEST_SECONDS = 20.0
 class _Connection(H11Protocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        cast(SuperLink, self.config.app).connected(self.client, transport.abort)
         # uvicorn waits for ever for a first request, so strangers could use up the descriptors.
         self._timer = self.loop.call_later(
             FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.abort()

@@ -4,15 +4,12 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 
 from ..federation.state import Federation
 from . import log
 from .folder import Folder
+from .lines import Presence
 from .status import Dispute, SiteStatus, last_written
-
-if TYPE_CHECKING:
-    from .superlink import Presence
 
 _REFRESH_SECONDS = 30  # when nothing but the time of last contact has changed
 
@@ -30,7 +27,7 @@ class Reporter:
             log.info("After round %d: %s.", self.status.round, activity.removesuffix("."))
         self.status.activity, self.status.running = activity, running
 
-    def note_presences(self, presences: "Mapping[str, Presence]", model: str) -> None:
+    def note_presences(self, presences: Mapping[str, Presence], model: str) -> None:
         for name, presence in presences.items():
             site = self._site(name)
             if presence.online != site.online and presence.last_seen:

@@ -82,7 +82,7 @@ class _Service:
         self.settings = settings = Settings.read(folder.settings)
         self.keys, self.reporter = AdmittedKeys(folder), Reporter(folder)
         self.published: Federation | None = None
-        self.next_publication = self.next_renewal = 0.0
+        self.next_publication = self.next_renewal = self.next_any_enrolment = 0.0
         self.next_enrolment: dict[str, float] = {}
         self.enrolment_fault: str | None = None
         self._resume()
@@ -159,7 +159,7 @@ class _Service:
             and presence.rows != known.get(site)
             and now >= self.next_enrolment.get(site, 0)
         }
-        if not tokens:
+        if not tokens or now < self.next_any_enrolment:
             return
         self.next_enrolment |= dict.fromkeys(tokens, now + ENROL_PAUSE_SECONDS)
         if learning.state:
@@ -171,6 +171,8 @@ class _Service:
             if learning.state:
                 raise
             self.enrolment_fault = f"waiting for sites that can train: {error}"
+        # As long again is left for training, however many sites keep bringing rows.
+        self.next_any_enrolment = 2 * time.monotonic() - now
 
     def _train(self) -> None:
         learning, before = self.learning, self.learning.state

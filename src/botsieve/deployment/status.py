@@ -27,13 +27,14 @@ class SiteStatus(BaseModel):
 
 
 class Dispute(BaseModel):
-    classes: tuple[str, str]
+    classes: tuple[str, str]  # the label that the model follows, then the one set aside
     sites: tuple[tuple[str, ...], tuple[str, ...]]  # those that give each of the two labels
 
     @property
     def sentence(self) -> str:
         one, other = (", ".join(names) for names in self.sites)
-        return f"like traffic is {self.classes[0]} at {one}, and {self.classes[1]} at {other}."
+        followed, set_aside = self.classes
+        return f"what is {followed} at {one} (as in the model) is {set_aside} at {other}."
 
 
 class Status(Document):

@@ -10,7 +10,6 @@ import math
 import time
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from flwr.common.constant import (
@@ -38,56 +37,15 @@ from starlette.types import Receive, Scope, Send
 
 from ..federation.messages import Failure
 from . import fleet
+from .lines import Errand, Line, Presence
 
 _LEASE_SECONDS = 30  # a gateway that is between two calls for longer is taken to be gone
+PARTING_SECONDS = 5.0
 _SMALL_CALL_BYTES = 4096
 _MESSAGE_LIFE_SECONDS = 7 * 86400  # Flower goes by the wall clock, which can jump; we do not
 
 # Flower logs each call with its caller's text. We log what an operator can act on.
 logging.getLogger("flwr").setLevel(logging.CRITICAL)
-
-
-@dataclass
-class Presence:
-    """What a gateway's calls have shown."""
-
-    last_seen: float = 0.0
-    lease: float = -math.inf  # on the monotonic clock
-    rows: str = ""
-    model: str = ""
-
-    @property
-    def online(self) -> bool:
-        return time.monotonic() < self.lease
-
-
-@dataclass
-class _Errand:
-    message: Any
-    limit: int
-    outcome: asyncio.Future[bytes | Failure]
-
-
-@dataclass
-class _Line:
-    """One site's key, and what is under way with it."""
-
-    key: bytes
-    node_id: int
-    presence: Presence
-    peer: object = None  # the address and port from which it last called
-    errand: _Errand | None = None
-    poll: asyncio.Future[bool] | None = None  # ends true if a newer call takes its place
-
-    def end_errand(self, outcome: bytes | Failure) -> None:
-        if self.errand:
-            self.errand.outcome.set_result(outcome)
-            self.errand = None
-
-    def end_poll(self, replaced: bool = False) -> None:
-        if self.poll:
-            self.poll.set_result(replaced)
-            self.poll = None
 
 
 class SuperLink:
@@ -101,8 +59,9 @@ class SuperLink:
         self._run_id = self._task_id = 0
         self._stopping = False
         self._admitted: Mapping[str, str] = {}
-        self._lines: dict[str, _Line] = {}
-        self._by_header: dict[str, _Line] = {}
+        self._lines: dict[str, Line] = {}
+        self._by_header: dict[str, Line] = {}
+        self._connections: dict[object, Callable[[], None]] = {}
         self._routes = {
             "/v1/fleet/activate-node": self._activate,
             "/v1/fleet/pull-messages": self._pull,
@@ -137,8 +96,12 @@ class SuperLink:
         self._state.object_store.clear()
         return {name: errand.outcome.result() for name, errand in errands.items()}
 
+    def connected(self, peer: object, cut_off: Callable[[], None]) -> None:
+        self._connections[peer] = cut_off
+
     def hung_up(self, peer: object) -> None:
         """A gateway keeps one connection, so its closing tells of a death at once."""
+        self._connections.pop(peer, None)
         for line in self._lines.values():
             if peer and line.peer == peer:
                 line.presence.lease = -math.inf
@@ -169,7 +132,7 @@ class SuperLink:
             return
         await response(scope, receive, send)
 
-    def _caller(self, request: Request) -> _Line:
+    def _caller(self, request: Request) -> Line:
         """Settled from the headers alone, so a stranger's body is never read."""
         if self._stopping:
             raise HTTPException(503, "it is stopping")
@@ -180,10 +143,14 @@ class SuperLink:
         request.state.protobuf_request = calls.ActivateNodeRequest(public_key=line.key)
         authenticate_node(request)
         self._state.acknowledge_node_heartbeat(line.node_id, HEARTBEAT_MAX_INTERVAL)
-        line.presence.last_seen, line.peer = time.time(), request.scope["client"]
+        peer = request.scope["client"]
+        if peer != line.peer and line.peer in self._connections:
+            # One connection a site bounds what it can tie up. A held call is answered first.
+            asyncio.get_running_loop().call_later(PARTING_SECONDS, self._connections[line.peer])
+        line.presence.last_seen, line.peer = time.time(), peer
         return line
 
-    async def _activate(self, line: _Line, request: Request) -> Any:
+    async def _activate(self, line: Line, request: Request) -> Any:
         call = await _read(request, calls.ActivateNodeRequest, _SMALL_CALL_BYTES)
         if call.public_key != line.key:
             raise HTTPException(400, "the call names another key")
@@ -192,7 +159,7 @@ class SuperLink:
         call.heartbeat_interval = HEARTBEAT_MAX_INTERVAL
         return fleet_handlers.activate_node(call, self._state)
 
-    async def _pull(self, line: _Line, request: Request) -> Any:
+    async def _pull(self, line: Line, request: Request) -> Any:
         call = await _read(request, calls.PullMessagesRequest, _SMALL_CALL_BYTES)
         if call.node.node_id != line.node_id:
             raise HTTPException(400, "the call names another node")
@@ -212,7 +179,7 @@ class SuperLink:
         line.errand.message.metadata.delivered_at = ""
         return fleet_handlers.pull_messages(call, self._state, self._state.object_store)
 
-    async def _hold(self, line: _Line) -> None:
+    async def _hold(self, line: Line) -> None:
         poll = line.poll = asyncio.get_running_loop().create_future()
         await asyncio.wait([poll], timeout=fleet.HOLD_SECONDS)
         if not poll.done():
@@ -220,7 +187,7 @@ class SuperLink:
         elif poll.result():
             raise HTTPException(409, "another gateway is using this invitation")
 
-    async def _push(self, line: _Line, request: Request) -> Any:
+    async def _push(self, line: Line, request: Request) -> Any:
         errand, stale = line.errand, HTTPException(410, "the reply is not to an open request")
         if errand is None or not errand.message.metadata.delivered_at:
             raise stale
@@ -259,7 +226,7 @@ class SuperLink:
             pass
         raise HTTPException(400, "it is not a valid message")
 
-    def _send(self, line: _Line, payload: bytes, limit: int) -> _Errand:
+    def _send(self, line: Line, payload: bytes, limit: int) -> Errand:
         metadata = Metadata(
             run_id=self._run_id,
             src_node_id=SUPERLINK_NODE_ID,
@@ -270,7 +237,7 @@ class SuperLink:
         )
         message, tree = fleet.wrap(payload, metadata)
         outcome = asyncio.get_running_loop().create_future()
-        errand = line.errand = _Errand(message_from_proto(message), limit, outcome)
+        errand = line.errand = Errand(message_from_proto(message), limit, outcome)
         if line.presence.online:
             session = self._state.start_session(self._run_id)
             self._state.store_message_and_object_tree(errand.message, tree, session)
@@ -308,7 +275,7 @@ class SuperLink:
             node_id = self._state.get_node_id_by_public_key(key) or self._state.create_node(
                 NOOP_FLWR_AID, NOOP_ACCOUNT_NAME, key, HEARTBEAT_MAX_INTERVAL, name=name
             )
-            lines[name] = _Line(key, node_id, Presence())
+            lines[name] = Line(key, node_id, Presence())
         self._admitted, self._lines = keys, lines
         self._by_header = {b64encode(line.key).decode(): line for line in lines.values()}
 

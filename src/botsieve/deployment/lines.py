@@ -1,0 +1,54 @@
+"""What the coordinator's server knows of each site, and has under way with it."""
+
+import asyncio
+import math
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from ..federation.messages import Failure
+
+
+@dataclass
+class Presence:
+    """What a gateway's calls have shown."""
+
+    last_seen: float = 0.0
+    lease: float = -math.inf  # on the monotonic clock
+    rows: str = ""
+    model: str = ""
+
+    @property
+    def online(self) -> bool:
+        return time.monotonic() < self.lease
+
+
+@dataclass
+class Errand:
+    """A Flower message that awaits a reply of at most `limit` bytes."""
+
+    message: Any
+    limit: int
+    outcome: asyncio.Future[bytes | Failure]
+
+
+@dataclass
+class Line:
+    """One site's key, and what is under way with it."""
+
+    key: bytes
+    node_id: int
+    presence: Presence
+    peer: object = None  # the address and port from which it last called
+    errand: Errand | None = None
+    poll: asyncio.Future[bool] | None = None  # ends true if a newer call takes its place
+
+    def end_errand(self, outcome: bytes | Failure) -> None:
+        if self.errand:
+            self.errand.outcome.set_result(outcome)
+            self.errand = None
+
+    def end_poll(self, replaced: bool = False) -> None:
+        if self.poll:
+            self.poll.set_result(replaced)
+            self.poll = None
