@@ -122,7 +122,7 @@ def test_twenty_rotations_and_five_kills_lose_and_repeat_nothing(model, tmp_path
         with open(out, "a") as file, subprocess.Popen(command, stdout=file) as process:
             try:
                 # An incident of its own shows that this process is at work before it is killed.
-                append(log, beacon(T1, PLUG, port=7000 + life, every=100 + life)[1:6])
+                append(log, beacon(T1 + 3000 * life, PLUG, count=5, port=7000 + life))
                 until(
                     lambda n=life: len({a["incident_id"][0] for a in alerts()}) >= 1 + n + (n > 0)
                 )

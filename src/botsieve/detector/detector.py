@@ -37,7 +37,6 @@ _PARTS = {
     "baseline": ("baseline", "SiteBaseline"),
 }
 _FEW_ROWS = 256
-_MOST_AT_ONCE = 2  # batches being scored; each takes memory
 
 
 @dataclass(frozen=True)
@@ -104,16 +103,15 @@ class Detector:
     def examine_all(
         self, observed: Iterable[tuple[Traffic, pl.DataFrame | None]], threads: int | None = None
     ) -> Iterator[Scored]:
-        """Examine batches in order, on other threads while the next is read and observed."""
-        workers = min(core_count(threads), _MOST_AT_ONCE)
-        if workers == 1:
+        """Examine batches in order, on another thread while the next is read and observed."""
+        if core_count(threads) == 1:
             yield from starmap(self.examine, observed)
             return
-        with ThreadPoolExecutor(workers) as pool:
+        with ThreadPoolExecutor(1) as pool:
             running: deque[Future[Scored]] = deque()
             for traffic, seen in observed:
                 running.append(pool.submit(self.examine, traffic, seen))
-                if len(running) >= workers:
+                if len(running) > 1:
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()

@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter, deque
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,8 @@ def read_all(watch: Watch, reader: Reader, threads: int | None) -> Detection:
         again = Observer(watch.observer.devices)
         for traffic, is_fresh in _told_apart(reader, watch.state.places, watch.settings.state):
             fresh.append(is_fresh)
+            # The parser leaves many chunks, and each later step would pay for every one.
+            traffic = replace(traffic, flows=traffic.flows.rechunk())
             yield traffic, (watch.observer if is_fresh else again).observe(traffic.flows)
 
     for batch in watch.detector.examine_all(observed(), threads):

@@ -9,7 +9,9 @@ MAX_PENDING = 50_000
 _SLACK = 20_000  # rows gathered before the samples are cut down again
 
 # A scrambled row number, whose smallest values are an even sample however the flows were batched.
-LOT = pl.col("row").cast(pl.UInt64) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+_LOT = pl.col("row").cast(pl.UInt64) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+_AMONG_FIRST = _LOT.rank("ordinal").over("group") <= KEPT_FLOWS
+_NO_BAR = pl.lit(2**64 - 1, pl.UInt64)
 
 
 class Evidence:
@@ -17,24 +19,33 @@ class Evidence:
         self.pending = pending
         self._kept = [] if kept is None else [kept]
         self._loose = 0
+        self._bars = {0: 0}  # by group, the largest lot in a full sample
 
     def hold(self, rows: pl.DataFrame, candidates: Collection[int]) -> None:
         """Add to the flows of groups that are not yet incidents, and forget all other groups'."""
         held = rows if self.pending is None else _stacked([self.pending, rows])
         self.pending = _detached(held.filter(pl.col("group").is_in(candidates)).tail(MAX_PENDING))
 
-    def keep(self, rows: pl.DataFrame, incidents: Collection[int]) -> None:
-        self._kept.append(_detached(rows))
-        self._loose += rows.height + 200  # a frame's own weight, in rows
+    def keep(self, rows: pl.LazyFrame, incidents: Collection[int]) -> None:
+        """Offer flows of incidents. Once a sample is full, few later flows can enter it."""
+        to_beat = pl.col("group").replace_strict(
+            self._bars, default=_NO_BAR, return_dtype=pl.UInt64
+        )
+        chosen = rows.filter(_LOT.lt(to_beat)).collect().filter(_AMONG_FIRST)
+        if chosen.height:
+            self._kept.append(_detached(chosen))
+            self._loose += chosen.height + 200  # a frame's own weight, in rows
         if self._loose > _SLACK:
             self.kept(incidents)
 
     def kept(self, incidents: Collection[int]) -> pl.DataFrame | None:
         """These incidents' samples. Those of any other are dropped."""
         if self._loose:
-            group = pl.col("group")
-            chosen = group.is_in(incidents) & (LOT.rank("ordinal").over(group) <= KEPT_FLOWS)
-            self._kept, self._loose = [_detached(_stacked(self._kept).filter(chosen))], 0
+            kept = _stacked(self._kept).filter(pl.col("group").is_in(incidents) & _AMONG_FIRST)
+            full = (
+                kept.filter(pl.len().over("group") == KEPT_FLOWS).group_by("group").agg(_LOT.max())
+            )
+            self._kept, self._loose, self._bars = [_detached(kept)], 0, {0: 0, **dict(full.rows())}
         return self._kept[0] if self._kept else None
 
 

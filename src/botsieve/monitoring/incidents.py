@@ -16,26 +16,26 @@ from .alerts import Sample
 SAMPLES = 3
 EXACT_HOSTS = 4096  # beyond this many, hosts are estimated from the smallest of their hashes
 
-_SUMS = {
-    "flows": pl.len(),
-    "failed": pl.col("failed").sum(),
-    "on_new_service": (pl.col("finding") == Finding.NEW_SERVICE).sum(),
-    "regular": (pl.col("period") > 0).sum(),
-    "one_way_packets": pl.col("one_way_packets").sum(),
-    "bytes_sent": pl.col("bytes_sent").sum(),
-}
+# Worked out for each flow before grouping, since Polars sums plain columns fastest.
+TERMS = (
+    (pl.col("finding") == Finding.NEW_SERVICE).alias("on_new_service"),
+    (pl.col("period") > 0).alias("regular"),
+)
+_SUMS = ("flows", "failed", "on_new_service", "regular", "one_way_packets", "bytes_sent")
 _PEAKS = ("last", "score", "minute_flows", "minute_peers", "period")
 
 # What `Incident.add` takes, for each group of a batch.
 TOTALS = (
-    *(total.cast(pl.Float64).alias(name) for name, total in _SUMS.items()),
+    pl.len().alias("flows"),
+    pl.col(_SUMS[1:]).sum(),
     pl.col("time").min().alias("first"),
     pl.col("time").max().alias("last"),
     pl.col(_PEAKS[1:]).max(),
 )
 
 
-class Totals(BaseModel):
+@dataclass(slots=True, kw_only=True)
+class Totals:
     flows: int = 0
     failed: int = 0
     on_new_service: int = 0
@@ -94,7 +94,7 @@ class Incident:
         return max(named, key=named.__getitem__)
 
     def add(self, batch: dict[str, Any], targets: np.ndarray, ports: np.ndarray) -> None:
-        """Take in more flows: their `TOTALS`, and their targets' hashes and ports."""
+        """Take in more flows: their `TOTALS`, and their targets' hashes and ports (or -1)."""
         totals = self.facts.totals
         for name in _SUMS:
             setattr(totals, name, getattr(totals, name) + int(batch[name]))
@@ -104,10 +104,11 @@ class Incident:
         if len(self.targets) > EXACT_HOSTS:
             targets = targets[targets < self.targets[-1]]
         merged = np.sort(np.concatenate([self.targets, targets]))
-        self.targets = merged[np.diff(merged, prepend=-1) != 0][: EXACT_HOSTS + 1].copy()
-        touched = np.zeros(65536, bool)
-        touched[ports] = True
-        self.ports |= np.packbits(touched)
+        self.targets = merged[np.append(True, merged[1:] != merged[:-1])[: len(merged)]][
+            : EXACT_HOSTS + 1
+        ].copy()
+        ports = ports[ports >= 0]
+        np.bitwise_or.at(self.ports, ports >> 3, (1 << (ports & 7)).astype(np.uint8))
 
     @staticmethod
     def pack(incidents: Sequence["Incident"]) -> Stored:

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from ..detector.detector import Scored
 from ..features.devices import Devices
-from ..features.services import INBOUND, NAMED, NO_PORT
+from ..features.services import ICMP, INBOUND, NAMED, NO_PORT
 from ..flows.record import BENIGN, RECORD
 from . import groups, reasons
 from .alerts import Alert, Sample, Status, moment, stable_id
 from .allow import AllowList
 from .behaviours import MANY_ADDRESSES, NEW_DEVICE, Behaviour
-from .evidence import KEPT_FLOWS, LOT, Evidence
-from .incidents import SAMPLES, TOTALS, Facts, Incident, Totals
+from .evidence import Evidence
+from .incidents import SAMPLES, TERMS, TOTALS, Facts, Incident, Totals
 from .roster import MAX_DEVICES, NAMELESS, NEWCOMERS_AN_HOUR, OUTSIDE, POOLED, SHARED, Roster
 from .timeline import Timeline
 
@@ -193,23 +193,21 @@ class Monitor:
     def _gather(self, rows: pl.DataFrame, new: np.ndarray, opened: np.ndarray) -> None:
         group, pending = pl.col("group"), self.evidence.pending
         if len(new):
-            if pending is not None:
-                waited = pending.filter(group.is_in(new.tolist()))
+            if pending is not None and len(waited := pending.filter(group.is_in(new.tolist()))):
                 rows = pl.concat([waited, rows], how="diagonal_relaxed")
             self._open(rows, dict(zip(new.tolist(), opened[opened >= 0].tolist(), strict=True)))
         in_incident = group.is_in(list(self.open))
         self._add(rows, in_incident)
         slots = self.table[self.used > 0]
         candidates = slots["id"][(slots["id"] > 0) & ~slots["open"]].tolist()
-        self.evidence.hold(rows.filter((group > 0) & ~in_incident), candidates)
+        self.evidence.hold(rows.filter(group.is_in(candidates)), candidates)
 
     def _open(self, rows: pl.DataFrame, places: dict[int, int]) -> None:
-        firsts = (
-            rows.select("group").with_row_index().filter(pl.col("group").is_in(list(places)))
-            .group_by("group").agg(pl.col("index").head(SAMPLES)).sort("group")
-        )  # fmt: skip
-        for group, positions in firsts.rows():
-            flows = rows[positions].to_dicts()
+        firsts = rows.filter(pl.col("group").is_in(list(places))).group_by("group").head(SAMPLES)
+        samples: dict[int, list[dict[str, Any]]] = {}
+        for flow in firsts.sort("row").iter_rows(named=True):
+            samples.setdefault(flow["group"], []).append(flow)
+        for group, flows in samples.items():
             first = flows[0]
             device = POOLED if places[group] == groups.POOL else first["device"]
             own = device not in SHARED
@@ -229,22 +227,21 @@ class Monitor:
             self.open[group] = Incident(facts)
 
     def _add(self, rows: pl.DataFrame, in_incident: pl.Expr) -> None:
-        mine = rows.lazy().with_row_index().filter(in_incident)
-        port = pl.col("dst_port").filter(pl.col("service_id") % INBOUND < 65536).drop_nulls()
+        mine = rows.lazy().filter(in_incident)
+        port = pl.when(pl.col("service_id") % INBOUND < ICMP).then(
+            pl.col("dst_port").clip(0, 65535)
+        )
         totals, verdicts = pl.collect_all(
             [
-                mine.group_by("group").agg(
-                    *TOTALS,
-                    "target",
-                    port=port.clip(0, 65535),
-                    index=pl.col("index").bottom_k_by(LOT, KEPT_FLOWS),
-                ),
+                mine.with_columns(*TERMS, port=port.fill_null(-1))
+                .group_by("group")
+                .agg(*TOTALS, "target", "port"),
                 mine.group_by("group", "verdict", "part").len(),
             ]
         )
         if totals.is_empty():
             return
-        figures = totals.drop("target", "port", "index").iter_rows(named=True)
+        figures = totals.drop("target", "port").iter_rows(named=True)
         for batch, targets, ports in zip(figures, totals["target"], totals["port"], strict=True):
             self.open[batch["group"]].add(batch, targets.to_numpy(), ports.to_numpy())
         for group, label, part, count in verdicts.rows():
@@ -252,8 +249,7 @@ class Monitor:
             self.open[group].facts.parts[part] += count
         self._changed.update(totals["group"])
         columns = (*RECORD, "device", "address", "hardware", "group", "row", "time")
-        chosen = rows.select(columns)[totals["index"].explode()]
-        self.evidence.keep(chosen, [incident.facts.group for incident in self.incidents])
+        self.evidence.keep(mine.select(columns), [each.facts.group for each in self.incidents])
 
     def _close_quiet(self) -> None:
         ledger, places = self.ledger, np.flatnonzero(self.used)
@@ -267,9 +263,7 @@ class Monitor:
             self.closed = [*self.closed[1 - MAX_CLOSED :], self.open.pop(group)]
         ledger.roster.forget_idle(ledger.clock, self.used > 0)
 
-    def _notice(
-        self, rows: pl.DataFrame, activated: list[tuple[str, int]], turned_away: int | None
-    ) -> None:
+    def _notice(self, rows: pl.DataFrame, activated: list[int], turned_away: int | None) -> None:
         ledger = self.ledger
         if turned_away is not None:
             now = rows["time"][turned_away]
@@ -280,14 +274,14 @@ class Monitor:
                 )
                 self._post(MANY_ADDRESSES, POOLED, rows[turned_away], why)
             ledger.crowded_at = now
-        if self.baseline is None:
+        if self.baseline is None or not activated:
             return
-        for device, position in sorted(activated, key=lambda each: each[1]):
-            flow = rows[position]
-            standing = self.baseline.standing(device, *flow.select("alias", "nat").row(0))
-            if standing == "new" and ledger.roster.may_announce(flow["time"].item()):
-                why = "it was not in the clean traffic, so the site-wide baseline judges it"
-                self._post(NEW_DEVICE, device, flow, why)
+        why = "it was not in the clean traffic, so the site-wide baseline judges it"
+        firsts = rows.select("position", "device", "alias", "nat", "time")[sorted(activated)]
+        for position, device, alias, nat, now in firsts.rows():
+            is_new = self.baseline.standing(device, alias, nat) == "new"
+            if is_new and ledger.roster.may_announce(now):
+                self._post(NEW_DEVICE, device, rows[position], why)
 
     def _post(self, behaviour: Behaviour, device: str, flow: pl.DataFrame, why: str) -> None:
         if self.allow.silences(behaviour.name, flow, self.devices):

@@ -56,19 +56,20 @@ class Roster(BaseModel):
 
     def enter(
         self, rows: pl.DataFrame, known: frozenset[str]
-    ) -> tuple[np.ndarray, list[tuple[str, int]], int | None]:
+    ) -> tuple[np.ndarray, list[int], int | None]:
         """Count a batch, and give each flow's row in the table of groups.
 
-        Also return the devices that became active, each with the position of the flow that made
-        it so, and the position of the first flow whose address was turned away, if any.
+        Also return the positions of the flows by which devices became active, and that of the first
+        flow whose address was turned away, if any.
         """
-        visits = _visits(rows)
-        tracked = pl.col("device").is_in([*self.members, *known])
-        strangers, turned_away = visits.filter(~tracked), None
-        if strangers.height:
-            admitted = self._admit(strangers)
-            turned_away = strangers.filter(~admitted)["position"].min()
-            visits = pl.concat([visits.filter(tracked), strangers.filter(admitted)])
+        devices, turned_away = rows["device"], None
+        tracked = devices.is_in([*self.members, *known])
+        if not tracked.all():
+            strangers = rows.select("device", "time", "position").filter(~tracked)
+            admitted = strangers.filter(welcome := self._admit(strangers))["position"]
+            turned_away = strangers.filter(~welcome)["position"].min()
+            tracked = tracked.scatter(admitted, True)
+        visits = _visits(rows.lazy() if turned_away is None else rows.lazy().filter(tracked))
         free = iter(self._free_rows(visits.height))
         places, activated = {}, []
         for device, first, last, *identity, flows, flagged, active_at, _ in visits.rows():
@@ -84,7 +85,7 @@ class Roster(BaseModel):
                 member.address, member.hardware, member.alias, member.nat = identity
                 if active_at is not None and not member.active:
                     member.active = True
-                    activated.append((device, active_at))
+                    activated.append(active_at)
             places[device] = member.row
         row_of = rows["device"].replace_strict(places, default=POOL, return_dtype=pl.Int32)
         if len(places) < visits.height or turned_away is not None:
@@ -110,9 +111,12 @@ class Roster(BaseModel):
             del self.members[device]
 
     def _admit(self, strangers: pl.DataFrame) -> pl.Series:
-        fitting = self.newcomers.spend(strangers["first"][0], strangers.height, NEWCOMERS_AN_HOUR)
-        in_quota = pl.int_range(pl.len()) < fitting
-        return strangers.select(in_quota | (pl.col("flows") >= _ESTABLISHED_FLOWS)).to_series()
+        """Which of these flows are from an address that may have a row."""
+        arrivals = strangers["device"].unique(maintain_order=True)
+        fitting = self.newcomers.spend(strangers["time"][0], len(arrivals), NEWCOMERS_AN_HOUR)
+        in_quota = pl.col("device").is_in(arrivals[:fitting].implode())
+        established = pl.len().over("device") >= _ESTABLISHED_FLOWS
+        return strangers.select(in_quota | established).to_series()
 
     def _free_rows(self, wanted: int) -> list[int]:
         free = np.ones(MAX_DEVICES, bool)
@@ -120,12 +124,11 @@ class Roster(BaseModel):
         return np.flatnonzero(free)[:wanted].tolist()
 
 
-def _visits(rows: pl.DataFrame) -> pl.DataFrame:
+def _visits(rows: pl.LazyFrame) -> pl.DataFrame:
     time, position = pl.col("time"), pl.col("position")
     active = pl.col("home") & ~pl.col("upkeep") & ~pl.col("inbound")
     return (
-        rows.lazy()
-        .with_columns(active_at=pl.when(active).then(position))
+        rows.with_columns(active_at=pl.when(active).then(position))
         .group_by("device")
         .agg(
             time.min().alias("first"),

@@ -1,5 +1,8 @@
 """`botsieve detect`."""
 
+import ctypes
+import os
+import platform
 import signal
 import sys
 import threading
@@ -11,6 +14,7 @@ import typer
 
 from ...errors import InputError, printable
 from ...files import check_writable
+from ...threads import core_count
 from ..input_options import Timezone
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
 from ..site_options import DeviceList, Dhcp, HomeNet, Nat
@@ -18,6 +22,9 @@ from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 if TYPE_CHECKING:
     from ...monitoring.alerts import Alert
     from ...monitoring.summary import Detection
+
+_M_ARENA_MAX = -8
+_MOST_THREADS = 4  # unless more are asked for
 
 
 def _option(panel: str, name: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
@@ -79,6 +86,7 @@ def command(
         raise InputError("--json and --format both choose what is printed. Give one of them.")
     if report is not None:
         check_writable(report, inputs=[model, *(others or []), *(files or []), allow, devices])
+    _keep_memory_low(threads)
     from ...monitoring.api import detect
     from ...monitoring.outputs import FORMATS
 
@@ -131,6 +139,16 @@ def command(
         print_detection(detection)
     else:
         print(_totals(detection), file=sys.stderr)
+
+
+def _keep_memory_low(threads: int | None) -> None:
+    """Allocators keep freed memory for each thread, so by default it grows with the cores."""
+    from ...deployment.footprint import keep_small
+
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    keep_small(threads or min(core_count(), _MOST_THREADS))
 
 
 def print_detection(detection: "Detection") -> None:
