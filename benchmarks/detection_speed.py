@@ -1,7 +1,7 @@
 """`detect` with all three parts, from a Zeek log to incidents, beside Polars parsing that log.
 
     python benchmarks/detection_speed.py prepare FOLDER    write the logs and train the models
-    python benchmarks/detection_speed.py speed FOLDER      in one process, best of three
+    python benchmarks/detection_speed.py speed FOLDER      in one process, best of two
     python benchmarks/detection_speed.py command FOLDER    the command's time and peak memory
     python benchmarks/detection_speed.py latency FOLDER    from a line to its alert, with --follow
 
@@ -85,7 +85,7 @@ def speed(folder, *names):
         options = {"separator": "\t", "has_header": False, "skip_lines": 2, "null_values": "-"}
         schema = pl.read_csv(log, n_rows=50_000, infer_schema_length=50_000, **options).schema
         times = []
-        for _ in range(3):
+        for _ in range(2):
             marks = [(time.perf_counter(), time.process_time())]
             pl.read_csv(log, schema=schema, quote_char=None, **options)
             marks.append((time.perf_counter(), time.process_time()))
@@ -104,7 +104,7 @@ def start(folder, *arguments, **options):
 
 def command(folder):
     row("log", "flows", "seconds", "peak MB")
-    for name, copies in (*((name, 1) for name in LOGS), ("attacked", 10), ("spoofed", 5)):
+    for name, copies in (("quiet", 1), ("attacked", 1), ("attacked", 5), ("spoofed", 2)):
         began = time.perf_counter()
         process = start(folder, *[folder / f"{name}.log"] * copies, stdout=subprocess.DEVNULL)
         _, status, usage = os.wait4(process.pid, 0)

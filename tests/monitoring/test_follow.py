@@ -8,6 +8,7 @@ import sys
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
@@ -25,6 +26,7 @@ from monitoring.traffic import (
     write_leases,
 )  # fmt: skip
 
+import botsieve
 from botsieve.errors import InputError
 from botsieve.flows.following import FlowFeed
 from botsieve.flows.options import ReadOptions
@@ -147,16 +149,24 @@ def test_twenty_rotations_and_five_kills_lose_and_repeat_nothing(model, tmp_path
 
 @contextmanager
 def following(model, source, **options):
-    """Yield the alerts and the scored batches of a run in a thread."""
+    """Yield the alerts of a run in a thread, and a function that waits for it."""
     alerts, batches, stop = [], [], threading.Event()
     hooks = {"on_alert": alerts.append, "on_batch": batches.append, "stop": stop, "follow": True}
-    thread = threading.Thread(target=detect, args=(model, source), kwargs=options | hooks)
-    thread.start()
-    try:
-        yield alerts, lambda count: until(lambda: sum(len(b.traffic) for b in batches) >= count)
-    finally:
-        stop.set()
-        thread.join()
+    with ThreadPoolExecutor(1) as pool:
+        run = pool.submit(detect, model, source, **options, **hooks)
+
+        def wait_for(flows=0, sent=0):
+            def is_there():
+                assert not run.done(), run.exception()
+                return sum(len(batch.traffic) for batch in batches) >= flows and len(alerts) >= sent
+
+            until(is_there)
+
+        try:
+            yield alerts, wait_for
+        finally:
+            stop.set()
+        run.result()
 
 
 @pytest.mark.filterwarnings("ignore:.*Keeping the old")
@@ -187,10 +197,10 @@ def test_a_silent_sensor_metrics_and_the_lock(model, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     log, state = write(tmp_path / "conn.log"), tmp_path / "state"
-    with following(model, log, silence=0.3, metrics=port, state=state) as (alerts, _):
-        until(lambda: alerts)
+    with following(model, log, silence=0.3, metrics=port, state=state) as (alerts, read):
+        read(sent=1)
         append(log, sweep(T1))
-        until(lambda: len(alerts) >= 3)
+        read(sent=3)
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         page = direct.open(f"http://127.0.0.1:{port}/metrics").read().decode()
         with pytest.raises(ConnectionRefusedError):  # so it is not bound to every address
@@ -213,3 +223,16 @@ def test_standard_input_is_alerted_on_before_it_ends(model):
         assert json.loads(process.stdout.readline())["behaviour"] == "new-service"
         rest, _ = process.communicate(line(T1, PLUG, "203.0.113.9", 1883))
     assert process.returncode == 0 and json.loads(rest)["flows"] == 9
+
+
+def test_the_state_folders_network_joins_the_sites_own_parts(model, tmp_path):
+    good, bad = write(tmp_path / "good", usual(T1)), write(tmp_path / "bad", sweep(T1))
+    small = {"rule": "fedavg", "clients": 2, "rounds": 8, "alpha": 100, "hidden": [8], "threads": 1}
+    botsieve.simulate([f"{good}=benign", f"{bad}=mirai"], out=tmp_path / "shared", **small)
+    log, state = write(tmp_path / "conn.log", sweep(T1, hosts=30)), tmp_path / "state"
+    with following(model, log, state=state) as (alerts, read):
+        read(30)
+        (tmp_path / "shared").rename(state / "model.botsieve")
+        append(log, sweep(T1 + 900, PLUG, hosts=30))
+        read(60)
+    assert [(a.parts, a.attack) for a in alerts] == [(("baseline",), None), (("network",), "mirai")]

@@ -59,8 +59,8 @@ def test_probes_from_outside_make_no_devices(model, tmp_path):
 
 def test_an_incident_closes_after_a_quiet_day(model, tmp_path):
     log = write(tmp_path / "a.log", beacon(T1), beacon(T1 + 2 * DAY, count=6))
-    first, second = botsieve.read_flows(log).partition_by(pl.col("start").dt.day().alias("d"))[:2]
-    batches = [Traffic(flows.drop("d", strict=False)) for flows in (first, second)]
+    flows = botsieve.read_flows(log)
+    batches = [Traffic(flows[:8]), Traffic(flows[8:])]
     for sources in (log, batches):
         alerts = detect(model, sources).incidents
         assert [(alert.status, alert.flows) for alert in alerts] == [("closed", 8), ("new", 6)]

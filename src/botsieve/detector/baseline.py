@@ -20,7 +20,7 @@ from .part import ANOMALY, Finding, Judgement
 # A burst is several times the most that the device ever did in a minute, and never a handful.
 _BURST_FACTOR, _BURST_FLOWS, _BURST_PEERS = 4, 120, 20
 _RESTLESS = 0.02  # the novelty past which a new service says little, as on a laptop
-_FAMILIAR = 1.0  # the distance within which a device has been seen to send just such a flow
+_FAMILIAR = 1.0  # the distance within which the clean traffic had just such a flow
 _UPKEEP_PACKETS = 1000
 
 
@@ -69,13 +69,16 @@ class SiteBaseline:
     def assess(self, traffic: Traffic, seen: pl.DataFrame) -> Assessment:
         """Judge flows, given what an Observer has `seen` of them."""
         table, profile = self._table, self._profile_of(seen)
-        entry = self._entries(profile, seen["service_id"].to_numpy())
+        service = seen["service_id"].to_numpy()
+        entry = self._entries(profile, service)
         distance = table.distances(entry, shapes_of(traffic.flows, seen))
         known = entry >= 0
         squared = np.square(np.where(known, distance, 0) / table.thresholds[profile])
         score = squared / (1 + squared)
         finding = np.where(squared > 1, np.int8(Finding.ODD_SHAPE), np.int8(Finding.PLAUSIBLE))
-        finding[(distance <= _FAMILIAR) & (profile > 0)] = Finding.FAMILIAR
+        # Not where the port is only one of a pool: the other parts may know that very port.
+        same_service = table.arrays["services"][entry] == service
+        finding[(distance <= _FAMILIAR) & same_service] = Finding.FAMILIAR
 
         finding[~known] = Finding.NEW_SERVICE
         score[~known] = np.where(table.novelties > _RESTLESS, 0.75, 0.95)[profile[~known]]

@@ -16,7 +16,7 @@ SCORES = pl.Schema(
 def combine(judgements: Mapping[str, Judgement], finding: np.ndarray) -> pl.DataFrame:
     """A flow is malicious if any part finds it so, and the first such part names it.
 
-    But a flow that is just like this very device's clean traffic is benign. The other parts see
+    But a flow that is just like the clean traffic is benign. The other parts see
     no more of a flow than the baseline does, and they have often never met the device.
     """
     names, raisers = [BENIGN], [None]

@@ -15,7 +15,7 @@ ANOMALY = "anomaly"  # the label of a flow that the baseline flags, and that no 
 class Finding(IntEnum):
     """What the baseline makes of a flow. From ODD_SHAPE on, it flags it."""
 
-    FAMILIAR = 0  # this very device had flows just like it
+    FAMILIAR = 0  # the clean traffic had flows just like it
     PLAUSIBLE = 1
     ODD_SHAPE = 2
     NEW_SERVICE = 3

@@ -1,5 +1,6 @@
 """Which device a flow belongs to."""
 
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -102,9 +103,9 @@ class Devices:
 
     def is_called(self, wanted: Iterable[str]) -> pl.Expr:
         """Whether the device of a row of `identify` has one of these names or addresses."""
-        spellings = {text.lower() for text in wanted}
+        spellings = {_compared(text) for text in wanted}
         names = self.inventory.names
-        listed = [address for address, name in names.items() if name.lower() in spellings]
+        listed = [address for address, name in names.items() if _compared(name) in spellings]
         loose = [address for address in listed if names[address] not in self._pinned]
         return pl.any_horizontal(
             pl.col("device", "address", "hardware").is_in([*spellings, *loose]),
@@ -150,3 +151,7 @@ def parse_addresses(texts: Iterable[str], what: str) -> tuple[str, ...]:
         if canonical(piece) is None:
             raise InputError(f"{what}: {piece[:60]!r} is not a hardware or IP address.")
     return tuple(str(canonical(piece)) for piece in pieces)
+
+
+def _compared(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).lower().split())

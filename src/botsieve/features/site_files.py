@@ -81,11 +81,12 @@ def _add_device(found: dict[str, Any], header: list[str], cells: list[str], wher
     if not addresses:
         raise InputError(f"{where}: expected a hardware or IP address for {cells[0][:60]!r}.")
     rest = [cell for cell in cells if cell and cell not in written]
-    name = next((under[c] for c in _NAME_COLUMNS if c in under), rest[0] if rest else "")
+    kind = under.get("kind", under.get("type", "")) if header else rest[-1] if rest[1:] else ""
+    first = rest[0] if rest and (rest[1:] or rest[0] != kind) else ""
+    name = next((under[column] for column in _NAME_COLUMNS if column in under), first)
     for address in addresses if name else ():
         if found["names"].setdefault(address, name) != name:
             raise InputError(f"{where}: {address} is already named {found['names'][address]!r}.")
-    kind = under.get("kind", under.get("type", "")) if header else rest[-1] if rest[1:] else ""
     if key := _KINDS.get(kind.lower()):
         found[key] = (*found.get(key, ()), *addresses)
 

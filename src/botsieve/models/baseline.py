@@ -39,6 +39,8 @@ class Profile:
             rows = self.shape_counts.sum() if name == "shapes" else len(self.services)
             if array.dtype != dtype or array.shape != (rows, *tail):
                 raise ValueError(f"a profile's {name} have the wrong type or size")
+        if not len(self.services):
+            raise ValueError("a profile has no services")
         if not ((self.shape_counts >= 1) & (self.shape_counts <= MAX_SHAPES)).all():
             raise ValueError(f"a service must have 1 to {MAX_SHAPES} shapes")
         if (np.diff(self.services, prepend=-1) <= 0).any() or not 0 < self.threshold < np.inf:

@@ -75,13 +75,14 @@ def detect(
         listeners = [on_batch] if on_batch else []
         if settings.state is not None:
             stack.enter_context(claimed(settings.state))
+        reader = None if follow else Reader(sources, settings.reading, progress)
         if scores is not None:
             read = [
                 *settings.model_files,
                 settings.devices.devices,
                 *settings.devices.several("dhcp"),
             ]
-            read += _names(sources) if follow else Reader(sources).paths
+            read += reader.paths if reader else _names(sources)
             write = stack.enter_context(exporting(Path(scores), inputs=read))
             write(pl.DataFrame(schema=SCORES))
             listeners.append(lambda batch: write(batch.scores))
@@ -91,8 +92,9 @@ def detect(
             on_alert or (lambda _: None),
             lambda batch: [listener(batch) for listener in listeners],
         )
-        if not follow:
-            return read_all(watch, Reader(sources, watch.reading, progress), threads)
+        if reader is not None:
+            reader.options = watch.reading  # which depends on what the model takes
+            return read_all(watch, reader, threads)
         if metrics is not None:
             stack.enter_context(serving(watch.gauges, str(metrics)))
         Live(watch, silence, stop or threading.Event(), on_summary).run(_names(sources), interfaces)

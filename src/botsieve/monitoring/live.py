@@ -66,6 +66,8 @@ class Live:
         watch, saved = self.watch, self.watch.state.places
         named = [name for name in sources if not os.path.exists(name) and _is_interface(name)]
         lease_logs = [log for n in watch.settings.devices.several("dhcp") for log in log_paths(n)]
+        for log in (log for log in lease_logs if not log.exists()):
+            warnings.warn(f"{log} does not exist yet. Waiting for it.", InputWarning, stacklevel=2)
         beside: list[Path] = []
         logs: dict[str, Path] = {}
         for name in dict.fromkeys(sources):

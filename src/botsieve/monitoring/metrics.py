@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from ..errors import InputError
 
 
-@dataclass
+@dataclass(eq=False)
 class Gauges:
     """The loop replaces these values whole, and the server's thread only reads them."""
 
