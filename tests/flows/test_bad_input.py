@@ -105,6 +105,7 @@ def test_too_much_damage_is_refused(saved):
         ('[{"ts": 1}, {"ts": 2}]', "jq -c"),
         ("a,b\n1,2\n".encode("utf-16"), "UTF-8"),
         ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("Event time               Event  XEvent Proto\n", "nfdump -o csv"),
         ("1,2,3\n4,5,6\n", "no header"),
         ("Dear reader\nthis is not traffic\n", "not in a format"),
         (random.Random(0).randbytes(5000), "binary"),

@@ -237,7 +237,9 @@ def read_addresses(raw: pl.Series, _: Context) -> pl.Series:
     # A gateway's traffic has few addresses, unless it is being scanned or is scanning.
     few = text.gather_every(max(len(text) // 256, 1)).n_unique() < 128
     values = text.unique() if few else text
-    odd = values.filter(~values.str.contains(_IPV4)).unique()
+    if len(values) > 1000:  # for fewer, compiling the pattern costs more than it saves
+        values = values.filter(~values.str.contains(_IPV4)).unique()
+    odd = values.drop_nulls().to_list()
     spelled = {value: address for value in odd if (address := _address(value)) != value}
     return text.replace(spelled) if spelled else text
 

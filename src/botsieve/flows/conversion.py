@@ -188,7 +188,7 @@ def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:
     """Give these flows the record's schema, with the totals that follow from them."""
     held = flows.collect_schema()
     columns = {
-        name: (pl.col(name) if name in held else pl.lit(None)).cast(dtype)
+        name: pl.col(name).cast(dtype) if name in held else pl.lit(None, dtype)
         for name, dtype in RECORD.items()
     }
     for total in ("packets", "ip_bytes"):
@@ -196,7 +196,16 @@ def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:
         columns[total] = pl.coalesce(columns[total], both) if total in held else both
     named = pl.lit(file.encode(errors="replace").decode(), pl.Categorical)
     columns["file"] = columns["file"].fill_null(named) if "file" in held else named
-    return flows.with_columns(**columns).select(RECORD.names()).collect(engine="in-memory")
+    changed = {
+        name: column
+        for name, column in columns.items()
+        if held.get(name) != RECORD[name] or name in ("packets", "ip_bytes", "file")
+    }
+    # Planning would take longer than the work, which is all on whole columns.
+    table = flows.with_columns(**changed).collect(
+        engine="in-memory", optimizations=pl.QueryOptFlags.none()
+    )
+    return pl.DataFrame([table.get_column(name) for name in RECORD])
 
 
 def measures_as_columns(flows: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:

@@ -8,7 +8,7 @@ import polars as pl
 from .record import BENIGN, MEASURES, Traffic
 
 GIVES_AWAY = 0.99  # balanced accuracy
-_SAMPLE_CELLS = 4_000_000
+_SAMPLE_CELLS = 2_000_000
 _FEWEST_OF_A_CLASS = 10
 _BINS = 64
 

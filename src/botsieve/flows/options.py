@@ -10,7 +10,7 @@ from ..errors import InputError, require, require_choice
 FeatureChoice = Literal["flow", "columns"]
 BackgroundChoice = Literal["unlabelled", "benign"]
 
-BLOCK = 16 << 20
+BLOCK = 10 << 20
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from .cells import PADDING, Context, Kind, coded, note_rounding, patched, read_numbers
+from .cells import PADDING, Context, Kind, note_rounding, patched, read_numbers
 
 _UTC = pl.Datetime("us", "UTC")
 _LAST_SECOND = 7_258_118_400  # the year 2200
@@ -148,24 +148,26 @@ def _day_or_month_first(text: pl.Series, pattern: str, context: Context) -> str:
 
 
 def _parsed_by_minute(text: pl.Series, pattern: str, context: Context) -> pl.Series:
-    """Parsing a date is slow, and a batch has few different minutes."""
+    """Parsing a date is slow, but Polars remembers each, and a batch has few different minutes."""
     if not pattern.endswith("%H:%M:%S%.f") or "%B" in pattern or "%y" in pattern:
         return _parsed(text, pattern, context)
     width = len("2026-01-31 12:00:")
-    minutes, codes = coded(text.str.slice(0, width))
-    times = _parsed(pl.Series(minutes, dtype=pl.String), pattern.removesuffix("%S%.f"), context)
+    minute = pl.first().str.slice(0, width)
+    minute = minute.str.to_datetime(pattern.removesuffix("%S%.f"), time_unit="us", strict=False)
     seconds = pl.first().str.slice(width).cast(pl.Float64, strict=False)
-    micros = (
-        pl.when(seconds.is_between(0, 61)).then(seconds * 1e6 + 0.5).cast(pl.Int64, strict=False)
-    )
-    within = text.to_frame().select(micros).to_series()
-    return (within + times.to_physical().gather(codes)).cast(_UTC)
+    micros = pl.when(seconds.is_between(0, 61)).then(seconds * 1e6 + 0.5)
+    parts = text.to_frame().select(minute=minute, micros=micros.cast(pl.Int64, wrap_numerical=True))
+    times = (parts["minute"].to_physical() + parts["micros"]).cast(pl.Datetime("us"))
+    return _plausible(_placed(times.alias(text.name), context))
 
 
 def _parsed(text: pl.Series, pattern: str, context: Context) -> pl.Series:
     times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    times = _placed(times, context)
-    # Given 26 for a year of four digits, the parser answers with the year 26.
+    return _plausible(_placed(times, context))
+
+
+def _plausible(times: pl.Series) -> pl.Series:
+    """Given 26 for a year of four digits, the parser answers with the year 26."""
     plausible = times.to_physical().is_between(-86_400e6, _LAST_SECOND * 1e6)
     return times if plausible.all() else times.set(~plausible.fill_null(True), None)
 

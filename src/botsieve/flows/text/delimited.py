@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from ..names import MAX_COLUMNS, check_width, distinct_names, plain
-from .lines import Lines, Rows, Syntax, totals
+from .lines import MOST_LINES, Lines, Rows, Syntax, totals
 
 SEPARATORS = (",", "\t", ";", "|")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
@@ -44,7 +44,6 @@ class Delimited(Syntax):
         self.separator = separator
         self.header_line = header_line
         self._untyped: set[str] | None = None  # columns that have had other than plain numbers
-        self._last_is_filled = True
         self._known = {plain(name) for name in self.fields}
 
     def header_in(self, line: str) -> list[str] | None:
@@ -66,9 +65,11 @@ class Delimited(Syntax):
         # right width fails as a number.
         types = self._types(text, wanted)
         has_numbers = any(dtype.is_numeric() for dtype in types.values())
-        if not (has_numbers and self._last_is_filled) or (self.quoted and b'"' in text):
+        if not has_numbers or (self.quoted and b'"' in text):
             return None
         lines, separators = totals(text, "\n" + self.separator)
+        if lines > MOST_LINES:
+            return None
         last_line = text[text.rfind(b"\n", 0, -1) + 1 :][:40].decode(errors="replace")
         if separators != lines * (len(self.fields) - 1) or _TOTALS.match(last_line):
             return None
@@ -78,9 +79,11 @@ class Delimited(Syntax):
         except pl.exceptions.PolarsError:
             return None
         ending = table.get_column(last)
-        if ending.has_nulls():
-            self._last_is_filled = False
-            return None
+        if ending.has_nulls():  # empty cells, or short lines?
+            found, width = Lines(text), len(self.fields)
+            regular = (found.counts(self.separator) == width - 1) & (found.lengths > width + 1)
+            if np.count_nonzero(regular) != lines:
+                return None
         if last in wanted and ending.dtype == pl.String:
             table = table.with_columns(ending.set(ending == self.unset, None))
         return Rows(table, np.arange(lines))

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 _PIECE = 256 << 10  # fits the cache, and is a whole number of 64-bit words
-_MOST_LINES = 400_000  # bounds the memory that a block of very short lines takes
+MOST_LINES = 400_000  # bounds the memory that a block of very short lines takes
 
 
 class Lines:
@@ -20,7 +20,7 @@ class Lines:
         for start in range(0, len(data), _PIECE):
             found.append(np.flatnonzero(data[start : start + _PIECE] == 10) + (start + 1))
             count += len(found[-1])
-            if count > _MOST_LINES:
+            if count > MOST_LINES:
                 break
         self.edges = np.concatenate(found)
         self.text = text[: self.edges[-1]]
