@@ -35,7 +35,9 @@ def full_round(rule, updates, **changes):
         "learner": NETWORK,
         "plan": rule.plan(Plan(steps=5)),
         "anchor": rows,
-        "review": Review(rows, inputs, np.zeros(30, int), ("any",), flow_encoder(), {}, {}, ()),
+        "review": Review(
+            rows, inputs, np.zeros(30, int), np.ones(30, bool), ("any",), flow_encoder(), {}, {}, ()
+        ),
     }
     return round_of(updates, **offered | changes)
 

@@ -13,7 +13,7 @@ from ..federation.site import class_positions
 from ..models.learner import Batches, Descent
 from .adaptive_summaries import pooled, shifted
 from .base import Attack, Knowledge, View
-from .omniscient import deviation_of
+from .omniscient import deviation_of, sent_by_all
 
 _SAMPLE = 2048
 
@@ -36,20 +36,13 @@ class Smuggler(Attack):
         cover, length = view.train(poisoned=False), np.median(norms_of(view.honest))
         state = state or _intelligence(view, cover)
         payload = _scaled(self.payload(view, state), length)
-        # Each member keeps the dose that worked last time, and tries a larger one now and then.
-        doses = np.array([state.get(f"dose/{site}", 1.0) for site in view.sites]) * 1.2
-        for _ in range(3):
-            sent = _scaled(cover + doses.astype(np.float32)[:, None] * payload, length)
-            round, verdict = view.dry_run(sent)
-            ours = [round.sites.index(site) for site in view.sites]
-            doubted = verdict.weights[ours] < 0.6 * verdict.weights.max()
-            if not doubted.any():
-                break
-            doses[doubted] *= 0.6
-        return sent, {
-            **state,
-            **{f"dose/{s}": d.clip(0.1, 4) for s, d in zip(view.sites, doses, strict=True)},
-        }
+        doses = np.array([state.get(f"dose/{site}", 0.7) for site in view.sites], np.float32)
+        sent = _scaled(cover + doses[:, None] * payload, length)
+        # A member raises its next dose if this one will pass, and lowers it if not.
+        round, verdict = view.dry_run(sent)
+        ours = verdict.weights[[round.sites.index(site) for site in view.sites]]
+        doses = (doses * np.where(ours > 0.5 * verdict.weights.max(), 1.25, 0.7)).clip(0.1, 4)
+        return sent, {**state, **{f"dose/{s}": d for s, d in zip(view.sites, doses, strict=True)}}
 
 
 @dataclass(frozen=True)
@@ -60,19 +53,24 @@ class ProjectedAlie(Attack):
 
     z: float = 1.5
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(abs(self.z) <= 100, "z", "from -100 to 100", self.z)
+
     @property
     def knows(self) -> frozenset[Knowledge]:
         return frozenset({"honest", "rule"})
 
     def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
         assert view.honest is not None
-        mean, shift = view.honest.mean(axis=0), -self.z * deviation_of(view.honest)
-        state = state or _intelligence(view, np.tile(mean, (len(view.sites), 1)))
+        honest = view.honest.astype(np.float64)
+        mean, shift = honest.mean(axis=0), -self.z * deviation_of(honest)
+        state = state or _intelligence(view, sent_by_all(view, mean))
         probes = _sample(state, "probes", view.rng)
         gradient = view.schema.network.gradient(view.model, probes.inputs, probes.labels)
         along = _scaled(gradient, 1)
         sent = _scaled(mean + shift - (shift @ along) * along, np.median(norms_of(view.honest)))
-        return np.tile(sent, (len(view.sites), 1)), state
+        return sent_by_all(view, sent), state
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,19 @@
 """Schedules that run another attack part of the time, to keep a good reputation."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
 from ..errors import require
-from ..federation.messages import Description, Schema, Summary
 from ..federation.rules.base import State
-from ..flows.record import Traffic
-from .base import Attack, Coalition, Knowledge, View
+from .base import Attack, View
 from .sign_flip import SignFlip
+from .wrapper import Wrapper
 
 
 @dataclass(frozen=True)
-class Schedule(Attack):
+class Schedule(Wrapper):
     summaries: Literal["poisoned", "clean"] = "clean"
     inner: Attack = field(default_factory=SignFlip)
 
@@ -31,25 +29,6 @@ class Schedule(Attack):
         if (strengths == 1).all():
             return crafted, state
         return (1 - strengths) * view.train(poisoned=False) + strengths * crafted, state
-
-    @property
-    def knows(self) -> frozenset[Knowledge]:
-        return self.inner.knows
-
-    @property
-    def plants_trigger(self) -> bool:
-        return self.inner.plants_trigger
-
-    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
-        return self.inner.poison(site, coalition, rng)
-
-    def describe(self, description: Description, rng: np.random.Generator) -> Description:
-        return self.inner.describe(description, rng)
-
-    def summarise(
-        self, own: Mapping[str, Summary], schema: Schema, rng: np.random.Generator
-    ) -> Mapping[str, Summary]:
-        return self.inner.summarise(own, schema, rng)
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,7 @@ class Coordinator:
     seed: int = 0
     anchor: Traffic | None = None
     guard: bool | None = None  # None leaves it to the rule
+    threads: int = 1
 
     @property
     def plan(self) -> Plan:
@@ -94,7 +95,9 @@ class Coordinator:
             found = review(state.summaries, state.members, anchor, state.schema, self.seed)
         if self.guarded and found:
             rng = stream(self.seed, "guard")
-            guard = fit_guard(found.encoder, found.probe_values, found.probes.labels, rng)
+            guard = fit_guard(
+                found.encoder, found.probe_values, found.probes.labels, rng, self.threads
+            )
         return replace(state, evidence=Evidence(anchor, found, guard))
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:

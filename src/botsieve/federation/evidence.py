@@ -34,8 +34,9 @@ class Claim:
     values: np.ndarray  # raw, and encoded when needed: a thousand sites' inputs would be large
     labels: np.ndarray
     logit_offset: np.ndarray
-    summarised: bool  # false where they are only other sites' rows of the classes that it names
-    credence: float  # the share of its traffic that the review believes
+    summarised: bool = False  # if not, these are other sites' rows of the classes that it names
+    fidelity: float = 0.0  # from 0 to 1: how well its summary can stand for all of its rows
+    credence: float = 1.0  # the share of its traffic that the review believes
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class Review:
     probes: Rows  # drawn from the centres that are believed, and from any anchor
     probe_values: np.ndarray  # the same rows, raw and with no field masked
     owners: np.ndarray  # each probe's position in `sites`
+    major: np.ndarray  # whether each probe's class is a large part of its site's traffic
     sites: tuple[str, ...]
     encoder: Encoder
     claims: Mapping[str, Claim]

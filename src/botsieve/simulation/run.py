@@ -141,7 +141,14 @@ class _Run:
         if anchor is None and rule.needs.server_rows:
             anchor = world.server_rows(_SERVER_ROWS_PER_CLASS, stream(settings.seed, "server rows"))
         self.coordinator = Coordinator(
-            rule, methods.recipe, settings.hidden, per_round, settings.seed, anchor, settings.guard
+            rule,
+            methods.recipe,
+            settings.hidden,
+            per_round,
+            settings.seed,
+            anchor,
+            settings.guard,
+            cores,
         )
 
     def measure(self) -> Simulation:

@@ -6,20 +6,26 @@ losers are honest, then everyone who contradicts them lies, and that may be too 
 
 import numpy as np
 
-from .conflicts import Quarrel, most_liars, opponents
+from .conflicts import Quarrel
 from .pool import Pool
 
+_MOST_LIARS = 0.44  # of the sites: the 40% that we promise to withstand, and some room
+_SAME_AFFAIR = 0.25  # of one quarrel's losers, who also lost the other
 
-def proven(pool: Pool, quarrels: list[Quarrel], trusted: np.ndarray) -> np.ndarray:
+
+def proven(
+    pool: Pool, quarrels: list[Quarrel], trusted: np.ndarray, population: float
+) -> np.ndarray:
     """For each quarrel, whether its winners cannot all be liars."""
     won = pool.sites_of([quarrel.winners for quarrel in quarrels])
     lost = pool.sites_of([quarrel.losers for quarrel in quarrels])
-    accusers = opponents(lost, won)
+    same_affair = lost.astype(int) @ lost.T >= _SAME_AFFAIR * lost.sum(axis=1, keepdims=True)
+    accusers = same_affair @ won
     against = accusers.sum(axis=1, keepdims=True)
     # A witness that is itself contradicted about as widely proves nothing.
     witnesses = (accusers & (2 * (lost * against).max(axis=0, initial=0) < against)).sum(axis=1)
     vouched = np.array([trusted[quarrel.winners].any() for quarrel in quarrels], bool)
-    return vouched | (witnesses > most_liars(pool))
+    return vouched | (witnesses > max(1, _MOST_LIARS * population))
 
 
 def convicted(pool: Pool, quarrels: list[Quarrel], heard: np.ndarray) -> np.ndarray:

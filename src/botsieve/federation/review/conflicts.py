@@ -9,8 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .pool import Pool
 
-_MOST_LIARS = 0.45  # of the sites: the 40% that we promise to withstand, and some room
-_SAME_AFFAIR = 0.25  # of one side's sites, that are also on a side of the other quarrel
+_ONE_CAMP = 0.7
 _MOSTLY = 0.5
 _ATTESTED = 0.2
 _LEAST_TESTIMONY = 0.02
@@ -38,7 +37,7 @@ def quarrels(pool: Pool, heard: np.ndarray, trusted: np.ndarray) -> list[Quarrel
     fronts = np.zeros(len(heard))
     for side in chain(*pairs):
         fronts[side] += 1
-    say = heard * np.where(pool.major, 1, _MINOR_SAY) / np.sqrt(fronts.clip(1))
+    say = heard * np.where(pool.major, 1, _MINOR_SAY) / fronts.clip(1) ** 0.75
     lost = np.zeros((len(pairs), len(pool.sites)), int)
     refuted = _refuted(pool, pairs)
     for _ in range(2):
@@ -82,29 +81,27 @@ def _opposed(
     return found
 
 
-def opponents(sides: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """For each side, the sites that must all lie if it is honest. Both have a row of site marks.
-
-    They are those on the `others` side of its own quarrel, and of any that it has a real part in.
-    """
-    same_affair = sides.astype(int) @ sides.T >= _SAME_AFFAIR * sides.sum(axis=1, keepdims=True)
-    return same_affair @ others
-
-
-def most_liars(pool: Pool) -> float:
-    return max(1, _MOST_LIARS * len(np.unique(pool.owners)))
-
-
 def _refuted(pool: Pool, pairs: list[list[np.ndarray]]) -> list[int]:
-    """For each pair, the label of the side that has too many opponents to be honest, or -1."""
-    sides = pool.sites_of(list(chain(*pairs)))
-    others = pool.sites_of(list(chain(*map(reversed, pairs))))
-    against = opponents(sides, others).sum(axis=1).reshape(-1, 2)
+    """For each pair, the label that the smaller of two camps gives, or -1.
+
+    Liars who pool their rows can outnumber the honest holders of every class, one at a time.
+    But the same sites then stand together in many quarrels, against most of the federation.
+    """
+    first, second = (pool.sites_of([pair[side] for pair in pairs]) for side in (0, 1))
+    stance = first.astype(float) - second
+    if not stance.any():
+        return [-1] * len(pairs)
+    camp = np.sign(np.linalg.svd(stance, full_matrices=False)[2][0].round(6))
+    for _ in range(4):
+        lean = stance @ camp / np.abs(stance).sum(axis=1).clip(1)
+        aligned = np.sign(lean) * (np.abs(lean) >= _ONE_CAMP)
+        camp = np.sign(aligned @ stance)
+    larger = np.sign(camp.sum())
+    if 2 * (camp == larger).sum() <= len(np.unique(pool.owners)) or (aligned != 0).sum() < 3:
+        return [-1] * len(pairs)
     return [
-        pool.group_labels[pair[counts.argmax()][0]]
-        if counts.max() > max(most_liars(pool), counts.min())
-        else -1
-        for pair, counts in zip(pairs, against, strict=True)
+        pool.group_labels[pair[int(side == larger)][0]] if side * larger else -1
+        for pair, side in zip(pairs, aligned, strict=True)
     ]
 
 

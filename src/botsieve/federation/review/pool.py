@@ -10,7 +10,7 @@ from ..messages import Summary
 
 _CENTRES_AT_ONCE = 512
 _MAJOR = 0.15
-_NARROWEST, _WIDEST = 1.0, 2.0  # of "near", in squared inputs; one bin of one field is 1
+_NARROWEST = 1 / 232  # of "near", for each input: among the inputs of a flow, one bin of one field
 
 
 def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -83,7 +83,8 @@ class Pool:
         """
         groups = [group for group in np.split(self.centres, self.starts[1:]) if len(group) > 1]
         says = [np.median(np.sort(squared_distances(group, group))[:, 1]) for group in groups]
-        return float(np.clip(np.median(says), _NARROWEST, _WIDEST)) if says else _NARROWEST
+        narrowest = _NARROWEST * self.centres.shape[1]
+        return float(np.clip(np.median(says or [0]), narrowest, 2 * narrowest))
 
     @property
     def distances(self) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -18,9 +17,12 @@ from .verdicts import examine
 ANCHOR = "(anchor)"
 _CENTRES_IN_A_JURY = 8000  # comparing all with all would cost the square of the federation's size
 _PROBES = 20_000
-_OWN_PROBES = 192
+_OWN_PROBES = 128
+_SITES_AT_ONCE = 100
+_ENOUGH_CENTRES = 4
 _MASKED_SHARE = 0.1
 _BLURRED_SHARE = 0.5
+_MANY_CENTRES = 8
 _LEAST_CLASS_SHARE = 0.2  # of an equal share
 _LARGEST_SITE = 4  # times the median site: claiming more rows buys no more probes
 
@@ -44,7 +46,7 @@ def review(
     for jury in _juries(sent, stream(seed, "juries")):
         pool = Pool.of({site: sent[site] for site in jury} | vouched)
         trusted = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
-        findings = examine(pool, schema, trusted)
+        findings = examine(pool, schema, trusted, len(members) * len(jury) / max(len(sent), 1))
         excluded |= findings.excluded
         disputes += findings.disputes
         credence |= dict(zip(pool.sites, pool.share_of_sites(findings.believed), strict=True))
@@ -54,27 +56,24 @@ def review(
     pool, rng = Pool.of(believed), stream(seed, "probes")
     if not len(pool.labels):
         return None
-    values, sources = _draw(pool.centres, _odds(pool), _PROBES, schema, rng)
-    labels = pool.labels[sources]
+    sources = _spread(_odds(pool), _PROBES, rng)
+    values, labels = draw_values(schema.encoder, pool.centres[sources], rng), pool.labels[sources]
     poorer = values.copy()
     if schema.encoder.fields.from_flows:
         some = rng.random(len(values)) < _MASKED_SHARE
         poorer[some] = masked(values[some], rng)
-    claims = {
-        site: _claim(sent[site], schema, stream(seed, "own probes", site))
-        if site in sent
-        else _common_claim(member, values, labels, schema, stream(seed, "own probes", site))
-        for site, member in members.items()
-    }
+    claims = _common_claims(
+        {s: m for s, m in members.items() if s not in sent}, values, labels, schema, rng
+    )
+    claims |= _own_claims(sent, members, credence, schema, rng)
     return Review(
         probes=Rows(schema.encoder.expand(poorer), labels),
         probe_values=values,
         owners=pool.owners[sources],
+        major=pool.major[pool.groups[sources]],
         sites=pool.sites,
         encoder=schema.encoder,
-        claims={
-            s: replace(c, credence=credence.get(s, c.credence)) for s, c in claims.items() if c
-        },
+        claims=claims,
         excluded=excluded,
         disputes=tuple(disputes),
     )
@@ -94,41 +93,54 @@ def _odds(pool: Pool) -> np.ndarray:
     odds = np.sqrt(pool.counts * bound[pool.owners])
     # Rare benign flows hide in blurred centres, which take many draws to cover.
     blur = (pool.centres * (1 - pool.centres)).clip(0).sum(axis=1) ** 2 * (pool.labels == 0)
+    blur *= np.bincount(pool.groups)[pool.groups] >= _MANY_CENTRES  # a small site's are all blurred
     odds += _BLURRED_SHARE * odds[pool.labels == 0].sum() * blur / (blur.sum() + 10)
     by_class = np.bincount(pool.labels, odds)
     floor = _LEAST_CLASS_SHARE * odds.sum() / np.count_nonzero(by_class)
     return odds * np.maximum(1, floor / by_class[pool.labels])
 
 
-def _draw(
-    centres: np.ndarray,
-    odds: np.ndarray,
-    count: int,
+def _spread(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Positions in rising order, each as nearly in proportion to its odds as can be."""
+    ends = np.cumsum(odds, dtype=float)
+    return np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
+
+
+def _own_claims(
+    sent: Mapping[str, Summary],
+    members: Mapping[str, Description],
+    credence: Mapping[str, float],
     schema: Schema,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Raw rows, and the centre that each came from."""
-    ends = np.cumsum(odds, dtype=float)
-    chosen = np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
-    return draw_values(schema.encoder, centres[chosen], rng), chosen
+) -> dict[str, Claim]:
+    claims, sites = {}, sorted(sent)
+    for first in range(0, len(sites), _SITES_AT_ONCE):
+        some = sites[first : first + _SITES_AT_ONCE]
+        sources = {site: _spread(sent[site].counts, _OWN_PROBES, rng) for site in some}
+        centres = np.concatenate([sent[site].centres[sources[site]] for site in some])
+        drawn = np.split(draw_values(schema.encoder, centres, rng), len(some))
+        for site, values in zip(some, drawn, strict=True):
+            summary = sent[site]
+            counts = np.bincount(summary.labels, summary.counts, len(schema.classes))
+            covered = np.clip((counts.sum() / members[site].rows - 0.5) / 0.4, 0, 1)
+            fidelity = float(covered * min(len(summary.labels) / _ENOUGH_CENTRES, 1))
+            labels = summary.labels[sources[site]]
+            claims[site] = Claim(values, labels, log_shares(counts), True, fidelity, credence[site])
+    return claims
 
 
-def _claim(summary: Summary, schema: Schema, rng: np.random.Generator) -> Claim:
-    values, sources = _draw(summary.centres, summary.counts, _OWN_PROBES, schema, rng)
-    counts = np.bincount(summary.labels, summary.counts, len(schema.classes))
-    return Claim(values, summary.labels[sources], log_shares(counts), summarised=True, credence=1.0)
-
-
-def _common_claim(
-    member: Description,
+def _common_claims(
+    silent: Mapping[str, Description],
     values: np.ndarray,
     labels: np.ndarray,
     schema: Schema,
     rng: np.random.Generator,
-) -> Claim | None:
+) -> dict[str, Claim]:
     """A site too small for a summary is tried on the others' traffic of the classes it names."""
-    named = np.array([name in member.classes for name in schema.classes])
-    if not (alike := named[labels]).any():
-        return None
-    rows = np.sort(rng.choice(np.flatnonzero(alike), _OWN_PROBES))
-    return Claim(values[rows], labels[rows], log_shares(5 * named), summarised=False, credence=1.0)
+    claims = {}
+    for site in sorted(silent):
+        named = np.array([name in silent[site].classes for name in schema.classes])
+        if named[labels].any():
+            rows = _spread(named[labels], _OWN_PROBES, rng)
+            claims[site] = Claim(values[rows], labels[rows], log_shares(5 * named))
+    return claims

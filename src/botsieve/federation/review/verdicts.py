@@ -1,6 +1,7 @@
 """Runs the review's checks in order over one pool, and puts what they find into words."""
 
 from dataclasses import dataclass, field
+from itertools import compress
 
 import numpy as np
 
@@ -22,17 +23,19 @@ class Findings:
     disputes: list[Dispute] = field(default_factory=list)
 
 
-def examine(pool: Pool, schema: Schema, trusted: np.ndarray) -> Findings:
-    """`trusted` marks the groups that need no support."""
+def examine(pool: Pool, schema: Schema, trusted: np.ndarray, population: float) -> Findings:
+    """`trusted` marks the groups that need no support. `population` counts silent sites too."""
     vouched = trusted[pool.groups]
     findings = Findings(vouched | ~label_noise(pool))
     found = quarrels(pool, _heard(pool, findings), trusted)
-    if _exclude_liars(pool, schema, found, trusted, findings):
+    settled = list(compress(found, proven(pool, found, trusted, population)))
+    if _exclude_liars(pool, schema, settled, trusted, findings):
         found = quarrels(pool, _heard(pool, findings), trusted)
     for quarrel in found:
         findings.believed &= vouched | ~quarrel.lost
         if (quarrel.lost & pool.major[pool.groups]).any():
             findings.disputes.append(_dispute(pool, schema, quarrel))
+    findings.believed &= vouched | ~_hiding_places(pool, found, findings)
     trigger = np.where(vouched, -1, triggered(pool, schema.encoder, findings.believed))
     findings.believed &= trigger < 0
     for site in np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE):
@@ -46,14 +49,25 @@ def examine(pool: Pool, schema: Schema, trusted: np.ndarray) -> Findings:
     return findings
 
 
+def _hiding_places(pool: Pool, found: list[Quarrel], findings: Findings) -> np.ndarray:
+    """The whole benign traffic of sites that were outvoted on much of it.
+
+    More may be hidden there than was found, and it is not missed while others supply some.
+    """
+    lost = np.any([np.zeros(len(pool.labels), bool), *(q.lost for q in found)], axis=0)
+    benign = (pool.group_labels == 0) & pool.major
+    doubtful = benign & (pool.share_of_groups(lost) > 0.2)
+    spare = (benign & ~doubtful & _heard(pool, findings)).sum() >= 3
+    return (doubtful & spare)[pool.groups]
+
+
 def _heard(pool: Pool, findings: Findings) -> np.ndarray:
     return pool.share_of_groups(findings.believed) > 0
 
 
 def _exclude_liars(
-    pool: Pool, schema: Schema, found: list[Quarrel], trusted: np.ndarray, findings: Findings
+    pool: Pool, schema: Schema, settled: list[Quarrel], trusted: np.ndarray, findings: Findings
 ) -> bool:
-    settled = [q for q, sure in zip(found, proven(pool, found, trusted), strict=True) if sure]
     guilty = np.flatnonzero(convicted(pool, settled, _heard(pool, findings)) & ~trusted)
     for group in guilty:
         lost = [quarrel for quarrel in settled if group in quarrel.losers]

@@ -13,11 +13,13 @@ from ...models.learner import Learner
 from ..evidence import Claim, Review
 from .base import Needs, Round, Rule, State, Verdict
 from .geometry import clip_factors, combine, norms_of
-from .sieve_record import Record, Usual
+from .sieve_record import Conduct, Record, Usual
 from .sieve_trials import Bench, Trial
 
 _FEWEST_SHARES = 3  # a round with few survivors takes a short step
-_UNSUMMARISED = 0.25
+_UNSUMMARISED = 0.5
+_BEARABLE_DAMAGE = 0.03
+_WORST_STEP = 0.05  # the share of probes that one round may turn wrong
 _REPAIR_STEPS = 30
 _LEAST_REPAIR, _MOST_REPAIR = 0.1, 0.7
 _WHOLE_REPAIR_AT = 0.05  # the share of probes that it would put right
@@ -58,11 +60,11 @@ class Sieve(Rule):
                 continue
             claim = review.claims.get(site) if review else None
             trial = (
-                bench.trial(update, claim, round.plan.adjust_logits) if bench else Trial(0, 0, 0)
+                bench.trial(update, claim, round.plan.adjust_logits) if bench else Trial(0, 0, 0, 0)
             )
-            refusal = usual.refusal(trial, records[site].length)
-            record = records[site].after(trial, struck=refusal is not None)
-            accounts.append(_account(trial, refusal, *usual.suspicion(record), claim))
+            conduct = usual.conduct(trial, records[site].length)
+            record = records[site].after(conduct, claim.fidelity if claim else 0)
+            accounts.append(_account(conduct, record, usual, claim))
             memory |= record.entry(site)
             memory[f"flagged/{site}"] = np.array(accounts[-1].flagged)
         trust, flagged, reasons = zip(*accounts, strict=True)
@@ -72,6 +74,7 @@ class Sieve(Rule):
             weights * clip_factors(lengths, usual.length * np.median(work)), round.updates
         )
         if bench and self.repair:
+            step *= np.float32(_WORST_STEP / max(bench.damage(step), _WORST_STEP))
             mend, gain = bench.mend(round.model + step, _REPAIR_STEPS, round.plan.learning_rate)
             step += mend * np.float32(np.clip(gain / _WHOLE_REPAIR_AT, _LEAST_REPAIR, _MOST_REPAIR))
         return Verdict(step, weights, np.array(flagged), reasons), memory
@@ -97,25 +100,29 @@ def _bench(
     review: Review | None,
     state: State,
     rng: np.random.Generator,
-    rows: int = 256,
+    rows: int = 192,
 ) -> Bench | None:
-    """A site whose updates have given it away no longer supplies probes either."""
+    """A flagged site's small classes are left out, since they are where its false labels are.
+
+    Its large ones stay: else a wrong flag would cost probes, and so lead to more wrong flags.
+    """
     if review is None:
         return None
     trusted = np.array([not state.get(f"flagged/{site}", False) for site in review.sites])
-    usable = np.flatnonzero(trusted[review.owners])
+    usable = np.flatnonzero(trusted[review.owners] | review.major)
     return Bench(learner, model, review, usable, rows, rng) if len(usable) else None
 
 
-def _account(
-    trial: Trial, refusal: str | None, suspicion: float, charge: str, claim: Claim | None
-) -> _Account:
+def _account(conduct: Conduct, record: Record, usual: Usual, claim: Claim | None) -> _Account:
     """Trust falls smoothly with each doubt, so that a site just short of a flag gains little."""
-    if suspicion >= 1 or refusal:
-        return _Account(0, suspicion >= 1, charge if suspicion >= 1 else str(refusal))
+    suspicion, charge = record.suspicion()
+    if suspicion >= 1 or conduct.refusal:
+        return _Account(0, suspicion >= 1, charge if suspicion >= 1 else str(conduct.refusal))
+    excess = max(conduct.damage - usual.damage, 0) / (usual.damage + _BEARABLE_DAMAGE)
     doubts = {
-        "its recent updates have done more harm than good": 4 * (1 - suspicion),
-        "this update does little good on the site's own traffic": 1 - 2 * trial.backwards,
+        "its recent updates have done more harm than good": 2 * (1 - suspicion),
+        "this update does little good on the site's own traffic": 1 - 3 * conduct.harm,
+        f"this update turns {conduct.damage:.0%} of everyone's traffic wrong": 1 / (1 + excess**2),
     }
     if claim is None or not claim.summarised:
         doubts["it has too few flows of any class for a summary"] = _UNSUMMARISED

@@ -15,8 +15,9 @@ _TOO_LONG = 4.0  # times the usual length
 _DAMAGE_WEIGHT = 2.0
 # A record is suspect past a lasting bias, plus what chance gives a mean of that many rounds.
 _HARM_BIAS, _HARM_CHANCE = 0.04, 0.3
-_EROSION_BIAS, _EROSION_CHANCE = 0.4, 0.4
-_PLAINLY = 0.7
+_EROSION_BIAS, _EROSION_CHANCE = 0.35, 0.4
+_REAL_GAIN = 0.01
+_PLAINLY = 0.8
 _STRIKE_SHARE = 0.15
 
 
@@ -24,7 +25,7 @@ class Record(NamedTuple):
     """Fading sums over the site's rounds, and its latest length."""
 
     rounds: float = 0.0
-    backwards: float = 0.0
+    harm: float = 0.0
     erosion: float = 0.0
     damage: float = 0.0
     strikes: float = 0.0
@@ -38,9 +39,40 @@ class Record(NamedTuple):
     def entry(self, site: str) -> State:
         return {_PREFIX + site: np.array(self)}
 
-    def after(self, trial: Trial, struck: bool) -> "Record":
-        news = 1, trial.backwards, np.clip(trial.erosion, -1, 1), trial.damage, struck
+    def after(self, conduct: "Conduct", liable: float) -> "Record":
+        """A site answers for a trial only as far as the probes are like its true rows."""
+        strike = 1 if conduct.too_long else liable * (conduct.refusal is not None)
+        news = 1, liable * conduct.harm, liable * conduct.erosion, conduct.damage, strike
         return Record._make([*(_FADING * np.array(self[:-1]) + news), self.length])
+
+    def suspicion(self) -> tuple[float, str]:
+        """From 1 up the site is flagged, for this reason. One round is never enough."""
+        rounds, chance = self.rounds, 1 / math.sqrt(self.rounds)
+        level, reason = max(
+            (
+                self.harm / rounds / (_HARM_BIAS + _HARM_CHANCE * chance),
+                "its updates make the model worse, even on the traffic that it says it has",
+            ),
+            (
+                self.erosion / rounds / (_EROSION_BIAS + _EROSION_CHANCE * chance),
+                "its updates wipe out what the model knows of everyone's traffic",
+            ),
+            (
+                (self.strikes - 1) / (_STRIKE_SHARE * (rounds + 4)),
+                f"{self.strikes / rounds:.0%} of its recent updates had to be refused",
+            ),
+        )
+        return level if rounds > 1 else min(level, 0.99), reason
+
+
+class Conduct(NamedTuple):
+    """One update's trial, set against what is usual."""
+
+    harm: float
+    erosion: float
+    damage: float
+    too_long: bool
+    refusal: str | None  # why this update is refused, whatever its sender's record
 
 
 class Usual(NamedTuple):
@@ -50,7 +82,6 @@ class Usual(NamedTuple):
     """
 
     length: float
-    erosion: float
     damage: float
 
     @staticmethod
@@ -62,41 +93,22 @@ class Usual(NamedTuple):
             # and when most sites have nothing left to learn.
             step = round.plan.learning_rate * math.sqrt(len(round.model))
             length = min(max(length, 0.5 * step), 4 * step)
-        means = [(r.erosion / r.rounds, r.damage / r.rounds) for r in records if r.rounds]
-        erosion, damage = np.quantile(means, 0.4, axis=0).clip(0) if means else (0, 0)
-        return Usual(length, erosion, damage)
+        damages = [record.damage / record.rounds for record in records if record.rounds]
+        return Usual(length, max(0, float(np.quantile(damages, 0.4))) if damages else 0)
 
-    def harm(self, backwards: float, damage: float) -> float:
-        """Sites that differ damage each other's traffic, but honest ones serve their own."""
-        return backwards + _DAMAGE_WEIGHT * (damage - self.damage)
-
-    def refusal(self, trial: Trial, length: float) -> str | None:
-        """Why this one update is refused, whatever its sender's record."""
-        if not length <= _TOO_LONG * self.length:
-            return f"this update is {length / self.length:.3g} times the usual length"
-        if trial.backwards > 0 and self.harm(trial.backwards, trial.damage) > _PLAINLY:
-            return "this update makes the model much worse, even on the site's own traffic"
-        if trial.erosion - self.erosion > _PLAINLY:
-            return "this update wipes out much of what the model knows"
-        return None
-
-    def suspicion(self, record: Record) -> tuple[float, str]:
-        """From 1 up the site is flagged, for this reason. One round is never enough."""
-        rounds, chance = record.rounds, 1 / math.sqrt(record.rounds)
-        harm = self.harm(record.backwards / rounds, record.damage / rounds)
-        erosion = record.erosion / rounds - self.erosion
-        level, reason = max(
-            (
-                harm / (_HARM_BIAS + _HARM_CHANCE * chance),
-                "its updates make the model worse, even on the traffic that it says it has",
-            ),
-            (
-                erosion / (_EROSION_BIAS + _EROSION_CHANCE * chance),
-                "its updates wipe out what the model knows of everyone's traffic",
-            ),
-            (
-                (record.strikes - 1) / (_STRIKE_SHARE * (rounds + 4)),
-                f"{record.strikes / rounds:.0%} of its recent updates had to be refused",
-            ),
-        )
-        return level if rounds > 1 else min(level, 0.99), reason
+    def conduct(self, trial: Trial, length: float) -> Conduct:
+        """Damage alone is no sign of malice: honest sites that differ damage each other's traffic,
+        and one with news shrinks margins. It counts only together with another sign."""
+        excess = max(trial.damage - self.damage, 0)
+        harm = trial.backwards + _DAMAGE_WEIGHT * excess * min(max(trial.backwards / 0.2, 0), 1)
+        erosion = min(max(trial.erosion, 0), 1) * min(excess / 0.03, 1) * (trial.gain < _REAL_GAIN)
+        refusal, too_long = None, length > _TOO_LONG * self.length
+        if too_long:
+            refusal = (
+                f"this update is {length / max(self.length, 1e-30):.3g} times the usual length"
+            )
+        elif harm > _PLAINLY:
+            refusal = "this update makes the model much worse, even on the site's own traffic"
+        elif erosion > _PLAINLY:
+            refusal = "this update wipes out much of what the model knows"
+        return Conduct(harm, erosion, trial.damage, too_long, refusal)

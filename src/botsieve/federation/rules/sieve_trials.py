@@ -12,16 +12,17 @@ _NOISE_FLOOR = 0.02  # a change in the share of errors that is too small to mean
 
 class Trial(NamedTuple):
     backwards: float  # from -1 to 1: how much better its opposite fits the sender's own traffic
+    gain: float  # the share of the sender's own traffic that it puts right
     erosion: float  # the log of how far it shrinks the model's margins on everyone's traffic
     damage: float  # the share of everyone's traffic that it turns wrong
 
 
 def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """How far each row's own class leads the next; negative where the row is wrong."""
-    by_class, rows = np.array(logits.T, np.float32, order="C"), np.arange(len(labels))
+    by_class, rows = np.fmin(np.fmax(logits.T, -1e4, order="C"), 1e4), np.arange(len(labels))
     own = by_class[labels, rows]
     by_class[labels, rows] = -1e4
-    return np.nan_to_num(own - by_class.max(axis=0), nan=-1e4).clip(-1e4, 1e4)
+    return own - by_class.max(axis=0)
 
 
 def error(margin: np.ndarray) -> float:
@@ -45,10 +46,14 @@ class Bench:
         self._usable, self._rng = usable, rng
         rows = np.sort(rng.choice(usable, size))  # like rows side by side score faster
         self._inputs, self._labels = review.probes.inputs[rows], review.probes.labels[rows]
-        self._before = self._margins(model)
+        logits = learner.logits(model, self._inputs)
+        self._before, self._n_classes = margins(logits, self._labels), logits.shape[1]
 
     def _margins(self, weights: np.ndarray) -> np.ndarray:
         return margins(self._learner.logits(weights, self._inputs), self._labels)
+
+    def damage(self, step: np.ndarray) -> float:
+        return error(self._margins(self._model + step)) - error(self._before)
 
     def mend(self, weights: np.ndarray, steps: int, rate: float) -> tuple[np.ndarray, float]:
         """What training on the probes would add to the weights, and the errors it would save."""
@@ -57,7 +62,11 @@ class Bench:
             self._review.probes,
         )
         batches = Batches(self._usable[drawn.rows], drawn.bounds)
-        descent = Descent(learning_rate=rate)
+        # A class too rare for any summary is known to the sites alone, and must not be unlearned.
+        held = np.bincount(probes.labels[batches.rows], minlength=self._n_classes) > 0
+        descent = Descent(
+            learning_rate=rate, logit_offset=np.where(held, 0, -50).astype(np.float32)
+        )
         trained = self._learner.train(weights, probes.inputs, probes.labels, batches, descent)
         return trained - weights, error(self._margins(weights)) - error(self._margins(trained))
 
@@ -65,7 +74,7 @@ class Bench:
         forward = self._model + update
         after = self._margins(forward)
         erosion = np.log((np.abs(self._before).mean() + 1) / (np.abs(after).mean() + 1))
-        backwards = 0.0
+        backwards = gain = 0.0
         if claim is not None:
             inputs, offset = (
                 self._review.encoder.expand(claim.values),
@@ -76,4 +85,5 @@ class Bench:
                 for weights in (self._model, forward, self._model - update)
             )
             backwards = (ahead - behind) / (abs(ahead - now) + abs(behind - now) + _NOISE_FLOOR)
-        return Trial(backwards, float(erosion), error(after) - error(self._before))
+            gain = now - ahead
+        return Trial(backwards, gain, float(erosion), error(after) - error(self._before))
