@@ -7,6 +7,7 @@ rate gives what a sliding window of that length would, with no list of flows to 
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numba
 import numpy as np
@@ -90,7 +91,8 @@ class HostWindows:
             array.flags.writeable = False
         values = np.full((len(WINDOW_FEATURES), len(host)), np.nan, np.float32)
         tables = [view for t in self._tables.values() for view in (t, t.view(np.uint64))]
-        _advance(*tables, self._flows, self.seconds, *arrays, values)
+        arguments: list[Any] = [*tables, self._flows, self.seconds, *arrays, values]
+        _advance(*arguments)
         self._flows += len(host)
         return values.T
 

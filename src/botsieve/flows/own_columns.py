@@ -112,7 +112,7 @@ class OwnColumns:
 
 
 def _share(text: pl.Series, pattern: str) -> float:
-    return text.str.contains(pattern).sum() / len(text)
+    return int(text.str.contains(pattern).sum()) / len(text)
 
 
 def _categories(text: pl.Series) -> pl.Series:

@@ -100,7 +100,7 @@ class Delimited(Syntax):
         if has_quotes:
             odd |= lines.counts('"') % 2 == 1
             # Polars honours a quote only at the very start of a cell.
-            if (quoted > 0).any() and re.search(rb' "(?<=[,;|\t] ")', lines.text):
+            if np.any(quoted) and re.search(rb' "(?<=[,;|\t] ")', lines.text):
                 odd |= quoted > 0
         try:
             return self._parse(lines, odd, wanted)
