@@ -189,7 +189,7 @@ class Gateway:
             )
 
     def _warm_up(self) -> None:
-        """Compiling the kernels can take a small machine longer than a round's deadline."""
+        """Loading or compiling the kernels can take a small machine longer than the deadline."""
         if len(self._held) >= SMALLEST_GROUP:
             schema = self.schema_alone(hidden=(16,))
             weights = np.zeros(schema.network.size, np.float32)

@@ -127,9 +127,6 @@ def join(
     threads: Threads = None,
 ) -> None:
     """Run a site's gateway. It only dials out, and reads its files again when they change."""
-    from ...deployment.footprint import keep_small
-
-    keep_small(threads)
     options: dict[str, Any] = {
         "rename": dict(map(_renaming, rename or ())),
         "features": features,
@@ -148,6 +145,9 @@ def join(
     if state is None:
         raise InputError("Give --state DIR, the folder in which to keep the shared model.")
     with _service():
+        from ...deployment.footprint import keep_small
+
+        keep_small(threads)
         from ...deployment.gateway import join
 
         join(invitation, files, state, **options)
