@@ -125,6 +125,13 @@ def test_a_nat_and_a_home_net_are_honoured(model, tmp_path):
     assert detect(model, log, home_net="192.0.2.0/24").devices[0].device == "192.0.2.8"
 
 
+def test_input_without_ports_is_refused_rather_than_all_flagged(model, tmp_path):
+    flows = botsieve.read_flows(write(tmp_path / "a.log", usual(T1)))
+    portless = flows.with_columns(dst_port=pl.lit(None, pl.Int32))
+    with pytest.raises(InputError, match="no ports"):
+        botsieve.load(model).score(Traffic(portless))
+
+
 class Alarmist:
     kind, from_flows = "network", True
 

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from ..errors import InputError
 from ..features.devices import LEASES, Devices, Inventory
 from ..features.observer import Observer, shapes_of
-from ..features.services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, INBOUND
+from ..features.services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, INBOUND, NO_PORT
 from ..flows.record import BENIGN, Traffic
 from ..models.baseline import Profile, Profiles, unpack
 from .archive import Stored
@@ -68,6 +69,7 @@ class SiteBaseline:
 
     def assess(self, traffic: Traffic, seen: pl.DataFrame) -> Assessment:
         """Judge flows, given what an Observer has `seen` of them."""
+        self._check_ports(traffic.flows)
         table, profile = self._table, self._profile_of(seen)
         service = seen["service_id"].to_numpy()
         entry = self._entries(profile, service)
@@ -109,6 +111,12 @@ class SiteBaseline:
         if not nat and (device in self.profiles or alias in self.profiles):
             return "own"
         return "site" if nat or {device, alias} & self.known else "new"
+
+    def _check_ports(self, flows: pl.DataFrame) -> None:
+        """Without ports, every flow would seem to be on a new service."""
+        portless = flows["dst_port"].null_count() == flows.height
+        if portless and NO_PORT not in self.site.services and "tcp" in flows["protocol"]:
+            raise InputError("The baseline knows services by port, and the input has no ports.")
 
     def _entries(self, profile: np.ndarray, service: np.ndarray) -> np.ndarray:
         entry, port = self._table.entries(profile, service), service % INBOUND

@@ -42,6 +42,7 @@ class Evidence:
         """These incidents' samples. Those of any other are dropped."""
         if self._loose:
             kept = _stacked(self._kept).filter(pl.col("group").is_in(incidents) & _AMONG_FIRST)
+            self._kept.clear()  # before another copy is made
             full = (
                 kept.filter(pl.len().over("group") == KEPT_FLOWS).group_by("group").agg(_LOT.max())
             )

@@ -87,6 +87,23 @@ def assign(
     return groups, opened
 
 
+@numba.njit(cache=True, nogil=True)
+def living(table: np.ndarray, used: np.ndarray, are_open: bool, now: float) -> np.ndarray:
+    """End the groups that have gone quiet by `now`, and list those left that are open, or not."""
+    ids, count = np.empty(used.sum(), np.int64), 0
+    for row in np.flatnonzero(used):
+        top = 0
+        for slot in range(used[row]):
+            group = table[row, slot]
+            if group.last + QUIET < now:
+                group.id = 0
+            if group.id:
+                top, ids[count] = slot + 1, group.id
+                count += group.open == are_open
+        used[row] = top
+    return ids[:count]
+
+
 @numba.njit(cache=True, nogil=True, inline="always")
 def _leak(table: np.ndarray, row: int, used: int, service: int) -> None:
     for slot in range(used):

@@ -14,6 +14,7 @@ from ..detector.part import ANOMALY, Finding
 from .alerts import Sample
 
 SAMPLES = 3
+_FEW_ENDS = 8
 EXACT_HOSTS = 4096  # beyond this many, hosts are estimated from the smallest of their hashes
 
 # Worked out for each flow before grouping, since Polars sums plain columns fastest.
@@ -73,6 +74,7 @@ class Incident:
     targets: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint32))  # hashes, sorted
     ports: np.ndarray = field(default_factory=lambda: np.zeros(65536 // 8, np.uint8))  # a bit each
     silenced: tuple[object, bool] = (None, False)  # what the allow-list was last asked, and said
+    _latest_ends: tuple[list[int], list[int]] | None = None
 
     @property
     def host_count(self) -> int:
@@ -93,14 +95,21 @@ class Incident:
             return None
         return max(named, key=named.__getitem__)
 
-    def add(self, batch: dict[str, Any], targets: np.ndarray, ports: np.ndarray) -> None:
-        """Take in more flows: their `TOTALS`, and their targets' hashes and ports (or -1)."""
+    def add(self, batch: dict[str, Any]) -> None:
+        """Take in more flows: their `TOTALS`, and their distinct `target` and `port` (or -1)."""
         totals = self.facts.totals
         for name in _SUMS:
             setattr(totals, name, getattr(totals, name) + int(batch[name]))
         for name in _PEAKS:
             setattr(totals, name, max(getattr(totals, name), batch[name]))
         totals.first = min(totals.first, batch["first"])
+        ends = (batch["target"], batch["port"])
+        # Most incidents return to the same host and port in every batch.
+        if ends != self._latest_ends:
+            self._latest_ends = ends if len(ends[0]) + len(ends[1]) <= _FEW_ENDS else None
+            self._note(np.array(ends[0], np.uint32), np.array(ends[1], np.int32))
+
+    def _note(self, targets: np.ndarray, ports: np.ndarray) -> None:
         if len(self.targets) > EXACT_HOSTS:
             targets = targets[targets < self.targets[-1]]
         merged = np.sort(np.concatenate([self.targets, targets]))

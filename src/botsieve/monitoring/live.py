@@ -51,6 +51,7 @@ class Live:
         with ExitStack() as stack:
             self._open(sources, interfaces, stack)
             self._warm_up()
+            self.watch.update_gauges()
             self._save()
             while not self._stop.is_set() and not all(feed.ended for feed in self._feeds):
                 before = self._heard
@@ -113,6 +114,7 @@ class Live:
             warnings.warn(f"Skipped {len(traffic):,} flows. {error}", InputWarning, stacklevel=2)
         else:
             watch.take(batch)
+            watch.update_gauges()
 
     def _chores(self, *, urgent: bool) -> None:
         """An incident that has been sent is saved at once, so that it can be looked up by id."""

@@ -198,8 +198,7 @@ class Monitor:
             self._open(rows, dict(zip(new.tolist(), opened[opened >= 0].tolist(), strict=True)))
         in_incident = group.is_in(list(self.open))
         self._add(rows, in_incident)
-        slots = self.table[self.used > 0]
-        candidates = slots["id"][(slots["id"] > 0) & ~slots["open"]].tolist()
+        candidates = groups.living(self.table, self.used, False, -np.inf).tolist()
         self.evidence.hold(rows.filter(group.is_in(candidates)), candidates)
 
     def _open(self, rows: pl.DataFrame, places: dict[int, int]) -> None:
@@ -235,15 +234,14 @@ class Monitor:
             [
                 mine.with_columns(*TERMS, port=port.fill_null(-1))
                 .group_by("group")
-                .agg(*TOTALS, "target", "port"),
+                .agg(*TOTALS, pl.col("target", "port").unique()),
                 mine.group_by("group", "verdict", "part").len(),
             ]
         )
         if totals.is_empty():
             return
-        figures = totals.drop("target", "port").iter_rows(named=True)
-        for batch, targets, ports in zip(figures, totals["target"], totals["port"], strict=True):
-            self.open[batch["group"]].add(batch, targets.to_numpy(), ports.to_numpy())
+        for batch in totals.iter_rows(named=True):
+            self.open[batch["group"]].add(batch)
         for group, label, part, count in verdicts.rows():
             self.open[group].facts.labels[label] += count
             self.open[group].facts.parts[part] += count
@@ -252,12 +250,9 @@ class Monitor:
         self.evidence.keep(mine.select(columns), [each.facts.group for each in self.incidents])
 
     def _close_quiet(self) -> None:
-        ledger, places = self.ledger, np.flatnonzero(self.used)
-        slots = self.table[places]
-        slots["id"][slots["last"] + groups.QUIET < ledger.clock] = 0
-        self.table[places] = slots
-        self.used[places[~slots["id"].any(axis=1)]] = 0
-        for group in sorted(self.open.keys() - set(slots["id"][slots["open"]].tolist())):
+        ledger = self.ledger
+        living = groups.living(self.table, self.used, True, ledger.clock)
+        for group in sorted(self.open.keys() - set(living.tolist())):
             if alert := self.alert(self.open[group], "closed"):
                 self._outbox.append(alert)
             self.closed = [*self.closed[1 - MAX_CLOSED :], self.open.pop(group)]

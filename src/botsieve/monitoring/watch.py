@@ -72,7 +72,6 @@ class Watch:
         self._adopt(self.detector, sources)
         self.past: list[Alert] = []
         self.gauges = Gauges()
-        self._count()
 
     @property
     def reading(self) -> ReadOptions:
@@ -84,7 +83,6 @@ class Watch:
     def take(self, batch: Scored) -> None:
         self.on_batch(self.monitor.take(batch))
         self.gauges.last_flow = time.time()
-        self._count()
 
     def send(self, alerts: Sequence[Alert]) -> None:
         for alert in alerts:
@@ -151,7 +149,7 @@ class Watch:
         state.monitor.ledger.site = site or state.monitor.ledger.site
         return state
 
-    def _count(self) -> None:
+    def update_gauges(self) -> None:
         ledger, gauges = self.monitor.ledger, self.gauges
         gauges.flows, gauges.flagged = ledger.flows, ledger.flagged
         gauges.devices = ledger.roster.device_count

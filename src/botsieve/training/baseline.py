@@ -67,7 +67,8 @@ def learn_baseline(
         _warn(f"The clean traffic looks infected: {suspicion}")
     _check_enough(int(cells["count"].sum()))
 
-    profiles, table = {}, []
+    profiles: dict[str, Profile] = {}
+    table: list[dict[str, Any]] = []
     own = cells.filter(pl.col("device").is_not_null() & pl.col("owned"))
     by_device = own.partition_by("device", as_dict=True)
     for (device,), theirs in sorted(by_device.items(), key=lambda d: (-d[1]["count"].sum(), d[0])):
