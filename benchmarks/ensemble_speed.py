@@ -58,7 +58,7 @@ def main(path):
         traffic.take, split_rows(traffic, "random", (0.8, 0.2), stream(0, "split"))
     )
     (inputs, labels), (fresh, truth), classes = encoded(learnt, tested)
-    botsieve.train(learnt.take(np.arange(0, len(learnt), 500)), evaluations=0)  # compiles
+    botsieve.train(learnt.take(np.arange(0, len(learnt), 80)), evaluations=0)  # compiles
 
     result, our_seconds = timed(lambda: botsieve.train(learnt, holdout=0))
     stock, stock_seconds = timed(lambda: untuned_vote(-1).fit(inputs, labels))

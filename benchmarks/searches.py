@@ -174,6 +174,7 @@ def compare(job, rows):
 
 
 if __name__ == "__main__":
-    traffic = read_traffic(sys.argv[2:], ReadOptions(features="columns")).labelled()
+    traffic = read_traffic(sys.argv[2:], ReadOptions(features="columns", background="benign"))
+    traffic = traffic.labelled()
     classes, labels = np.unique(traffic.flows["label"].to_numpy(), return_inverse=True)
     compare(sys.argv[1], Rows.of(fields_of(traffic).values(traffic), labels, len(classes)))

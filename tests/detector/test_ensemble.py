@@ -61,6 +61,36 @@ def test_a_threshold_decides_who_is_malicious(detector, flows):
         assert (scores["malicious"] == (scores["score"] > threshold)).all()
 
 
+def test_the_first_stored_layout_still_opens():
+    """Written out by hand: one split, on `b / a > 2`, where a missing `b` stands for 9."""
+    tree = {
+        "n_inputs": np.array(3),
+        "boosted": np.array(False),
+        "roots": np.array([0], np.int32),
+        "columns": np.array([0], np.int32),
+        "feature": np.array([2], np.int32),
+        "threshold": np.array([2], np.float32),
+        "missing_right": np.array([False]),
+        "children": np.array([[-1, -2]], np.int32),
+        "values": np.array([[1, 0], [0.25, 0.75]], np.float32),
+        "bias": np.zeros(2, np.float32),
+    }
+    settings = {
+        "fields": {"from_flows": False, "fields": [{"name": "a"}, {"name": "b"}]},
+        "classes": ["benign", "scan"],
+        "combinations": [["/", 1, 0]],
+        "weights": [1.0],
+        "hard": False,
+        "threshold": None,
+        "stand_in_fields": None,
+        "member0": {},
+    }
+    arrays = {f"member0/{name}": held for name, held in tree.items()}
+    part = SiteEnsemble.from_stored(Stored(settings, arrays | {"fill": np.float32([0, 9])}))
+    scores = Detector([part]).score(pl.DataFrame({"a": [1, 2, 3], "b": [3, 3, None]}))
+    assert scores.select("label", "score").rows() == [("scan", 0.75), ("benign", 0), ("scan", 0.75)]
+
+
 def setting(name, value):
     return lambda settings, arrays: settings.update({name: value})
 

@@ -65,8 +65,8 @@ def test_the_paper_recipe_runs_every_step(voting):
 @pytest.mark.parametrize("recipe", ["tuned", "paper"])
 def test_random_labels_score_no_better_than_chance(recipe):
     """Any leak from test rows, as through SMOTE before the split, would show here."""
-    result = train(table(600, flipped=0.5), recipe=recipe, attack_share=0.8, holdout=0.5)
-    assert abs(result.metrics["mcc"]) < 0.15
+    result = train(table(600, flipped=0.5), recipe=recipe, attack_share=0.6, holdout=0.5)
+    assert abs(result.metrics["detection_rate"] - result.metrics["false_positive_rate"]) < 0.15
     assert result.metrics["false_positive_rate"] > 0.5  # it was trained on mostly attacks
     assert sum(map(sum, result.metrics["confusion_matrix"])) == 300
 

@@ -157,7 +157,11 @@ def _takes(forest: Forest, n_inputs: int, n_classes: int) -> bool:
 
 def _check_fields(fields: Fields) -> None:
     _check(len(set(fields.names)) == len(fields.fields) >= 1, "fields")
-    _check(not fields.from_flows or set(fields.fields) <= set(FLOW_FIELDS.fields), "flow fields")
+    # A stored model keeps its own lists of categories, so that ours may grow.
+    kinds = [
+        {(f.name, f.categories is None) for f in each.fields} for each in (fields, FLOW_FIELDS)
+    ]
+    _check(not fields.from_flows or kinds[0] <= kinds[1], "flow fields")
     lists = [field.categories or () for field in fields.fields]
     _check(all(len(set(names)) == len(names) for names in lists), "categories")
 

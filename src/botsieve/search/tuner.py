@@ -69,7 +69,10 @@ class Tuning:
 
     def _cost(self, validation: Validation, candidate: Candidate) -> float:
         model = clone(self._model).set_params(**self.settings(candidate))
-        costs = [validation.cost(model.set_params(**weights)) for weights in self._weightings]
+        costs = []
+        for weights in self._weightings:
+            vars(model).update(weights)  # set_params would take longer than the vote itself
+            costs.append(validation.cost(model))
         self._found[candidate] = self._weightings[np.argmin(costs)]
         return min(costs)
 

@@ -137,7 +137,7 @@ def command(
         learnt = result.baseline
         print(f"Baseline: {learnt.flows:,} clean flows of {len(learnt.devices):,} devices.")
         shown = learnt.devices[:_DEVICES_SHOWN]
-        print_table(_BY_DEVICE, [[device[name] for name in _BY_DEVICE] for device in shown])
+        print_table(_BY_DEVICE, [[str(device[name]) for name in _BY_DEVICE] for device in shown])
     saved = "Not saved: give --out MODEL." if out is None else f"Saved to {out}."
     print(printable(f"Took {result.seconds:.1f} s. {saved}"))
 
@@ -162,9 +162,10 @@ def _print_measures(result: "Training") -> None:
 
 def _print_choices(result: "Training") -> None:
     total = len(result.features) + len(result.dropped)
+    more = len(result.combined) > 4
     lists = {
         f"Features kept ({len(result.features)} of {total})": result.features,
-        "Combined features": result.combined,
+        f"Combined features ({len(result.combined)})": result.combined[:4] + ["..."] * more,
         "Steps kept": [step for step, kept in result.steps.items() if kept],
         "Steps that did not help": [step for step, kept in result.steps.items() if not kept],
         "Threshold": [] if result.threshold is None else [f"{result.threshold:.4f}"],
