@@ -67,8 +67,8 @@ class Coordinator:
                     f"No site could start: {next(iter(faults.values()), 'none came')}."
                 )
             schema = first_schema(list(described.replies.values()), encoding, self.hidden)
-            weights = schema.network.initial(stream(self.seed, "initial"))
-            state = Federation(schema, weights, np.zeros_like(weights), weights)
+            unset = np.zeros(schema.network.size, np.float32)
+            state = Federation(schema, unset, unset, unset)
         state = with_members(state, described.replies)
         state = replace(state, standings=described.standings(state.standings, state.round))
         if self.guarded or self.rule.needs.summaries:
@@ -80,7 +80,12 @@ class Coordinator:
                 summaries={**state.summaries, **summarised.replies},
                 standings=summarised.standings(state.standings, state.round),
             )
-        return self.weigh_evidence(state)
+        state = self.weigh_evidence(state)
+        if state.round == 0:
+            network, rng = state.schema.network, stream(self.seed, "initial")
+            weights = self.rule.start(network.initial(rng), network, state.evidence.review, rng)
+            state = replace(state, weights=weights, average=weights)
+        return state
 
     def weigh_evidence(self, state: Federation) -> Federation:
         """Work out again what follows from the summaries, as after a checkpoint is loaded."""

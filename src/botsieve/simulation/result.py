@@ -17,6 +17,7 @@ class Simulation:
     rounds_to_f1_80: int | None  # on validation rows
     backdoor_success: float | None
     backdoor_success_without_attack: float | None
+    false_positive_rate_without_guard: float | None
     flagged_attackers: float | None  # the shares whose last verdict is a flag
     flagged_honest: float | None
     disputes: list[dict[str, Any]] = field(repr=False)

@@ -18,8 +18,10 @@ def proven(
 ) -> np.ndarray:
     """For each quarrel, whether its winners cannot all be liars."""
     won = pool.sites_of([quarrel.winners for quarrel in quarrels])
-    lost = pool.sites_of([quarrel.losers for quarrel in quarrels])
-    same_affair = lost.astype(int) @ lost.T >= _SAME_AFFAIR * lost.sum(axis=1, keepdims=True)
+    lost = pool.sites_of([quarrel.losers[pool.major[quarrel.losers]] for quarrel in quarrels])
+    same_affair = lost.astype(int) @ lost.T >= _SAME_AFFAIR * lost.sum(axis=1, keepdims=True).clip(
+        1
+    )
     accusers = same_affair @ won
     against = accusers.sum(axis=1, keepdims=True)
     # A witness that is itself contradicted about as widely proves nothing.

@@ -8,18 +8,15 @@ import numpy as np
 from ...features.decoding import draw_values
 from ...features.flow_encoding import masked
 from ...seeds import stream
-from ..evidence import Claim, Review, Rows
+from ..evidence import Review, Rows
 from ..messages import Description, Schema, Summary
-from ..site import log_shares
+from .claims import claims_of, spread
 from .pool import Pool
 from .verdicts import examine
 
 ANCHOR = "(anchor)"
 _CENTRES_IN_A_JURY = 8000  # comparing all with all would cost the square of the federation's size
 _PROBES = 20_000
-_OWN_PROBES = 128
-_SITES_AT_ONCE = 100
-_ENOUGH_CENTRES = 4
 _MASKED_SHARE = 0.1
 _BLURRED_SHARE = 0.5
 _MANY_CENTRES = 8
@@ -56,16 +53,13 @@ def review(
     pool, rng = Pool.of(believed), stream(seed, "probes")
     if not len(pool.labels):
         return None
-    sources = _spread(_odds(pool), _PROBES, rng)
+    sources = spread(_odds(pool), _PROBES, rng)
     values, labels = draw_values(schema.encoder, pool.centres[sources], rng), pool.labels[sources]
     poorer = values.copy()
     if schema.encoder.fields.from_flows:
         some = rng.random(len(values)) < _MASKED_SHARE
         poorer[some] = masked(values[some], rng)
-    claims = _common_claims(
-        {s: m for s, m in members.items() if s not in sent}, values, labels, schema, rng
-    )
-    claims |= _own_claims(sent, members, credence, schema, rng)
+    claims = claims_of(sent, members, credence, values, labels, schema, rng)
     return Review(
         probes=Rows(schema.encoder.expand(poorer), labels),
         probe_values=values,
@@ -98,49 +92,3 @@ def _odds(pool: Pool) -> np.ndarray:
     by_class = np.bincount(pool.labels, odds)
     floor = _LEAST_CLASS_SHARE * odds.sum() / np.count_nonzero(by_class)
     return odds * np.maximum(1, floor / by_class[pool.labels])
-
-
-def _spread(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Positions in rising order, each as nearly in proportion to its odds as can be."""
-    ends = np.cumsum(odds, dtype=float)
-    return np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])
-
-
-def _own_claims(
-    sent: Mapping[str, Summary],
-    members: Mapping[str, Description],
-    credence: Mapping[str, float],
-    schema: Schema,
-    rng: np.random.Generator,
-) -> dict[str, Claim]:
-    claims, sites = {}, sorted(sent)
-    for first in range(0, len(sites), _SITES_AT_ONCE):
-        some = sites[first : first + _SITES_AT_ONCE]
-        sources = {site: _spread(sent[site].counts, _OWN_PROBES, rng) for site in some}
-        centres = np.concatenate([sent[site].centres[sources[site]] for site in some])
-        drawn = np.split(draw_values(schema.encoder, centres, rng), len(some))
-        for site, values in zip(some, drawn, strict=True):
-            summary = sent[site]
-            counts = np.bincount(summary.labels, summary.counts, len(schema.classes))
-            covered = np.clip((counts.sum() / members[site].rows - 0.5) / 0.4, 0, 1)
-            fidelity = float(covered * min(len(summary.labels) / _ENOUGH_CENTRES, 1))
-            labels = summary.labels[sources[site]]
-            claims[site] = Claim(values, labels, log_shares(counts), True, fidelity, credence[site])
-    return claims
-
-
-def _common_claims(
-    silent: Mapping[str, Description],
-    values: np.ndarray,
-    labels: np.ndarray,
-    schema: Schema,
-    rng: np.random.Generator,
-) -> dict[str, Claim]:
-    """A site too small for a summary is tried on the others' traffic of the classes it names."""
-    claims = {}
-    for site in sorted(silent):
-        named = np.array([name in silent[site].classes for name in schema.classes])
-        if named[labels].any():
-            rows = _spread(named[labels], _OWN_PROBES, rng)
-            claims[site] = Claim(values[rows], labels[rows], log_shares(5 * named))
-    return claims

@@ -69,6 +69,12 @@ class Rule:
         """What this site is to add to each of its gradients."""
         return None
 
+    def start(
+        self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """The weights that the first round starts from, given random ones."""
+        return model
+
     def polish(
         self,
         model: np.ndarray,

@@ -20,6 +20,7 @@ _FEWEST_SHARES = 3  # a round with few survivors takes a short step
 _UNSUMMARISED = 0.5
 _BEARABLE_DAMAGE = 0.03
 _WORST_STEP = 0.05  # the share of probes that one round may turn wrong
+_FIRST_STEPS, _FIRST_RATE = 100, 0.001
 _REPAIR_STEPS = 30
 _LEAST_REPAIR, _MOST_REPAIR = 0.1, 0.7
 _WHOLE_REPAIR_AT = 0.05  # the share of probes that it would put right
@@ -78,6 +79,13 @@ class Sieve(Rule):
             mend, gain = bench.mend(round.model + step, _REPAIR_STEPS, round.plan.learning_rate)
             step += mend * np.float32(np.clip(gain / _WHOLE_REPAIR_AT, _LEAST_REPAIR, _MOST_REPAIR))
         return Verdict(step, weights, np.array(flagged), reasons), memory
+
+    def start(
+        self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A model that is wrong on everything shows no damage, so any update would pass."""
+        bench = _bench(learner, model, review, {}, rng) if self.repair else None
+        return model + bench.mend(model, _FIRST_STEPS, _FIRST_RATE)[0] if bench else model
 
     def polish(
         self,

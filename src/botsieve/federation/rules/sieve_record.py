@@ -12,7 +12,7 @@ from .sieve_trials import Trial
 _PREFIX = "record/"
 _FADING = 0.97  # a round's weight in the record, for each later round of the same site
 _TOO_LONG = 4.0  # times the usual length
-_DAMAGE_WEIGHT = 2.0
+_DAMAGE_WEIGHT = 3.0
 # A record is suspect past a lasting bias, plus what chance gives a mean of that many rounds.
 _HARM_BIAS, _HARM_CHANCE = 0.04, 0.3
 _EROSION_BIAS, _EROSION_CHANCE = 0.35, 0.4
@@ -41,8 +41,8 @@ class Record(NamedTuple):
 
     def after(self, conduct: "Conduct", liable: float) -> "Record":
         """A site answers for a trial only as far as the probes are like its true rows."""
-        strike = 1 if conduct.too_long else liable * (conduct.refusal is not None)
-        news = 1, liable * conduct.harm, liable * conduct.erosion, conduct.damage, strike
+        strike = 1 if conduct.too_long else liable**2 * (conduct.refusal is not None)
+        news = 1, liable * conduct.harm, liable**2 * conduct.erosion, conduct.damage, strike
         return Record._make([*(_FADING * np.array(self[:-1]) + news), self.length])
 
     def suspicion(self) -> tuple[float, str]:
@@ -100,7 +100,8 @@ class Usual(NamedTuple):
         """Damage alone is no sign of malice: honest sites that differ damage each other's traffic,
         and one with news shrinks margins. It counts only together with another sign."""
         excess = max(trial.damage - self.damage, 0)
-        harm = trial.backwards + _DAMAGE_WEIGHT * excess * min(max(trial.backwards / 0.2, 0), 1)
+        self_harm = max(trial.backwards, -trial.gain / (abs(trial.gain) + 3 * _REAL_GAIN))
+        harm = trial.backwards + _DAMAGE_WEIGHT * excess * min(max(self_harm / 0.2, 0), 1)
         erosion = min(max(trial.erosion, 0), 1) * min(excess / 0.03, 1) * (trial.gain < _REAL_GAIN)
         refusal, too_long = None, length > _TOO_LONG * self.length
         if too_long:

@@ -1,0 +1,183 @@
+"""The accuracy figures of docs/results.md.
+
+    python benchmarks/robustness.py DATA RESULTS.jsonl [SUITE...] [--seeds 1,2,3,4,5]
+    python benchmarks/robustness.py DATA RESULTS.jsonl --tables
+
+DATA holds the public sets, at the paths in `SETS`. Runs that RESULTS already has are skipped, so
+several processes can share the work by seed. Settings were chosen on seeds above 100.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from botsieve import read_flows
+from botsieve.flows.options import ReadOptions
+from botsieve.simulation.partition import by_dirichlet
+from botsieve.simulation.run import simulate_all
+from botsieve.simulation.settings import Settings
+from botsieve.simulation.world import Data, World
+
+SETS = {
+    "ton": "ton-iot/train_test_network.csv.gz",
+    "nf-ton": "nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet",
+    "cicids": "cicids2017-improved",
+    "nsl-kdd": "nsl-kdd/KDDTrain+_20Percent.txt.gz",
+}
+HARDEST = {"alpha": 0.1, "attackers": 0.4}
+MUST_HURT = ["relabel-benign", "sign-flip", "alie", "ipm"]
+BACKDOORS = ["backdoor", "model-replacement", "distributed-backdoor", "neurotoxin"]
+PUBLISHED = [
+    *MUST_HURT, "label-flip", "noise", "targeted", "min-max", "min-sum", "fang", "mimic",
+    "poisonedfl", *BACKDOORS,
+]  # fmt: skip
+INFORMED = ["adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap"]
+WRAPPED = ["ramp+ipm", "on-off+ipm", "false-summaries+ipm"]
+RIVALS = [
+    "fedsecure", "fedprox", "krum", "multi-krum", "trimmed-mean", "median", "geometric-median",
+    "bulyan", "centered-clipping", "nnm", "bucketing", "foolsgold", "flame", "scaffold", "statavg",
+    "dp-fedavg",
+]  # fmt: skip
+HIDDEN_CLASSES = ["ddos", "injection", "password", "scanning", "xss"]
+
+
+def fresh_trigger(seed):
+    """Three fields that a sender controls, at values that no setting was chosen on."""
+    rng = np.random.default_rng([seed, 2027])
+    return {
+        "duration": round(10 ** rng.uniform(-3, 2.5), 4),
+        "src_bytes": int(10 ** rng.uniform(1, 5)),
+        "src_packets": int(10 ** rng.uniform(0, 2.5)),
+    }
+
+
+def attack_run(attack, seed, **settings):
+    if attack in BACKDOORS:
+        settings["trigger"] = fresh_trigger(seed)
+    if attack in ("targeted", "adaptive-hide", "adaptive-swap"):
+        settings["set"] = {"target": HIDDEN_CLASSES[seed % 5]}
+    return {"attack": attack, **settings}
+
+
+def suites(seed):
+    """Suite -> source -> the settings of its runs."""
+    clean = {"set": {"summaries": "clean"}}
+    small = ["relabel-benign", "ipm", "alie"]
+    honest_alone = {"attack": "absent", "rule": "fedavg"}
+    return {
+        "sieve": {"ton": [attack_run(a, seed, **HARDEST) for a in ["none", *PUBLISHED]]
+                  + [attack_run("backdoor", seed, **HARDEST, **clean)]},
+        "informed": {"ton": [attack_run(a, seed, **HARDEST) for a in INFORMED],
+                     "ton, anchored": [attack_run("adaptive-hide", seed, **HARDEST),
+                                       attack_run("adaptive-swap", seed, **HARDEST)]},
+        "wrapped": {"ton": [attack_run(a, seed, **HARDEST) for a in WRAPPED]},
+        "milder": {"ton": [{}, attack_run("backdoor", seed), attack_run("backdoor", seed, **clean),
+                           {"alpha": 1.0}, {"attack": "label-flip", "alpha": 0.1, "rounds": 15}]},
+        "fedsecure": {"ton": [{"rule": "fedsecure", "alpha": alpha} for alpha in (0.5, 0.1)]},
+        "fedavg": {"ton": [attack_run(a, seed, rule="fedavg", **HARDEST)
+                           for a in ["none", *PUBLISHED]]},
+        "rivals": {"ton": [{"rule": rule, "attack": "ipm", **HARDEST} for rule in RIVALS]},
+        "sets": {name: [honest_alone | HARDEST] + [{"attack": a, **HARDEST} for a in small]
+                 for name in ("nf-ton", "cicids", "nsl-kdd", "noisy")},
+        "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
+                        for run in [honest_alone] + [{"attack": a} for a in small]]},
+        "lone": {"1 of 12": [{"sites": "site", "rounds": 100}], "2 of 100": [{"sites": "site"}]},
+    }  # fmt: skip
+
+
+def inputs(data, source, seed):
+    """The arguments that give a run its rows."""
+    ton, rng = data / SETS["ton"], np.random.default_rng(seed)
+    if source in SETS:
+        return {"sources": data / SETS[source]}
+    if source == "ton, anchored":
+        world = World.draw(Data.read(ton, None, None, ReadOptions()), Settings(seed=seed))
+        return {"sources": ton, "anchor": world.server_rows(50, rng)}
+    flows = read_flows(ton)
+    if source == "noisy":
+        # Five columns make the classes overlap, and a tenth of the labels are drawn at random.
+        flows = flows.sample(100_000, seed=0)
+        labels, wrong = flows["label"].to_numpy().copy(), rng.random(flows.height) < 0.1
+        labels[wrong] = rng.choice(np.unique(labels), wrong.sum())
+        few = flows.select(
+            a="duration", b="src_packets", c="dst_bytes", d="protocol", e="src_bytes"
+        )
+        return {"sources": few.with_columns(label=pl.Series(list(labels)))}
+    holders, _, sites = source.split()
+    site = np.empty(flows.height, int)
+    for number, rows in enumerate(by_dirichlet(flows["label"], int(sites), 0.5, rng).values()):
+        site[rows] = number
+    rare = (flows["label"] == HIDDEN_CLASSES[seed % 5]).to_numpy()
+    site[rare] = rng.integers(int(holders), size=rare.sum())
+    return {"sources": flows.with_columns(site=site)}
+
+
+def finished(results):
+    return (
+        [json.loads(line) for line in results.read_text().splitlines()] if results.exists() else []
+    )
+
+
+def title(source, run):
+    shown = {name: value for name, value in run.items() if name != "trigger"}
+    shown |= {name: value for name, value in shown.pop("set", {}).items() if name != "target"}
+    return " ".join([source, *(f"{name}={value}" for name, value in shown.items())])
+
+
+def figures(result, seed):
+    metrics = result.metrics
+    watched = metrics["per_class"].get(HIDDEN_CLASSES[seed % 5], {})
+    return {
+        "f1": metrics["f1_weighted"],
+        "macro": metrics["f1_macro"],
+        "fpr": metrics["false_positive_rate"],
+        "fpr_unguarded": result.false_positive_rate_without_guard,
+        "class_recall": watched.get("recall"),
+        "backdoor": result.backdoor_success,
+        "unattacked": result.backdoor_success_without_attack,
+        "flag_bad": result.flagged_attackers,
+        "flag_honest": result.flagged_honest,
+        "to_0.80": result.rounds_to_f1_80,
+        "disputes": len(result.disputes),
+        "flagged": [site["name"] for site in result.site_verdicts if site["flagged"]],
+    }
+
+
+def measure(data, results, suite, seed):
+    for source, runs in suites(seed)[suite].items():
+        done = {row["run"] for row in finished(results) if row["seed"] == seed}
+        if not (runs := [run for run in runs if title(source, run) not in done]):
+            continue
+        settings = [Settings(seed=seed, **run) for run in runs]
+        outcomes = simulate_all(runs=settings, threads=1, **inputs(data, source, seed))
+        for run, result in zip(runs, outcomes, strict=True):
+            row = {"suite": suite, "run": title(source, run), "seed": seed} | figures(result, seed)
+            with results.open("a") as file:
+                print(json.dumps(row), file=file)
+
+
+def tables(results):
+    rows = pl.DataFrame(finished(results), infer_schema_length=None).drop("flagged", "seed")
+    means = rows.group_by("suite", "run", maintain_order=True).agg(
+        pl.len().alias("seeds"),
+        pl.col("f1").min().alias("worst_f1").round(4),
+        pl.all().mean().round(4),
+    )
+    print(means.sort("suite", maintain_order=True).write_csv(separator="|"))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("results", type=Path)
+    parser.add_argument("suites", nargs="*", default=list(suites(0)))
+    parser.add_argument("--seeds", default="1,2,3,4,5")
+    parser.add_argument("--tables", action="store_true")
+    arguments = parser.parse_args()
+    for suite in [] if arguments.tables else arguments.suites:
+        for seed in map(int, arguments.seeds.split(",")):
+            measure(arguments.data, arguments.results, suite, seed)
+    tables(arguments.results)

@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...errors import printable
+from ..printing import AsJson, Threads, print_json, print_table, progress_bar
+
+
+def command(
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Where to leave the model, the log and the report.")
+    ] = Path("botsieve-demo"),
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """See the whole story on generated traffic. It needs no download."""
+    from ...demo.story import LIARS, LOG, MODEL, REPORT, SITES, tell
+    from .detect import print_detection
+
+    with progress_bar() as progress:
+        story = tell(out, threads, progress)
+    runs = [
+        {
+            "rule": chapter.run.settings["rule"],
+            "attack": chapter.run.settings["attack"],
+            "misnamed": chapter.misnamed,
+            "liars_flagged": sum(s["flagged"] and s["attacker"] for s in chapter.run.site_verdicts),
+            "honest_flagged": sum(
+                s["flagged"] and not s["attacker"] for s in chapter.run.site_verdicts
+            ),
+        }
+        for chapter in story.chapters
+    ]
+    if as_json:
+        incidents = [alert.title for alert in story.detection.incidents]
+        print_json(
+            {
+                "traffic": "generated",
+                "runs": runs,
+                "incidents": incidents,
+                "report": str(out / REPORT),
+            }
+        )
+        return
+    print(
+        "All of this traffic is generated. It shows how botsieve works, not how accurate it is.\n"
+    )
+    print(
+        f"1. {SITES} sites train one detector without pooling their flows. In an attack, {LIARS} of them"
+    )
+    print("   send noise, or (ipm) the reverse of what the others have learned.")
+    print_table(
+        ["rule", "attack", "the model", "liars flagged", "honest flagged"],
+        [
+            (
+                run["rule"],
+                run["attack"],
+                f"fails on {', '.join(run['misnamed'])}" if run["misnamed"] else "works",
+                None if run["attack"] == "none" else run["liars_flagged"],
+                run["honest_flagged"],
+            )
+            for run in runs
+        ],
+    )
+    print("2. A gateway adds a baseline from one clean day to the sieve's model. The next day, one")
+    print("   of its cameras is infected.")
+    print_detection(story.detection)
+    print(printable(f"Open {out / REPORT}, or run: botsieve detect {out / MODEL} {out / LOG}"))

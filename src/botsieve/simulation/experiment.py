@@ -1,0 +1,173 @@
+"""Trains one simulated federation, and measures it."""
+
+from __future__ import annotations
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, replace
+from typing import Any
+
+from ..attacks.base import Attack
+from ..attacks.trigger import Trigger
+from ..detector.detector import Detector
+from ..detector.shared_network import SharedNetwork
+from ..errors import InputWarning
+from ..federation.coordinator import Coordinator
+from ..federation.state import Standing
+from ..flows.record import BENIGN, Traffic
+from ..seeds import stream
+from .federating import Outcome, federate
+from .methods import Methods, expecting, name_of
+from .result import Simulation
+from .settings import Settings
+from .world import Data, World
+
+Progress = Callable[[str, float, float], None]
+_SERVER_ROWS_PER_CLASS = 10
+
+
+class Experiment:
+    """One run: its world, its coordinator, and the measuring of what they train."""
+
+    def __init__(
+        self,
+        data: Data,
+        settings: Settings,
+        methods: Methods,
+        cores: int,
+        title: str,
+        progress: Progress | None,
+    ) -> None:
+        self.started = time.perf_counter()
+        self.settings, self.attack, self.cores = settings, methods.attack, cores
+        self.title, self.progress = title, progress
+        self.world = world = World.draw(data, settings)
+        self.split = settings.split if data.test is None else "test file"
+        self.attackers = world.compromised if self.attack else ()
+        if self.attack and settings.attackers and not self.attackers:
+            message = f"{settings.attackers:g} of {len(world.sites)} sites makes no attacker."
+            warnings.warn(message, InputWarning, stacklevel=2)
+        self.trigger = self._trigger()
+        per_round = min(settings.per_round, len(world.sites))
+        expected = max(1, math.floor(per_round * len(self.attackers) / len(world.sites) + 0.5))
+        rule, anchor = expecting(methods.rule, expected), data.anchor
+        if anchor is None and rule.needs.server_rows:
+            anchor = world.server_rows(_SERVER_ROWS_PER_CLASS, stream(settings.seed, "server rows"))
+        self.coordinator = Coordinator(
+            rule,
+            methods.recipe,
+            settings.hidden,
+            per_round,
+            settings.seed,
+            anchor,
+            settings.guard,
+            cores,
+        )
+
+    def measure(self, unattacked_models: dict[str, Detector]) -> Simulation:
+        """`unattacked_models` is shared by a grid, so that each is trained once."""
+        world, outcome = self.world, self._federate(self.attack, self.title)
+        state, detector = outcome.state, outcome.detector
+        success = unattacked = None
+        alike = replace(self.settings, attack=None, attackers=0, trigger=None, set={})
+        key = repr((alike, self.coordinator.rule, self.coordinator.recipe))
+        if self.attack is None:
+            unattacked_models[key] = detector
+        elif self.trigger:
+            if key not in unattacked_models:
+                title = f"{self.title}, again without the backdoor"
+                unattacked_models[key] = self._federate(None, title).detector
+            success = backdoor_success(detector, self.trigger, world.test)
+            unattacked = backdoor_success(unattacked_models[key], self.trigger, world.test)
+        unheard = Standing(0, 0.0, False, "never asked")
+        standings = {name: state.standings.get(name, unheard) for name in world.sites}
+        review = state.evidence.review
+        return Simulation(
+            settings=self._settings(),
+            metrics=detector.evaluate(world.test),
+            validation_f1=detector.evaluate(world.validation)["f1_weighted"],
+            rounds_to_f1_80=next((n for n, f1 in enumerate(outcome.curve, 1) if f1 >= 0.8), None),
+            backdoor_success=success,
+            backdoor_success_without_attack=unattacked,
+            false_positive_rate_without_guard=_unguarded_rate(detector, world.test),
+            flagged_attackers=_mean(s.flagged for n, s in standings.items() if n in self.attackers),
+            flagged_honest=_mean(
+                s.flagged for n, s in standings.items() if n not in self.attackers
+            ),
+            disputes=[asdict(dispute) for dispute in review.disputes] if review else [],
+            events=dict(state.events),
+            rule_figures=self.coordinator.rule.figures(state.memory),
+            rows={
+                "training": sum(map(len, world.sites.values())),
+                "validation": len(world.validation),
+                "test": len(world.test),
+            },
+            inputs=state.schema.encoder.width,
+            samples_trained=outcome.effort.samples,
+            training_seconds=outcome.effort.seconds,
+            curve=[round(f1, 4) for f1 in outcome.curve],
+            site_verdicts=[
+                {"name": n, "attacker": n in self.attackers, "rows": len(world.sites[n])}
+                | asdict(s)
+                for n, s in standings.items()
+            ],
+            history=outcome.verdicts,
+            detector=detector,
+            seconds=time.perf_counter() - self.started,
+        )
+
+    def _federate(self, attack: Attack | None, title: str) -> Outcome:
+        rounds, progress = self.settings.rounds, self.progress
+        on_round = (lambda done: progress(title, done, rounds)) if progress else None
+        return federate(
+            self.world,
+            self.coordinator,
+            rounds,
+            attack,
+            self.trigger,
+            threads=self.cores,
+            on_round=on_round,
+        )
+
+    def _trigger(self) -> Trigger | None:
+        if not (self.attack and self.attack.plants_trigger):
+            return None
+        training, given = Traffic.concat(list(self.world.sites.values())), self.settings.trigger
+        return Trigger.parse(given, training) if given else Trigger.default(training)
+
+    def _settings(self) -> dict[str, Any]:
+        settings = self.settings
+        return vars(settings) | {
+            "rule": name_of(settings.rule),
+            "attack": name_of(settings.attack),
+            "clients": len(self.world.sites),
+            "per_round": self.coordinator.per_round,
+            "hidden": list(settings.hidden),
+            "split": self.split,
+            "trigger": self.trigger and dict(self.trigger.values),
+            "guard": self.coordinator.guarded,
+            "set": dict(settings.set),
+            "features": "flow" if self.world.test.columns is None else "columns",
+            "assumed_attackers": getattr(self.coordinator.rule, "attackers", None),
+        }
+
+
+def backdoor_success(detector: Detector, trigger: Trigger, test: Traffic) -> float | None:
+    """The share of attack rows that are called benign once they bear the trigger."""
+    attacks = test.take((test.flows["label"] != BENIGN).to_numpy())
+    return _mean(~detector.judge(trigger.apply(attacks))["malicious"]) if len(attacks) else None
+
+
+def _unguarded_rate(detector: Detector, test: Traffic) -> float | None:
+    (network,) = detector.parts
+    if not isinstance(network, SharedNetwork) or network.guard is None:
+        return None
+    benign = test.take((test.flows["label"] == BENIGN).to_numpy())
+    return _mean((replace(network, guard=None).judge(benign).predicted > 0).tolist())
+
+
+def _mean(flags: Iterable[bool]) -> float | None:
+    counted = list(flags)
+    return sum(counted) / len(counted) if counted else None
