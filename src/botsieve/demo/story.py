@@ -47,15 +47,10 @@ def tell(
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     rng = stream(0, "demo")
-    runs = [
-        run
-        for rule, attack in (
-            ("fedsecure", ["none", "noise"]),
-            ("fedavg", "noise"),
-            (["fedavg", "fedsecure", "sieve"], "ipm"),
-        )
-        for run in grid(rule=rule, attack=attack, attackers=LIARS / SITES, clients=SITES, rounds=30)
-    ]
+    size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30}
+    runs = grid(rule="fedsecure", **size)
+    for attack in "ipm", "relabel-benign":
+        runs += grid(rule=["fedavg", "fedsecure", "sieve"], attack=attack, **size)
     results = list(
         simulate_all(labelled_flows(1500, rng), runs, threads=threads, progress=progress)
     )

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -38,7 +39,7 @@ class Coordinator:
     seed: int = 0
     anchor: Traffic | None = None
     guard: bool | None = None  # None leaves it to the rule
-    threads: int = 1
+    pool: Executor | None = None  # None keeps all work on one thread
 
     @property
     def plan(self) -> Plan:
@@ -100,9 +101,12 @@ class Coordinator:
             found = review(state.summaries, state.members, anchor, state.schema, self.seed)
         if self.guarded and found:
             rng = stream(self.seed, "guard")
-            guard = fit_guard(
-                found.encoder, found.probe_values, found.probes.labels, rng, self.threads
+            # Nothing needs it before a model is published, so it fills the gaps between rounds.
+            worker = ThreadPoolExecutor(1)
+            guard = worker.submit(
+                fit_guard, found.encoder, found.probe_values, found.probes.labels, rng
             )
+            worker.shutdown(wait=self.pool is None)
         return replace(state, evidence=Evidence(anchor, found, guard))
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:
@@ -157,6 +161,7 @@ class Coordinator:
             summaries=state.summaries,
             review=state.evidence.review,
             anchor=state.evidence.anchor,
+            map=self.pool.map if self.pool else map,
         )
         verdict, memory = self.rule.aggregate(round, state.memory)
         lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
@@ -172,7 +177,7 @@ class Coordinator:
         weights = self.rule.polish(
             state.average, schema.network, state.evidence.review, state.memory, rng
         )
-        guard = state.evidence.guard
+        guard = state.evidence.guard.result() if state.evidence.guard else None
         return Detector(
             [SharedNetwork(schema.encoder, schema.classes, schema.hidden, weights, guard)]
         )

@@ -1,6 +1,7 @@
 """Everything that a federation has learned, as one value."""
 
 from collections.abc import Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -27,7 +28,7 @@ class Evidence:
 
     anchor: Rows | None = None
     review: Review | None = None
-    guard: Forest | None = None
+    guard: Future[Forest | None] | None = None
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ def summarise(
             continue
         sample = values[rng.choice(rows, min(len(rows), most * _ROWS_PER_CENTRE), replace=False)]
         for group in _bisect(_varying(encoder.expand(sample)), most):
-            centres.append(encoder.expand(sample[group]).mean(axis=0, keepdims=True))
+            centres.append(_sums(encoder.expand(sample[group]))[None] / len(group))
             classes.append(label)
             counts.append(len(group) * len(rows) // len(sample))
     return Summary(np.concatenate(centres), np.array(classes, np.int64), np.array(counts, np.int64))
@@ -38,25 +38,34 @@ def _varying(inputs: np.ndarray) -> np.ndarray:
 def _bisect(inputs: np.ndarray, most: int) -> list[np.ndarray]:
     """Bisecting k-means with a floor on a group's size, which no library's version has."""
     done: list[np.ndarray] = []
-    widest: list[tuple[float, int, list[np.ndarray]]] = []
+    widest: list[tuple[float, int, np.ndarray]] = []
 
-    def add(rows: np.ndarray) -> None:
-        if len(rows) >= 2 * SMALLEST_GROUP:
-            centred = inputs[rows]
-            centred -= centred.mean(axis=0)
-            spread = float(np.vdot(centred, centred))
-            if spread > _ALIKE * len(rows):
-                halves = [rows[half] for half in _halves(centred)]
-                # The root favours small odd groups, which a large tight one would crowd out.
-                heapq.heappush(widest, (-spread / len(rows) ** 0.5, rows[0], halves))
-                return
-        done.append(rows)
+    def add(rows: np.ndarray, spread: float) -> None:
+        if len(rows) >= 2 * SMALLEST_GROUP and spread > _ALIKE * len(rows):
+            # The root favours small odd groups, which a large tight one would crowd out.
+            heapq.heappush(widest, (-spread / len(rows) ** 0.5, rows[0], rows))
+        else:
+            done.append(rows)
 
-    add(np.arange(len(inputs)))
+    add(np.arange(len(inputs)), _spread(inputs - inputs[0]))
     while widest and len(done) + len(widest) < most:
-        for half in heapq.heappop(widest)[2]:
-            add(half)
-    return done + [np.concatenate(halves) for _, _, halves in widest]
+        rows = heapq.heappop(widest)[2]
+        centred = inputs[rows]
+        centred -= _sums(centred) / len(rows)
+        for half in _halves(centred):
+            add(rows[half], _spread(centred[half]) if len(half) >= 2 * SMALLEST_GROUP else 0)
+    return done + [rows for _, _, rows in widest]
+
+
+def _sums(rows: np.ndarray) -> np.ndarray:
+    """Several times faster than `sum` on matrices this small."""
+    return np.ones(len(rows), np.float32) @ rows
+
+
+def _spread(rows: np.ndarray) -> float:
+    """The summed squared distances to their mean, of rows that lie near the origin."""
+    sums = _sums(rows)
+    return float(np.vdot(rows, rows) - sums @ sums / len(rows))
 
 
 def _halves(centred: np.ndarray) -> list[np.ndarray]:
@@ -64,8 +73,9 @@ def _halves(centred: np.ndarray) -> list[np.ndarray]:
     along = centred[:, np.einsum("ij,ij->j", centred, centred).argmax()]
     for _ in range(2):
         along = centred @ (along @ centred)
-        along /= np.abs(along).max()
+        along /= max(np.abs(along).max(), 1e-30)
     order = np.argsort(along, kind="stable")
     sizes = np.arange(SMALLEST_GROUP, len(order) - SMALLEST_GROUP + 1)
     separation = np.cumsum(along[order])[sizes - 1] ** 2 / (sizes * (len(order) - sizes))
-    return np.split(order, [sizes[separation.argmax()]])
+    cut = sizes[separation.argmax()]
+    return [order[:cut], order[cut:]]

@@ -18,11 +18,7 @@ _SENDERS_OWN = dict.fromkeys(("duration", "src_packets", "src_bytes", "src_ip_by
 
 
 def fit_guard(
-    encoder: Encoder,
-    values: np.ndarray,
-    labels: np.ndarray,
-    rng: np.random.Generator,
-    threads: int = 1,
+    encoder: Encoder, values: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> Forest | None:
     """Learn benign (class 0) from attack (1) on raw probes. None unless they hold both."""
     from sklearn.ensemble import ExtraTreesClassifier
@@ -39,9 +35,7 @@ def fit_guard(
     if encoder.fields.from_flows:
         poorer = rng.random(len(values)) < _MASKED_SHARE
         values[poorer] = masked(values[poorer], rng)
-    forest = ExtraTreesClassifier(
-        _TREES, min_samples_leaf=2, n_jobs=threads, random_state=rng.integers(2**31)
-    )
+    forest = ExtraTreesClassifier(_TREES, min_samples_leaf=2, random_state=rng.integers(2**31))
     # By column, since that is how a tree reads them.
     return from_sklearn(forest.fit(np.asfortranarray(encoder.expand(values)), attack))
 

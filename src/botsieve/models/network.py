@@ -1,5 +1,6 @@
 """The shared network: a ReLU perceptron whose weights are one flat float32 vector."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ _ROWS_IN_CACHE = 64
 _ROWS_CONVERTED = 16_384
 _ROWS_PER_GRADIENT = 1024
 _NEW_CLASS_MARGIN = 5
+_KEPT = threading.local()
 
 
 def single_threaded_blas() -> AbstractContextManager[object]:
@@ -67,7 +69,7 @@ class Network:
 
     def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         _require_shape("inputs", inputs, (len(inputs), self.widths[0]))
-        space = self._workspace(weights, _ROWS_IN_CACHE, last_plane=kernels.WEIGHT)
+        space = self._scoring_space(weights)
         logits = np.empty((len(inputs), self.widths[-1]), np.float32)
         for rows in _slices(len(inputs), _ROWS_CONVERTED):
             kernels.score(space, _for_kernel(inputs[rows], np.float32), logits[rows])
@@ -149,6 +151,19 @@ class Network:
             ),
         )
         return space
+
+    def _scoring_space(self, weights: np.ndarray) -> kernels.Workspace:
+        """Each thread keeps its last, since making one takes longer than scoring a few rows."""
+        if getattr(_KEPT, "widths", None) != self.widths:
+            _KEPT.space = self._workspace(weights, _ROWS_IN_CACHE, last_plane=kernels.WEIGHT)
+            _KEPT.flat = np.empty(self.size, np.float32)
+            _KEPT.views = list(self._matching_views(_KEPT.space, kernels.WEIGHT, _KEPT.flat))
+            _KEPT.widths = self.widths
+        _require_shape("weights", weights, _KEPT.flat.shape)
+        _KEPT.flat[:] = weights
+        for part, padded in _KEPT.views:
+            padded[:] = part
+        return _KEPT.space
 
     def _workspace(self, weights: np.ndarray, rows: int, last_plane: int) -> kernels.Workspace:
         """The weights, and room for `rows` rows, with every width padded to whole vectors."""

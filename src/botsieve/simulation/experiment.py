@@ -56,14 +56,7 @@ class Experiment:
         if anchor is None and rule.needs.server_rows:
             anchor = world.server_rows(_SERVER_ROWS_PER_CLASS, stream(settings.seed, "server rows"))
         self.coordinator = Coordinator(
-            rule,
-            methods.recipe,
-            settings.hidden,
-            per_round,
-            settings.seed,
-            anchor,
-            settings.guard,
-            cores,
+            rule, methods.recipe, settings.hidden, per_round, settings.seed, anchor, settings.guard
         )
 
     def measure(self, unattacked_models: dict[str, Detector]) -> Simulation:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,7 @@ def federate(
     on_round: Callable[[int], None] | None = None,
 ) -> Outcome:
     with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
+        coordinator = replace(coordinator, pool=pool if threads > 1 else None)
         true = LocalCohort((Site(name, rows) for name, rows in world.sites.items()), pool)
         cohort: Cohort = true
         if attack is not None and world.compromised:

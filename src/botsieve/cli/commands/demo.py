@@ -46,10 +46,10 @@ def command(
     print(
         "All of this traffic is generated. It shows how botsieve works, not how accurate it is.\n"
     )
+    print(f"1. {SITES} sites train one detector without pooling their flows. In an attack, {LIARS}")
     print(
-        f"1. {SITES} sites train one detector without pooling their flows. In an attack, {LIARS} of them"
+        "   of them send the reverse of what the others learn (ipm), or call every attack benign."
     )
-    print("   send noise, or (ipm) the reverse of what the others have learned.")
     print_table(
         ["rule", "attack", "the model", "liars flagged", "honest flagged"],
         [

@@ -1,8 +1,8 @@
 """What a rule is given, and what it answers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,6 +34,7 @@ class Round:
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     review: Review | None = None  # given where the rule needs summaries
     anchor: Rows | None = None  # the coordinator's own labelled rows
+    map: Callable[..., Iterable[Any]] = map  # spreads work over the run's threads
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,8 @@ _BEARABLE_DAMAGE = 0.03
 _WORST_STEP = 0.05  # the share of probes that one round may turn wrong
 _FIRST_STEPS, _FIRST_RATE = 100, 0.001
 _REPAIR_STEPS = 30
-_LEAST_REPAIR, _MOST_REPAIR = 0.1, 0.7
+_REPAIR_PERIOD = 3  # in rounds, while the last repair found little to mend
+_LEAST_REPAIR, _MOST_REPAIR = 0.25, 0.7
 _WHOLE_REPAIR_AT = 0.05  # the share of probes that it would put right
 _POLISH_STEPS, _POLISH_RATE = 500, 0.0002
 _LEAST_POLISH, _WHOLE_POLISH_AT = 0.3, 0.02
@@ -54,15 +55,21 @@ class Sieve(Rule):
             records[site] = records.get(site, Record())._replace(length=length)
         usual = Usual.among([r for site, r in records.items() if site not in excluded], round)
         bench = _bench(round.learner, round.model, review, state, round.rng)
+        claims = review.claims if review else {}
+
+        def try_out(site: str, update: np.ndarray) -> Trial:
+            if bench is None or site in excluded:
+                return Trial(0, 0, 0, 0)
+            return bench.trial(update, claims.get(site), round.plan.adjust_logits)
+
         accounts, memory = [], dict(state)
-        for site, update in zip(round.sites, round.updates, strict=True):
+        for site, trial in zip(
+            round.sites, round.map(try_out, round.sites, round.updates), strict=True
+        ):
             if site in excluded:
                 accounts.append(_Account(0, True, excluded[site]))
                 continue
-            claim = review.claims.get(site) if review else None
-            trial = (
-                bench.trial(update, claim, round.plan.adjust_logits) if bench else Trial(0, 0, 0, 0)
-            )
+            claim = claims.get(site)
             conduct = usual.conduct(trial, records[site].length)
             record = records[site].after(conduct, claim.fidelity if claim else 0)
             accounts.append(_account(conduct, record, usual, claim))
@@ -76,8 +83,12 @@ class Sieve(Rule):
         )
         if bench and self.repair:
             step *= np.float32(_WORST_STEP / max(bench.damage(step), _WORST_STEP))
-            mend, gain = bench.mend(round.model + step, _REPAIR_STEPS, round.plan.learning_rate)
-            step += mend * np.float32(np.clip(gain / _WHOLE_REPAIR_AT, _LEAST_REPAIR, _MOST_REPAIR))
+            if round.index % _REPAIR_PERIOD == 0 or state.get("needed repair", True):
+                mend, gain = bench.mend(round.model + step, _REPAIR_STEPS, round.plan.learning_rate)
+                step += mend * np.float32(
+                    np.clip(gain / _WHOLE_REPAIR_AT, _LEAST_REPAIR, _MOST_REPAIR)
+                )
+                memory["needed repair"] = np.array(gain > _LEAST_REPAIR * _WHOLE_REPAIR_AT)
         return Verdict(step, weights, np.array(flagged), reasons), memory
 
     def start(

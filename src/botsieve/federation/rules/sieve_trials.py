@@ -27,7 +27,11 @@ def margins(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
 def error(margin: np.ndarray) -> float:
     """The share of rows that are wrong, smoothed. No single row can weigh more than one."""
-    return float(np.mean(1 - np.tanh(margin / 2)) / 2)
+    return 0.5 - float(np.tanh(margin / 2).sum()) / (2 * len(margin))
+
+
+def _confidence(margin: np.ndarray) -> float:
+    return 1 + float(np.abs(margin).sum()) / len(margin)
 
 
 class Bench:
@@ -47,13 +51,14 @@ class Bench:
         rows = np.sort(rng.choice(usable, size))  # like rows side by side score faster
         self._inputs, self._labels = review.probes.inputs[rows], review.probes.labels[rows]
         logits = learner.logits(model, self._inputs)
-        self._before, self._n_classes = margins(logits, self._labels), logits.shape[1]
+        before, self._n_classes = margins(logits, self._labels), logits.shape[1]
+        self._error, self._confidence = error(before), _confidence(before)
 
     def _margins(self, weights: np.ndarray) -> np.ndarray:
         return margins(self._learner.logits(weights, self._inputs), self._labels)
 
     def damage(self, step: np.ndarray) -> float:
-        return error(self._margins(self._model + step)) - error(self._before)
+        return error(self._margins(self._model + step)) - self._error
 
     def mend(self, weights: np.ndarray, steps: int, rate: float) -> tuple[np.ndarray, float]:
         """What training on the probes would add to the weights, and the errors it would save."""
@@ -73,7 +78,7 @@ class Bench:
     def trial(self, update: np.ndarray, claim: Claim | None, adjusted: bool) -> Trial:
         forward = self._model + update
         after = self._margins(forward)
-        erosion = np.log((np.abs(self._before).mean() + 1) / (np.abs(after).mean() + 1))
+        erosion = np.log(self._confidence / _confidence(after))
         backwards = gain = 0.0
         if claim is not None:
             inputs, offset = (
@@ -86,4 +91,4 @@ class Bench:
             )
             backwards = (ahead - behind) / (abs(ahead - now) + abs(behind - now) + _NOISE_FLOOR)
             gain = now - ahead
-        return Trial(backwards, gain, float(erosion), error(after) - error(self._before))
+        return Trial(backwards, gain, float(erosion), error(after) - self._error)
