@@ -82,6 +82,10 @@ class Coordinator:
                 standings=summarised.standings(state.standings, state.round),
             )
         state = self.weigh_evidence(state)
+        if self.rule.needs.summaries and state.evidence.review:
+            excluded = state.evidence.review.excluded.items()
+            named = {site: Standing(state.round, 0, True, reason) for site, reason in excluded}
+            state = replace(state, standings={**state.standings, **named})
         if state.round == 0:
             network, rng = state.schema.network, stream(self.seed, "initial")
             weights = self.rule.start(network.initial(rng), network, state.evidence.review, rng)

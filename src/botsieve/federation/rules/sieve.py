@@ -26,7 +26,7 @@ _REPAIR_PERIOD = 3  # in rounds, while the last repair found little to mend
 _LEAST_REPAIR, _MOST_REPAIR = 0.25, 0.7
 _WHOLE_REPAIR_AT = 0.05  # the share of probes that it would put right
 _POLISH_STEPS, _POLISH_RATE = 500, 0.0002
-_LEAST_POLISH, _WHOLE_POLISH_AT = 0.3, 0.02
+_LEAST_POLISH, _WHOLE_POLISH_AT = 0.25, 0.2
 
 
 class _Account(NamedTuple):
@@ -109,7 +109,9 @@ class Sieve(Rule):
         bench = _bench(learner, model, review, state, rng, rows=4096) if self.polishing else None
         if not bench:
             return model
-        mend, gain = bench.mend(model, _POLISH_STEPS, _POLISH_RATE)
+        # Probes are poorer than real rows, so polish hard only for a class that has gone missing.
+        mend = bench.mend(model, _POLISH_STEPS, _POLISH_RATE)[0]
+        gain = bench.attack_regained(mend)
         return model + mend * np.float32(np.clip(gain / _WHOLE_POLISH_AT, _LEAST_POLISH, 1))
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from ...models.learner import Batches, Descent, Learner
 from ..evidence import Claim, Review
 
+_SIZEABLE = 0.03  # a smaller class's probes come from a few blurred centres
 _NOISE_FLOOR = 0.02  # a change in the share of errors that is too small to mean anything
 
 
@@ -59,6 +60,13 @@ class Bench:
 
     def damage(self, step: np.ndarray) -> float:
         return error(self._margins(self._model + step)) - self._error
+
+    def attack_regained(self, mend: np.ndarray) -> float:
+        """The largest share of any sizeable attack class that adding `mend` would put right."""
+        right = (self._margins(self._model + mend) > 0) * 1.0 - (self._margins(self._model) > 0)
+        rows = np.bincount(self._labels)
+        gains = np.bincount(self._labels, right) / rows.clip(1)
+        return float(gains[1:][rows[1:] >= _SIZEABLE * rows.sum()].max(initial=0))
 
     def mend(self, weights: np.ndarray, steps: int, rate: float) -> tuple[np.ndarray, float]:
         """What training on the probes would add to the weights, and the errors it would save."""
