@@ -99,7 +99,7 @@ def test_a_seed_fixes_the_model_whatever_the_threads():
     rows = table(200, flipped=0.1)
     one, two, other = (
         train(rows, seed=seed, threads=threads, evaluations=6).detector.to_bytes()
-        for seed, threads in [(2**40, 1), (2**40, 2), (1, 1)]
+        for seed, threads in [(2**40, 1), (2**40, 4), (1, 1)]
     )
     assert one == two != other
 

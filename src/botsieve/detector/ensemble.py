@@ -122,7 +122,7 @@ class SiteEnsemble:
             weights=self.vote.weights,
             hard=self.vote.hard,
             threshold=self.threshold,
-            stand_in_fields=self.stand_in and self.stand_in.fields,
+            stand_in_fields=self.stand_in.fields if self.stand_in else None,
         )
         return Stored(settings.model_dump(mode="json") | trees.settings, arrays | trees.arrays)
 
@@ -134,14 +134,16 @@ class SiteEnsemble:
         held = _Settings.model_validate(stored.settings)
         members = tuple(forest(f"member{i}") for i in range(len(held.weights)))
         shortcut = forest("shortcut") if "shortcut" in stored.settings else None
-        spare = held.stand_in_fields
+        stand_in = None
+        if held.stand_in_fields is not None:
+            stand_in = StandIn(held.stand_in_fields, forest("stand_in"), stored.arrays["familiar"])
         return cls(
             held.fields,
             held.classes,
             Vote(members, held.weights, held.hard, shortcut),
             stored.arrays.get("fill"),
             held.combinations,
-            spare and StandIn(spare, forest("stand_in"), stored.arrays["familiar"]),
+            stand_in,
             held.threshold,
         )
 

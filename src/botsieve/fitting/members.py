@@ -1,5 +1,6 @@
 """The members of the vote. Each is a hashable recipe, so a search can reuse what it has fitted."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ MAX_ROWS_A_TREE = 250_000  # bounds a forest's size, and its time on large input
 _PURE = 0.99  # not 1, since a flow seen a thousand times may once bear another label
 
 
-class Member(Protocol):
+class Member(Hashable, Protocol):
     def fit(self, rows: Rows, seed: int, threads: int) -> Forest:
         """Trees over all of `rows.n_classes`, even those that have no row."""
 

@@ -130,9 +130,9 @@ class _Steps:
         return (changed if helps else plan).noting(step, helps)
 
     def _harms(self, step: str, changed: Plan, plan: Plan) -> bool:
-        """Whether errors rise by over two standard errors, and by over a tenth of a point."""
+        """Whether errors rise by over a tenth of a point, with two standard errors to spare."""
         _, errors = self._losses(step, changed) - self._losses(step, plan)
-        return bool(errors.sum() > max(2 * norm(errors), 1e-3))
+        return bool(errors.sum() > 1e-3 + 2 * norm(errors))
 
     def _losses(self, step: str, plan: Plan) -> np.ndarray:
         self.effort.report(f"validating {step}", len(plan.steps), _STAGES)

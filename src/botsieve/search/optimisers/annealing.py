@@ -30,7 +30,7 @@ class DragonflyAnnealing(Optimiser):
             # Only the best and the worst position so far matter: the food and the enemy.
             ends = [seen_costs.argmin(), seen_costs.argmax()]
             seen, seen_costs, spent = seen[ends], seen_costs[ends], terrain.spent()
-            steps = self.steps(swarm, steps, *seen, spent, rng)
+            steps = self.steps(swarm, steps, seen[0], seen[1], spent, rng)
             tried = (swarm + steps).clip(0, 1)
             tried_costs = yield tried
             moved = accepted(tried_costs - costs, heat * self.cooling**spent, rng)

@@ -49,8 +49,8 @@ class GuidedClimb(Optimiser):
     def _neighbours(self, elite: np.ndarray, terrain: Terrain) -> np.ndarray:
         rng, levels = terrain.rng, terrain.levels
         shape = (self.neighbours, len(levels))
-        mothers, fathers = elite[rng.integers(len(elite), size=(2, self.neighbours))]
-        bred = np.where(rng.random(shape) < 0.5, mothers, fathers)
+        parents = rng.integers(len(elite), size=(2, self.neighbours))
+        bred = np.where(rng.random(shape) < 0.5, elite[parents[0]], elite[parents[1]])
         changes = rng.geometric(1 / np.clip(len(levels) / _FEW_AXES, 2, 16), (self.neighbours, 1))
         changed = rng.random(shape).argsort(axis=1) < changes
         others = (bred + 1 + rng.integers(np.maximum(levels - 1, 1), size=shape)) % levels
