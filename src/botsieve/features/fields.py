@@ -7,12 +7,16 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.record import STATES, Traffic
+from ..flows.record import MEASURES, RECORD, STATES, Traffic
 
 PROTOCOLS = ("tcp", "udp", "icmp")
 SERVICES = (
     "none", "dns", "http", "ssl", "ftp", "ssh", "dhcp", "ntp", "smb", "irc", "smtp", "mqtt",
 )  # fmt: skip
+_DERIVED = {
+    f"{side}_packet_size": pl.col(f"{side}_ip_bytes") / pl.col(f"{side}_packets").clip(1)
+    for side in ("src", "dst")
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,15 @@ class Fields:
 
     from_flows: bool
     fields: tuple[Field, ...]
+
+    def __post_init__(self) -> None:
+        for field in self.fields:
+            if field.categories is not None and len(set(field.categories)) < len(field.categories):
+                raise ValueError(f"the field {field.name!r} lists a category twice")
+            text = RECORD.get(field.name) == pl.String
+            known = field.name in (*MEASURES, *_DERIVED) and text == (field.categories is not None)
+            if self.from_flows and not known:
+                raise ValueError(f"the flow record has no such measure as {field.name!r}")
 
     @property
     def names(self) -> list[str]:
@@ -80,10 +93,6 @@ FLOW_FIELDS = Fields(
     ),
 )
 
-_DERIVED = {
-    f"{side}_packet_size": pl.col(f"{side}_ip_bytes") / pl.col(f"{side}_packets").clip(1)
-    for side in ("src", "dst")
-}
 _COUNTS = ("packets", "src_packets", "src_bytes", "src_ip_bytes", "ip_bytes")
 _LARGEST = 1e30  # stands for infinity, with room left for arithmetic in float32
 
@@ -96,9 +105,9 @@ def as_category(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 
 
 def _as_number(field: Field, from_flows: bool, schema: pl.Schema) -> pl.Expr:
-    column = pl.nth(schema.names().index(field.name)) if field.name in schema else None
-    if column is None:
-        column = _DERIVED[field.name]
+    # By position, since Polars reads some names as patterns.
+    held = field.name in schema
+    column = pl.nth(schema.names().index(field.name)) if held else _DERIVED[field.name]
     if field.categories is None:
         return column.cast(pl.Float64, strict=False).clip(-_LARGEST, _LARGEST).cast(pl.Float32)
     text = column if from_flows else as_category(column, schema[field.name])

@@ -75,9 +75,10 @@ def _knots(quantiles: np.ndarray, n_bins: int) -> list[float]:
     pooled = np.sort(quantiles[~np.isnan(quantiles)])
     if not len(pooled):
         return [0.0]
-    levels = np.linspace(0, 1, n_bins // 2 + 1)
-    edges = [np.quantile(v, levels, method="nearest") for v in (pooled, np.unique(pooled))]
-    return np.unique(np.concatenate(edges).astype(np.float32)).tolist()
+    levels = np.linspace(0, 1, n_bins // 2 * 2 + 1)
+    by_rows = np.quantile(pooled, levels[::2], method="nearest")
+    by_values = np.quantile(np.unique(pooled), levels[1::2], method="nearest")
+    return np.unique(np.append(by_rows, by_values).astype(np.float32)).tolist()
 
 
 def _pooled_moments(moments: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -22,9 +22,8 @@ from .federating import Outcome, federate
 from .methods import Methods, expecting, name_of
 from .result import Simulation
 from .settings import Settings
-from .world import Data, World
+from .world import Data, Progress, World
 
-Progress = Callable[[str, float, float], None]
 _SERVER_ROWS_PER_CLASS = 10
 
 

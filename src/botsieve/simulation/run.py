@@ -15,13 +15,13 @@ from ..federation.coordinator import HIDDEN
 from ..federation.rules.base import Rule
 from ..files import check_writable
 from ..flows.options import ReadOptions
-from ..flows.reading import Sources
+from ..flows.reading import Reader, Sources
 from ..threads import core_count
-from .experiment import Experiment, Progress
+from .experiment import Experiment
 from .methods import Methods, check_options
 from .result import Simulation
 from .settings import DEFAULT_RULE, Settings
-from .world import Data
+from .world import Data, Progress
 
 GRID_OPTIONS = ("rule", "recipe", "attack", "attackers", "alpha", "seed")
 
@@ -90,14 +90,16 @@ def simulate_all(
     if out is not None:
         if len(runs) != 1:
             raise InputError(f"--out saves one model, and this grid has {len(runs)} runs.")
-        for read in sources, test, anchor:
-            check_writable(out, inputs=read)
+        readers = (
+            Reader(s, ReadOptions(**reading)) for s in (sources, test, anchor) if s is not None
+        )
+        check_writable(out, inputs=[path for reader in readers for path in reader.paths])
     origins = {settings.sites for settings in runs} - {None, "file", "host"}
     if len(origins) > 1:
         raise InputError("The runs of one grid must make their sites from the same column.")
-    if progress:
-        progress("reading", 0, 1)
-    data = Data.read(sources, test, anchor, ReadOptions(**reading, keep=tuple(map(str, origins))))
+    data = Data.read(
+        sources, test, anchor, ReadOptions(**reading, keep=tuple(map(str, origins))), progress
+    )
     unattacked_models: dict[str, Detector] = {}
     for number, (settings, chosen) in enumerate(zip(runs, methods, strict=True), 1):
         title = f"run {number} of {len(runs)}" if len(runs) > 1 else "training"

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,8 @@ from ..seeds import stream
 from .partition import by_dirichlet, by_origin
 from .settings import Settings
 
+Progress = Callable[[str, float, float], None]
+
 
 @dataclass(frozen=True)
 class Data:
@@ -29,9 +32,13 @@ class Data:
 
     @staticmethod
     def read(
-        sources: Sources, test: Sources | None, anchor: Sources | None, reading: ReadOptions
+        sources: Sources,
+        test: Sources | None,
+        anchor: Sources | None,
+        reading: ReadOptions,
+        progress: Progress | None = None,
     ) -> Data:
-        traffic = _labelled("input", sources, reading)
+        traffic = _labelled("input", sources, reading, progress)
         labels = traffic.flows["label"].unique()
         check_class_count(len(set(labels) | {BENIGN}))
         if len(labels) < 2:
@@ -39,10 +46,7 @@ class Data:
                 f"Every labelled row is {labels[0]!r}, and training needs two classes. Add a file "
                 "as FILE=LABEL, or count background rows with --background benign."
             )
-        alike = ReadOptions(
-            **vars(reading)
-            | {"features": "flow" if traffic.columns is None else "columns", "keep": ()}
-        )
+        alike = replace(reading, features="flow" if traffic.columns is None else "columns", keep=())
         return Data(
             traffic,
             None if test is None else _labelled("test input", test, alike),
@@ -90,8 +94,10 @@ class World:
         return shuffled.take(early.to_series().to_numpy())
 
 
-def _labelled(what: str, sources: Sources, reading: ReadOptions) -> Traffic:
-    traffic = read_traffic(sources, reading).labelled()
+def _labelled(
+    what: str, sources: Sources, reading: ReadOptions, progress: Progress | None = None
+) -> Traffic:
+    traffic = read_traffic(sources, reading, progress).labelled()
     if not len(traffic):
         raise InputError(
             f"No row of the {what} has a label. Name the column with --label, or give FILE=LABEL."

@@ -1,0 +1,51 @@
+"""Short federations of 20 sites, 8 of them compromised, on a quarter of ToN-IoT."""
+
+import pytest
+
+import botsieve
+
+
+@pytest.fixture(scope="module")
+def run(ton_iot):
+    flows = botsieve.read_flows(ton_iot).sample(fraction=0.25, seed=0)
+    usual = {"clients": 20, "rounds": 25, "attackers": 0.4, "seed": 11}
+    return lambda **options: botsieve.simulate(flows, **usual | options)
+
+
+@pytest.mark.parametrize("attack", ["relabel-benign", "sign-flip", "alie", "ipm", "adaptive-shift"])
+def test_attackers_are_named_and_the_model_holds(run, attack):
+    result = run(attack=attack)
+    assert result.metrics["f1_weighted"] >= 0.96
+    assert result.flagged_attackers >= 0.75 and result.flagged_honest == 0
+
+
+def test_plain_averaging_does_not_hold(run):
+    assert run(attack="ipm", rule="fedavg").metrics["f1_weighted"] < 0.5
+
+
+@pytest.mark.parametrize("attack", ["adaptive", "false-summaries+ipm", "on-off+ipm"])
+def test_the_model_holds_against_attackers_who_hide(run, attack):
+    result = run(attack=attack)
+    assert result.metrics["f1_weighted"] >= 0.95 and result.flagged_honest == 0
+
+
+def test_a_trigger_in_the_summaries_gives_its_sites_away(run):
+    result = run(attack="backdoor", rounds=5)
+    assert result.flagged_attackers == 1 and result.flagged_honest == 0
+    assert all("trigger" in s["reason"] for s in result.site_verdicts if s["attacker"])
+
+
+def test_the_guard_stops_a_backdoor_that_the_network_has_learned(run):
+    hidden = {"attack": "backdoor", "set": {"summaries": "clean"}, "rounds": 15}
+    assert run(**hidden, guard=False).backdoor_success > 0.8
+    assert run(**hidden).backdoor_success < 0.1
+
+
+def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
+    table = shared / "data/nsl-kdd/KDDTrain+_20Percent.txt.gz"
+    options = {"attack": "false-statistics", "attackers": 0.4, "clients": 10, "rounds": 8}
+    ours, pooled = (
+        botsieve.simulate(table, rule=rule, **options).metrics["f1_weighted"]
+        for rule in ("sieve", "statavg")
+    )
+    assert ours > 0.96 and pooled < ours - 0.03
