@@ -11,7 +11,7 @@ import pytest
 from deployment.rig import generated
 
 from botsieve.deployment import holdings
-from botsieve.deployment.disclosure import disclose, input_names
+from botsieve.deployment.disclosure import input_names
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.gateway import Gateway
 from botsieve.deployment.holdings import LabelledFiles, sample
@@ -35,6 +35,7 @@ from botsieve.federation.messages import (
 )
 from botsieve.federation.recipe import Plan
 from botsieve.flows.options import ReadOptions
+from botsieve.gateway.api import disclose
 
 SCHEMA = Schema(flow_encoder(), ("benign", "scan"), (8,))
 WEIGHTS = SCHEMA.network.initial(np.random.default_rng(0))

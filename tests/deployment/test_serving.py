@@ -62,7 +62,7 @@ def test_late_sites_bring_a_class_in_two_spellings_or_only_clean_traffic(rig, mo
     rig.until(lambda: rig.site("late").last_round and rig.site("clean").weight)
     rig.until_idle(after=first)
     assert rig.status.classes == ["benign", "port scan", "flood"]
-    assert not any(rig.site(name).flagged for name in ("a", "b", "clean"))
+    assert not any(rig.site(name).flagged for name in ("a", "b", "clean", "late"))
     rig.until(lambda: rig.kept_model("clean") == rig.model.read_bytes())
     test = generated(9, EVERY_KIND, scan="port scan")
     assert botsieve.load(rig.root / "clean/model.botsieve").evaluate(test)["accuracy"] > 0.99

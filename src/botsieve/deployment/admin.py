@@ -2,6 +2,8 @@
 
 import ipaddress
 import re
+from collections.abc import Collection
+from datetime import UTC, datetime
 from pathlib import Path
 
 from ..errors import InputError, require
@@ -9,6 +11,8 @@ from ..files import check_writable
 from . import certificates
 from .documents import Invitation, Roster, Seat, Settings, now
 from .folder import Folder, make_private_folder
+from .spelling import respell
+from .status import last_written
 
 MAX_SITES = 10_000
 _SITE_NAME = re.compile(r"\w[\w.@-]{0,63}")
@@ -71,10 +75,47 @@ def revoke(directory: str | Path, site: str) -> None:
     folder = Folder.existing(directory)
     with folder.changing():
         roster = folder.read_roster()
-        if site not in roster.sites:
-            raise InputError(f"No site is called {site!r}. `federation status` lists them.")
-        roster.sites[site].revoked = roster.sites[site].revoked or now()
+        seat = _seat(roster, site)
+        seat.revoked = seat.revoked or now()
         roster.write(folder.roster)
+
+
+def approve(directory: str | Path, site: str, label: str) -> str:
+    """Trust this class of this site, as it stands now. Return the class's agreed spelling."""
+    folder = Folder.existing(directory)
+    with folder.changing():
+        roster = folder.read_roster()
+        if (seat := _seat(roster, site)).revoked:
+            raise InputError(f"{site} is revoked, so nothing of it can be approved.")
+        held = [n for each in last_written(folder).sites if each.name == site for n in each.classes]
+        name = _among(label, held, f"{site} has described no class")
+        seat.approved[name] = datetime.now(UTC)
+        roster.write(folder.roster)
+    return name
+
+
+def withdraw(directory: str | Path, site: str, label: str) -> str:
+    """The class awaits a decision again, and leaves the model unless another site has it."""
+    folder = Folder.existing(directory)
+    with folder.changing():
+        roster = folder.read_roster()
+        approved = _seat(roster, site).approved
+        name = _among(label, approved, f"{site} has no approval of")
+        del approved[name]
+        roster.write(folder.roster)
+    return name
+
+
+def _seat(roster: Roster, site: str) -> Seat:
+    if site not in roster.sites:
+        raise InputError(f"No site is called {site!r}. `federation status` lists them.")
+    return roster.sites[site]
+
+
+def _among(label: str, names: Collection[str], lack: str) -> str:
+    if (name := respell([label], names)[label]) not in names:
+        raise InputError(f"{lack} {label[:80]!r}. It has {', '.join(names) or 'none'}.")
+    return name
 
 
 def _check_free(out: Path, site: str) -> None:

@@ -3,13 +3,13 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..federation.codec import members_of
-from ..federation.messages import Description, Failure, Reply, Request, Train
+from ..federation.messages import Description, Failure, Reply, Request, Train, Update
 from ..flows.record import BENIGN
 from . import log, wire
 from .documents import Settings
@@ -34,7 +34,7 @@ class FlowerCohort:
     ) -> None:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
         self.classes: Sequence[str] = (BENIGN,)  # whose spelling a description is given
-        self.enrolled: Collection[str] = ()
+        self.enrolled: Mapping[str, str] = {}  # each site's token for the rows that it summarised
         self._deadline = deadline
         self._link = SuperLink(keys, self.changed.set)
         self.listener = Listener(self._link, settings.listen, settings.port, certificate, deadline)
@@ -50,7 +50,11 @@ class FlowerCohort:
         return {name: seen for name, seen in known if seen.online and self._rests[name] <= now}
 
     def sites(self) -> Sequence[str]:
-        return [name for name in self.reachable() if name in self.enrolled]
+        return [name for name, seen in self.reachable().items() if self._as_summarised(name, seen)]
+
+    def _as_summarised(self, site: str, seen: Presence | None) -> bool:
+        """Rows that the review has not seen may hold a claim that needs a decision."""
+        return seen is not None and seen.rows == self.enrolled.get(site)
 
     def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
         names, replies = sorted(requests), {}
@@ -62,6 +66,10 @@ class FlowerCohort:
             for name, data in received.items():
                 replies[name] = reply = _decoded(data, payloads[name][1])
                 self._keep_score(name, reply, waited)
+        presences = self.presences()
+        for name, reply in replies.items():
+            if isinstance(reply, Update) and not self._as_summarised(name, presences.get(name)):
+                replies[name] = Failure("its rows changed during the round")
         return self._respelt(replies)
 
     def close(self) -> None:

@@ -1,9 +1,7 @@
 """What would leave a site, made by the code that would send it. Nothing here opens a socket."""
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,39 +11,25 @@ from ..features.statistics import Statistics
 from ..federation.coordinator import HIDDEN
 from ..federation.messages import Describe, Description, Schema, Summarise, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS
-from ..flows.options import ReadOptions
-from ..flows.reading import Sources
 from ..models.network import single_threaded_blas
 from . import wire
-from .documents import Invitation
 from .gateway import LAST_SUMMARISE, OWN_FOLDER, Gateway
-from .holdings import LabelledFiles
 from .spelling import respell
 
 
-def disclose(
-    invitation: str | Path,
-    sources: Sources,
-    state: str | Path | None = None,
-    *,
-    rename: Mapping[str, str] | None = None,
-    **reading: Any,
-) -> Iterator[dict[str, Any]]:
-    """Each thing that `join` would send, with a key `sends` that says which it is.
+def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
+    """The grouping follows the last request for a summary that the state folder holds.
 
-    The grouping follows the last request for a summary that `state` holds. Before the first,
-    it is the finest that a gateway ever gives.
+    Before the first, it is the finest that a gateway ever gives.
     """
-    invited = Invitation.read(invitation)
-    folder = Path(state or os.devnull)  # under which no file exists
-    gateway = Gateway(invited, LabelledFiles(sources, ReadOptions(**reading), rename), folder)
-    alone, last = gateway.schema_alone(HIDDEN), folder / OWN_FOLDER / LAST_SUMMARISE
+    alone, last = gateway.schema_alone(HIDDEN), gateway.state / OWN_FOLDER / LAST_SUMMARISE
     request = Summarise(alone, 0, MAX_CENTRES_PER_CLASS)
     if last.exists():
         request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)
         request = _with_classes(request, alone.classes)
     rows_token, model = gateway.headers()
-    yield {"sends": "presence", "to": invited.address, "rows_token": rows_token, "model": model}
+    address = gateway.invitation.address
+    yield {"sends": "presence", "to": address, "rows_token": rows_token, "model": model}
     with single_threaded_blas():
         description, summary = gateway.answer(Describe("bins")), gateway.answer(request)
     assert isinstance(description, Description)

@@ -55,6 +55,7 @@ class Seat(BaseModel):
     key: str  # public, as PEM
     invited: datetime
     revoked: datetime | None = None
+    approved: dict[str, datetime] = {}  # by class
 
 
 class Roster(Document):
@@ -68,6 +69,14 @@ class Roster(Document):
     def keys(self) -> dict[str, str]:
         """Of the sites that may take part."""
         return {name: seat.key for name, seat in self.sites.items() if not seat.revoked}
+
+    @property
+    def approvals(self) -> dict[str, dict[str, str]]:
+        return {
+            site: {name: f"{when:%Y-%m-%dT%H:%M:%S.%f}" for name, when in seat.approved.items()}
+            for site, seat in self.sites.items()
+            if seat.approved and not seat.revoked
+        }
 
 
 class Invitation(Document):

@@ -3,9 +3,8 @@
 import hmac
 import random
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -28,14 +27,12 @@ from ..federation.recipe import RECIPES
 from ..federation.site import Site
 from ..federation.summaries import SMALLEST_GROUP
 from ..files import replacing
-from ..flows.options import ReadOptions
-from ..flows.reading import Sources
 from ..flows.record import MEASURES, Traffic
 from ..models.network import single_threaded_blas
 from . import fleet, log, wire
 from .documents import Invitation
 from .folder import MODEL, make_private_folder
-from .holdings import LabelledFiles, relabelled
+from .holdings import relabelled
 from .locks import sole_holder
 from .spelling import respell
 from .uplink import Away, Uplink
@@ -46,37 +43,22 @@ OWN_FOLDER = "federation"  # within a state folder, which detection shares
 LAST_SUMMARISE = "summary-request"
 
 
-def join(
-    invitation: str | Path,
-    sources: Sources,
-    state: str | Path,
-    *,
-    rename: Mapping[str, str] | None = None,
-    stop: threading.Event | None = None,
-    **reading: Any,
-) -> None:
-    """Take part until `stop` is set or the site is revoked. `reading` is as for `read_flows`."""
-    invited = Invitation.read(invitation)
-    rows = LabelledFiles(sources, ReadOptions(**reading), rename)
-    Gateway(invited, rows, Path(state)).run(stop or threading.Event())
-
-
 class Gateway:
     """`rows` is called between requests, and returns a new object when the rows have changed."""
 
     def __init__(self, invitation: Invitation, rows: Callable[[], Traffic], state: Path) -> None:
-        self._invitation, self._rows, self._state = invitation, rows, state
+        self.invitation, self._rows, self.state = invitation, rows, state
         self._model = ""
         self._model_stamp: object = None
         self._take(rows())
 
     def run(self, stop: threading.Event) -> None:
         """It installs no signal handler, and so can run on a thread beside detection."""
-        own = self._state / OWN_FOLDER
-        uplink = Uplink(self._invitation)
-        for folder in self._state, own:
+        own = self.state / OWN_FOLDER
+        uplink = Uplink(self.invitation)
+        for folder in self.state, own:
             make_private_folder(folder)
-        taken = f"Another gateway is using {self._state}. Give each its own --state."
+        taken = f"Another gateway is using {self.state}. Give each its own --state."
         with sole_holder(own / "join.lock", taken), single_threaded_blas():
             self._check_model_is_shared()
             self._warm_up()
@@ -110,7 +92,7 @@ class Gateway:
 
     def headers(self) -> tuple[str, str]:
         """What every call for work says: a token for the rows, and the model's fingerprint."""
-        path = self._state / MODEL
+        path = self.state / MODEL
         if (found := stamp(path)) != self._model_stamp:
             self._model = wire.fingerprint(path.read_bytes()) if found else ""
             self._model_stamp = found
@@ -126,7 +108,7 @@ class Gateway:
                 if not uplink.node_id:
                     uplink.connect()
                     if complaint != "":
-                        log.info("Connected to %s.", self._invitation.address)
+                        log.info("Connected to %s.", self.invitation.address)
                     complaint = ""
                 if message := uplink.receive(*self.headers()):
                     reply = self._reply_to(fleet.unwrap(message))
@@ -135,7 +117,7 @@ class Gateway:
                 pause = 0
             except Away as away:
                 if complaint != str(away) and not stop.is_set():
-                    log.warning("Waiting for %s: %s.", self._invitation.address, away)
+                    log.warning("Waiting for %s: %s.", self.invitation.address, away)
                 pause, complaint = min(2 * pause + 0.2, LONGEST_RETRY_SECONDS), str(away)
 
     def _reply_to(self, payload: bytes) -> Reply | Failure:
@@ -143,7 +125,7 @@ class Gateway:
             request = wire.decode(payload, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
             reply = self.answer(request)
             if isinstance(request, Summarise) and not isinstance(reply, Failure):
-                _keep(self._state / OWN_FOLDER / LAST_SUMMARISE, payload)
+                _keep(self.state / OWN_FOLDER / LAST_SUMMARISE, payload)
         except InputError as fault:
             reply = Failure(f"it refuses the request: {fault}")
         except Exception as fault:
@@ -157,9 +139,9 @@ class Gateway:
     def _take(self, rows: Traffic) -> None:
         self._held = rows
         self._classes: tuple[str, ...] = ()
-        self._site = Site(self._invitation.site, rows, self._keep_model)
+        self._site = Site(self.invitation.site, rows, self._keep_model)
         # Keyed, so that the coordinator cannot test a guess at the rows against it.
-        token = hmac.new(self._invitation.key.encode(), digestmod="sha256")
+        token = hmac.new(self.invitation.key.encode(), digestmod="sha256")
         for table in rows.flows.select(*MEASURES, "label"), rows.columns:
             if table is not None and table.width:
                 token.update(table.hash_rows().to_numpy().tobytes())
@@ -172,12 +154,12 @@ class Gateway:
             self._site, self._classes = Site(self._site.name, rows, self._keep_model), classes
 
     def _keep_model(self, published: Publish) -> None:
-        with replacing(self._state / MODEL) as file:
+        with replacing(self.state / MODEL) as file:
             file.write(published.model)
         log.info("Took the model of round %d.", published.round)
 
     def _check_model_is_shared(self) -> None:
-        path = self._state / MODEL
+        path = self.state / MODEL
         try:
             kinds = set(archive.read(path, "model").settings)
         except InputError:

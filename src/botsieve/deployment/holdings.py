@@ -61,10 +61,13 @@ class LabelledFiles:
 
     def _read(self) -> Traffic:
         batches = Reader(self._sources, self._options)
-        rows = sample(anonymous(batch.labelled()) for batch in batches)
-        held = rows.flows["label"].unique().sort().to_list()
-        spelt = respell(held, self._rename)
-        return relabelled(rows, {name: self._rename.get(spelt[name], name) for name in held})
+        return renamed(sample(anonymous(batch.labelled()) for batch in batches), self._rename)
+
+
+def renamed(rows: Traffic, rename: Mapping[str, str]) -> Traffic:
+    held = rows.flows["label"].unique().sort().to_list()
+    spelt = respell(held, rename)
+    return relabelled(rows, {name: rename.get(spelt[name], name) for name in held})
 
 
 def _files_of(sources: Sources) -> Iterator[Path]:

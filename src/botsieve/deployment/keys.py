@@ -1,4 +1,4 @@
-"""The keys that a running coordinator admits, following `invite` and `revoke` at once."""
+"""What a running coordinator admits, following `invite`, `revoke` and `approve` at once."""
 
 import threading
 from collections.abc import Mapping
@@ -14,14 +14,19 @@ class AdmittedKeys:
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._lock = folder, threading.Lock()
-        self._stamp, self._keys = stamp(folder.roster), folder.read_roster().keys
+        self._stamp = stamp(folder.roster)
+        self._read()
+
+    def _read(self) -> None:
+        roster = self._folder.read_roster()
+        self._keys, self.approvals = roster.keys, roster.approvals
 
     def __call__(self) -> Mapping[str, str]:
         with self._lock:
             if (found := stamp(self._folder.roster)) != self._stamp:
                 self._stamp = found
                 try:
-                    self._keys = self._folder.read_roster().keys
+                    self._read()
                 except InputError as error:
                     log.error("Keeping the list of sites read before. %s", error)
             return self._keys

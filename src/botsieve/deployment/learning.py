@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..errors import InputError
+from ..federation.admission import classes_to_publish
 from ..federation.checkpoint import Checkpoints
 from ..federation.coordinator import Coordinator
-from ..federation.messages import Cohort, Publish
+from ..federation.messages import Cohort, Publish, Summary
 from ..federation.recipe import RECIPES
 from ..federation.rules.sieve import Sieve
-from ..federation.state import Federation
+from ..federation.state import Approvals, Federation
 from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
 from ..flows.record import Traffic
@@ -64,9 +65,10 @@ class Learning:
             per_round=notes.per_round,
             seed=notes.seed,
             anchor=_read_anchor(notes.anchor),
+            approvals=folder.read_roster().approvals,
         )
         if self.state and not self.drop_revoked(keys):
-            self.state = self.coordinator.weigh_evidence(self.state)
+            self._adopt(self.coordinator.weigh_evidence(self.state))
 
     @property
     def round(self) -> int:
@@ -75,19 +77,35 @@ class Learning:
     def enrol(self, cohort: Cohort, tokens: Mapping[str, str], keys: Mapping[str, str]) -> None:
         """Take in the sites that `tokens` names, each with its token for the rows that it has."""
         before = self.state
-        self.state = state = self.coordinator.enrol(before, cohort, tokens)
-        members, summaries = (before.members, before.summaries) if before else ({}, {})
+        self._adopt(state := self.coordinator.enrol(before, cohort, tokens))
+        members, summaries = (before.members, _latest(before)) if before else ({}, {})
+        latest = _latest(state)
         enrolled = dict(self.notes.enrolled)
         for site in sorted(tokens):
             if state.members.get(site) is members.get(site):
                 continue
-            summarised = state.summaries.get(site) is not summaries.get(site)
+            summarised = latest.get(site) is not summaries.get(site)
             enrolled[site] = Enrolment(_key_id(keys[site]), tokens[site] if summarised else "")
             if summarised:
                 log.info("%s has %s labelled rows.", site, f"{state.members[site].rows:,}")
-                familiar = before and site in members and before.schema == state.schema
-                self._train_for(ROUNDS_FOR_CHANGES if familiar else ROUNDS_FOR_NEWCOMERS)
         self.notes = replace(self.notes, enrolled=enrolled)
+
+    def decide(self, approvals: Approvals) -> None:
+        """Take up the operator's approvals, if they have changed."""
+        if approvals != self.coordinator.approvals:
+            self.coordinator = replace(self.coordinator, approvals=approvals)
+            if self.state:
+                self._adopt(self.coordinator.weigh_evidence(self.state))
+
+    def _adopt(self, state: Federation) -> None:
+        """Train for whatever now counts. A claim that must wait leaves the model as it is."""
+        before, self.state = self.state, state
+        if before and before.summaries is state.summaries and before.granted == state.granted:
+            return
+        familiar = before and _outline(before) == _outline(state)
+        rounds = ROUNDS_FOR_CHANGES if familiar else ROUNDS_FOR_NEWCOMERS
+        # With no attack to tell from benign, there is nothing to learn but a model to hand out.
+        self._train_for(rounds if len(classes_to_publish(state)) > 1 else 1)
 
     def drop_revoked(self, keys: Mapping[str, str]) -> bool:
         """Forget each site whose key is no longer admitted, and say whether there was one."""
@@ -103,10 +121,13 @@ class Learning:
             state,
             members=rest(state.members),
             summaries=rest(state.summaries),
+            waiting=rest(state.waiting),
+            granted=rest(state.granted),
             standings=rest(state.standings),
             memory={k: a for k, a in state.memory.items() if k.partition("/")[2] not in gone},
         )
-        self.state = self.coordinator.weigh_evidence(state)
+        self.state = state
+        self._adopt(self.coordinator.weigh_evidence(state))
         self.notes = replace(self.notes, enrolled=rest(enrolled))
         self._train_for(ROUNDS_FOR_CHANGES)
         log.info("Dropped what %s had described: revoked.", ", ".join(sorted(gone)))
@@ -119,6 +140,15 @@ class Learning:
     def _train_for(self, rounds: int) -> None:
         until = max(self.notes.train_until, self.round + rounds)
         self.notes = replace(self.notes, train_until=until)
+
+
+def _latest(state: Federation) -> dict[str, Summary]:
+    return {**state.summaries, **state.waiting}
+
+
+def _outline(state: Federation) -> object:
+    labels = {label for summary in state.summaries.values() for label in summary.labels.tolist()}
+    return set(state.summaries), labels, state.granted
 
 
 def _key_id(key: str) -> str:

@@ -9,7 +9,7 @@ from ..federation.state import Federation
 from . import log
 from .folder import Folder
 from .lines import Presence
-from .status import Dispute, SiteStatus, last_written
+from .status import Dispute, Proposal, SiteStatus, last_written
 
 _REFRESH_SECONDS = 30  # when nothing but the time of last contact has changed
 
@@ -51,11 +51,20 @@ class Reporter:
             site.weight = standing.weight if standing and name not in excluded else 0.0
             site.flagged = name in excluded or bool(standing and standing.flagged)
             site.reason = excluded.get(name) or (standing.reason if standing else "")
+            if name in state.waiting and not site.flagged:
+                site.weight, site.reason = 0.0, "it sits out while a class of its awaits a decision"
             if site.flagged and name not in self._flagged:
                 log.warning("%s is flagged: %s", name, site.reason)
                 self._flagged.add(name)
         self.status.round, self.status.classes = state.round, list(state.schema.classes)
         self.status.disputes = [Dispute(classes=d.classes, sites=d.sites) for d in disputes]
+        told = {(each.site, each.label) for each in self.status.proposals}
+        self.status.proposals = [
+            Proposal.model_validate(each, from_attributes=True) for each in state.evidence.proposals
+        ]
+        for each in self.status.proposals:
+            if (each.site, each.label) not in told:
+                log.warning("Awaiting a decision: %s", each.sentence)
 
     def write(self) -> None:
         self.status.sites = [self._sites[name] for name in sorted(self._sites)]

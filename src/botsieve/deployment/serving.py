@@ -129,6 +129,7 @@ class _Service:
             raise _RolledBack
         self._renew_certificate()
         learning.drop_revoked(self.keys())
+        learning.decide(self.keys.approvals)
         waiting = self._reason_to_wait()
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
@@ -144,8 +145,12 @@ class _Service:
         if reason := self.quorum.to_begin(online, len(self.learning.notes.enrolled), invited):
             return reason
         self._enrol()
-        enrolled = self.learning.notes.enrolled
-        self.cohort.enrolled = {site for site, then in enrolled.items() if then.rows}
+        state, enrolled = self.learning.state, self.learning.notes.enrolled
+        self.cohort.enrolled = {
+            site: then.rows
+            for site, then in enrolled.items()
+            if then.rows and state and site not in state.waiting
+        }
         reason = self.quorum.to_go_on(len(self.cohort.sites()), len(self.cohort.enrolled))
         return self.enrolment_fault or reason
 
@@ -193,7 +198,10 @@ class _Service:
             self.stop.wait(TICK_SECONDS)
 
     def _publish(self, patiently: bool = True) -> None:
-        if not self.learning.round or self.published is self.learning.state:
+        state, last = self.learning.state, self.published
+        if not state or not state.round:
+            return
+        if last and last.round == state.round and last.summaries is state.summaries:
             return
         model = self.learning.model()
 

@@ -11,6 +11,8 @@ from .documents import Document
 from .folder import Folder
 from .locks import is_held
 
+_EFFECTS_SHOWN = 10
+
 
 class SiteStatus(BaseModel):
     name: str
@@ -20,6 +22,7 @@ class SiteStatus(BaseModel):
     has_model: bool = False  # whether it holds the current one
     rows: int = 0
     classes: list[str] = []
+    approved: list[str] = []
     last_round: int | None = None  # the last in which it was asked
     weight: float = 0.0
     flagged: bool = False
@@ -37,6 +40,35 @@ class Dispute(BaseModel):
         return f"what is {followed} at {one} (as in the model) is {set_aside} at {other}."
 
 
+class Effect(BaseModel):
+    site: str
+    label: str
+    flows: int
+    share: float
+
+
+class Proposal(BaseModel):
+    site: str
+    label: str
+    flows: int
+    kinds: list[str]
+    effects: list[Effect]
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.site} calls {self.flows:,} flows {self.label}, and other sites disagree."
+
+    @property
+    def details(self) -> list[str]:
+        lines = [f"Contested: {kind}" for kind in self.kinds] + [
+            f"It would {'flag' if each.label == 'benign' else 'clear'} up to {each.flows:,} "
+            f"{each.label} flows at {each.site} ({each.share:.1%} of them)"
+            for each in self.effects[:_EFFECTS_SHOWN]
+        ]
+        more = len(self.effects) - _EFFECTS_SHOWN
+        return lines + [f"and less at {more:,} more"] * (more > 0)
+
+
 class Status(Document):
     kind = "status"
 
@@ -47,6 +79,7 @@ class Status(Document):
     classes: list[str] = Field(default_factory=list)
     sites: list[SiteStatus] = Field(default_factory=list)
     disputes: list[Dispute] = Field(default_factory=list)
+    proposals: list[Proposal] = Field(default_factory=list)  # that await a decision
 
 
 def status(directory: str | Path) -> Status:
@@ -61,7 +94,10 @@ def status(directory: str | Path) -> Status:
         elif not site.last_seen and not site.reason:
             site.reason = "invited, and not yet seen"
         site.online &= running
+        site.approved = [] if seat.revoked else sorted(seat.approved)
         sites.append(site)
+    gone = {site.name for site in sites if site.revoked}
+    found.proposals = [each for each in found.proposals if each.site not in gone]
     if running != found.running:
         found.activity = "starting" if running else "stopped"
     found.round = max(numbered(folder.checkpoints, "round"), default=0)

@@ -25,6 +25,14 @@ _FAMILIAR = 1.0  # the distance within which the clean traffic had just such a f
 _UPKEEP_PACKETS = 1000
 
 
+def burst_limits(flows: np.ndarray | int, peers: np.ndarray | int) -> list[np.ndarray]:
+    """From the most flows and peers in a clean minute to the most that are no burst."""
+    return [
+        np.maximum(flows * _BURST_FACTOR, _BURST_FLOWS),
+        np.maximum(peers * _BURST_FACTOR, _BURST_PEERS),
+    ]
+
+
 @dataclass(frozen=True)
 class Assessment(Judgement):
     finding: np.ndarray  # a Finding per row
@@ -146,10 +154,8 @@ class SiteBaseline:
     @cached_property
     def _limits(self) -> list[np.ndarray]:
         """Per entry, and last for entry -1, the most flows and peers a minute short of a burst."""
-        return [
-            np.maximum(np.append(self._table.arrays[name], 0) * _BURST_FACTOR, least)
-            for name, least in (("peak_flows", _BURST_FLOWS), ("peak_peers", _BURST_PEERS))
-        ]
+        arrays = self._table.arrays
+        return burst_limits(*(np.append(arrays[name], 0) for name in ("peak_flows", "peak_peers")))
 
     def to_stored(self) -> Stored:
         settings = _Settings(

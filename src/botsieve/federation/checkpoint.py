@@ -16,7 +16,7 @@ T = TypeVar("T")
 RECENT_ROUNDS = 100
 _OF_EACH_TENFOLD = 30
 # Large, and changed only by enrolment: written once, and shared by the rounds that follow.
-_SETTLED = ("schema", "members", "summaries")
+_SETTLED = ("schema", "members", "summaries", "waiting")
 
 
 class Checkpoints:

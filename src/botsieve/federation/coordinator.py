@@ -13,15 +13,16 @@ from ..errors import InputError
 from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..seeds import stable_id, stream
+from .admission import admit, approved_groups, classes_to_publish, is_news
 from .agreement import first_schema, with_members
 from .asking import ask
-from .evidence import Rows
+from .evidence import Proposal, Review, Rows
 from .messages import Cohort, Describe, Summarise, Train, Update
 from .recipe import Plan, Recipe
 from .review.probes import review
 from .rules.base import Round, Rule, State, Verdict
 from .site import class_positions
-from .state import Evidence, Federation, Standing
+from .state import Approvals, Evidence, Federation, Standing
 from .summaries import MAX_CENTRES_PER_CLASS
 
 HIDDEN = (128, 64, 32)
@@ -39,6 +40,7 @@ class Coordinator:
     seed: int = 0
     anchor: Traffic | None = None
     guard: bool | None = None  # None leaves it to the rule
+    approvals: Approvals | None = None  # None where nobody decides, and no claim waits
     pool: Executor | None = None  # None keeps all work on one thread
 
     @property
@@ -76,11 +78,11 @@ class Coordinator:
             most = int(np.clip(_CENTRE_BUDGET // len(state.members), 8, MAX_CENTRES_PER_CLASS))
             request = Summarise(state.schema, self._site_seed, most)
             summarised = ask(cohort, dict.fromkeys(described.replies, request))
-            state = replace(
-                state,
-                summaries={**state.summaries, **summarised.replies},
-                standings=summarised.standings(state.standings, state.round),
-            )
+            state = replace(state, standings=summarised.standings(state.standings, state.round))
+            if self.approvals is None:
+                state = replace(state, summaries={**state.summaries, **summarised.replies})
+            else:
+                state = replace(state, waiting={**state.waiting, **summarised.replies})
         state = self.weigh_evidence(state)
         if self.rule.needs.summaries and state.evidence.review:
             excluded = state.evidence.review.excluded.items()
@@ -101,8 +103,15 @@ class Coordinator:
                 state.schema.encoder.encode(self.anchor)[labels >= 0], labels[labels >= 0]
             )
         found = guard = None
+        proposals: tuple[Proposal, ...] = ()
+        before = state
+        if self.approvals is not None:
+            earlier = state.evidence.review
+            if earlier is None and state.waiting and state.summaries:
+                earlier = self._review(state, anchor)
+            state, proposals = admit(state, self.approvals, earlier.excluded if earlier else ())
         if self.guarded or self.rule.needs.summaries:
-            found = review(state.summaries, state.members, anchor, state.schema, self.seed)
+            found = self._review(state, anchor)
         if self.guarded and found:
             rng = stream(self.seed, "guard")
             # Nothing needs it before a model is published, so it fills the gaps between rounds.
@@ -111,13 +120,24 @@ class Coordinator:
                 fit_guard, found.encoder, found.probe_values, found.probes.labels, rng
             )
             worker.shutdown(wait=self.pool is None)
-        return replace(state, evidence=Evidence(anchor, found, guard))
+        state = replace(state, evidence=Evidence(anchor, found, guard, proposals))
+        if self.approvals is not None and state.round and is_news(before, state):
+            # Else only the site with the news has anything to learn, and stands out as an attacker.
+            rng = stream(self.seed, "news", state.round)
+            weights = self.rule.start(state.weights, state.schema.network, found, rng)
+            state = replace(state, weights=weights)
+        return state
+
+    def _review(self, state: Federation, anchor: Rows | None) -> Review | None:
+        approved = None if self.approvals is None else approved_groups(state)
+        return review(state.summaries, state.members, anchor, state.schema, self.seed, approved)
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:
         """One round. If nobody gives a sound update, the model stays as it is."""
         request = Train(state.schema, self._site_seed, state.round, state.weights, self.plan)
         requests = {}
-        for site in self._sample(state, [s for s in cohort.sites() if s in state.members]):
+        able = [s for s in cohort.sites() if s in state.members and s not in state.waiting]
+        for site in self._sample(state, able):
             plan = replace(request.plan, correction=self.rule.correction(site, state.memory))
             requests[site] = replace(request, plan=plan)
         answers = ask(cohort, requests)
@@ -182,9 +202,12 @@ class Coordinator:
             state.average, schema.network, state.evidence.review, state.memory, rng
         )
         guard = state.evidence.guard.result() if state.evidence.guard else None
-        return Detector(
-            [SharedNetwork(schema.encoder, schema.classes, schema.hidden, weights, guard)]
-        )
+        classes = schema.classes
+        if self.approvals is not None:
+            kept, last = classes_to_publish(state), np.vstack(schema.network.layers(weights)[-1])
+            classes = tuple(classes[label] for label in kept)
+            weights = np.concatenate([weights[: -last.size], last[:, kept].ravel()])
+        return Detector([SharedNetwork(schema.encoder, classes, schema.hidden, weights, guard)])
 
     def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
         """Depends on the seed and the round alone, so every rule meets the same sites."""

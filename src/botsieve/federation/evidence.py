@@ -28,6 +28,27 @@ class Dispute:
 
 
 @dataclass(frozen=True)
+class Effect:
+    """The flows in one site's summary that a proposal would relabel, at most."""
+
+    site: str
+    label: str  # what that site calls them
+    flows: int
+    share: float  # of its flows with that label
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """One site's class, which other sites' traffic contradicts, and which awaits a decision."""
+
+    site: str
+    label: str
+    flows: int
+    kinds: tuple[str, ...]  # of its contested flows, in words
+    effects: tuple[Effect, ...]  # the largest share first
+
+
+@dataclass(frozen=True)
 class Claim:
     """Made-up rows like those that a site says it trains on."""
 

@@ -7,9 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..models.trees import Forest
-from .evidence import Review, Rows
+from .evidence import Proposal, Review, Rows
 from .messages import Description, Schema, Summary
 from .rules.base import State
+
+Approvals = Mapping[str, Mapping[str, str]]  # by site and class, a time that sorts as text
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Evidence:
     anchor: Rows | None = None
     review: Review | None = None
     guard: Future[Forest | None] | None = None
+    proposals: tuple[Proposal, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -43,4 +46,6 @@ class Federation:
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     standings: Mapping[str, Standing] = field(default_factory=dict)
     events: Mapping[str, int] = field(default_factory=dict)  # rounds in which each occurred
+    waiting: Mapping[str, Summary] = field(default_factory=dict)  # for a decision
+    granted: Approvals = field(default_factory=dict)  # those that have taken effect
     evidence: Evidence = field(default_factory=Evidence)

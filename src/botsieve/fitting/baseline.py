@@ -5,13 +5,21 @@ import numpy as np
 import polars as pl
 
 from ..features.services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, INBOUND
-from ..models.baseline import CLOSE, MAX_SHAPES, Profile, Profiles, distance
+from ..models.baseline import (
+    CLOSE,
+    MANY_RARE_PORTS,
+    MAX_SHAPES,
+    MAX_THRESHOLD,
+    MIN_THRESHOLD,
+    Profile,
+    Profiles,
+    distance,
+)
 
-MIN_THRESHOLD, MAX_THRESHOLD = 3.0, 6.0
 MAX_SERVICES = 4096
 _FALSE_POSITIVES = 0.005  # asked for, on the clean flows that came last
 _EARLIER = 2 / 3
-_RARE, _MANY_RARE_PORTS = 2, 10
+_RARE = 2
 
 
 def fit_profile(cells: pl.DataFrame, flows: int, hours: float) -> Profile:
@@ -39,13 +47,32 @@ def fit_profile(cells: pl.DataFrame, flows: int, hours: float) -> Profile:
     return Profile(flows, hours, float(threshold), float(novelty), **_arrays(cells))
 
 
+def extend_profile(profile: Profile, cells: pl.DataFrame, flows: int) -> Profile:
+    """Add cells to a profile. Its own shapes come first, and its threshold stays."""
+    entry = np.repeat(np.arange(len(profile.services)), profile.shape_counts)
+    known = pl.DataFrame(
+        {
+            "service": profile.services[entry],
+            "shape": profile.shapes,
+            "peak_flows": profile.peak_flows[entry],
+            "peak_peers": profile.peak_peers[entry],
+        }
+    )
+    added = _pool_high_ports(cells).sort("count", descending=True, maintain_order=True)
+    both = pl.concat([known, added.select(known.columns)], how="vertical_relaxed")
+    arrays = _arrays(both.sort("service", maintain_order=True))
+    return Profile(
+        profile.flows + flows, profile.hours, profile.threshold, profile.novelty, **arrays
+    )
+
+
 def _pool_high_ports(cells: pl.DataFrame) -> pl.DataFrame:
     """Where many high ports were each used once or twice, the next one will be new as well."""
     service, port = pl.col("service"), pl.col("service") % INBOUND
     rare = port.is_between(FIRST_HIGH_PORT, ICMP - 1) & (
         pl.col("count").sum().over("service") <= _RARE
     )
-    many = service.filter("rare").n_unique().over(service // INBOUND) >= _MANY_RARE_PORTS
+    many = service.filter("rare").n_unique().over(service // INBOUND) >= MANY_RARE_PORTS
     pooled = cells.with_columns(rare=rare).with_columns(
         service=pl.when(pl.col("rare") & many).then(service - port + HIGH_PORTS).otherwise(service)
     )

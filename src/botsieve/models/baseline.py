@@ -9,6 +9,8 @@ import numpy as np
 WIDTH = 10  # numbers in a flow's shape
 MAX_SHAPES = 128  # for one service of one profile
 CLOSE = 0.5  # a flow this near to a clean one is as good as the same, and the search ends
+MIN_THRESHOLD, MAX_THRESHOLD = 3.0, 6.0
+MANY_RARE_PORTS = 10  # high ports that were each seldom used, and so stand for any
 
 _LAYOUT = {
     "services": (np.int32, ()),
@@ -73,6 +75,11 @@ class Profiles:
     def distances(self, entries: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """From each shape to the nearest in its entry; infinite for entry -1."""
         return _distances(entries, shapes, self._first_shape, self.arrays["shapes"])
+
+
+def nearest(shapes: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The distance from each shape to the nearest of those `known`."""
+    return _distances(np.zeros(len(shapes), np.int32), shapes, _bounds([len(known)]), known)
 
 
 def unpack(

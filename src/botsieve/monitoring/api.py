@@ -60,6 +60,8 @@ def detect(
     require(site is None or 0 < len(site.strip()) <= 200, "--site", "1 to 200 characters", site)
     if not follow and (interfaces or metrics is not None):
         raise InputError("--interface and --metrics are for live traffic. Add --follow.")
+    if follow and options.get("labels") is not None:
+        raise InputError("Followed traffic takes no labels. Label its incidents with `mark`.")
     if not isinstance(model, Detector):
         model = [
             Path(each) for each in ([model] if isinstance(model, str | os.PathLike) else model)
@@ -105,4 +107,8 @@ def _names(sources: "Sources") -> list[str]:
     given = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not all(isinstance(each, str | os.PathLike) for each in given):
         raise InputError("Only a log, a folder, - or an interface can be followed, not a frame.")
-    return [os.fspath(each) for each in given]
+    names = [os.fspath(each) for each in given]
+    for name in names:
+        if not os.path.exists(name) and os.path.exists(name.rpartition("=")[0]):
+            raise InputError(f"{name}: a followed log takes no label. Label incidents with `mark`.")
+    return names

@@ -35,12 +35,16 @@ def read_all(watch: Watch, reader: Reader, threads: int | None) -> Detection:
             yield traffic, (watch.observer if is_fresh else again).observe(traffic.flows)
 
     for batch in watch.detector.examine_all(observed(), threads):
-        (watch.take if fresh.popleft() else watch.on_batch)(batch)
+        if fresh.popleft():
+            watch.take(batch)
+        else:
+            watch.on_batch(watch.monitor.cleared(batch))
         watch.send(watch.remember(watch.monitor.news(ongoing=False)))
     watch.observer.warn_of_strangers()
     detection = watch.summary()
     watch.send(worst_first([*watch.past, *watch.monitor.news(exact=True)]))
     watch.save()
+    watch.record(at_once=True)
     return detection
 
 

@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 import polars as pl
 
+from ..stores.recent import LOT
+
 KEPT_FLOWS = 256  # by each incident
 MAX_PENDING = 50_000
 _SLACK = 20_000  # rows gathered before the samples are cut down again
 
-# A scrambled row number, whose smallest values are an even sample however the flows were batched.
-_LOT = pl.col("row").cast(pl.UInt64) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
-_AMONG_FIRST = _LOT.rank("ordinal").over("group") <= KEPT_FLOWS
+_AMONG_FIRST = LOT.rank("ordinal").over("group") <= KEPT_FLOWS
 _NO_BAR = pl.lit(2**64 - 1, pl.UInt64)
 
 
@@ -31,7 +31,7 @@ class Evidence:
         to_beat = pl.col("group").replace_strict(
             self._bars, default=_NO_BAR, return_dtype=pl.UInt64
         )
-        chosen = rows.filter(_LOT.lt(to_beat)).collect().filter(_AMONG_FIRST)
+        chosen = rows.filter(LOT.lt(to_beat)).collect().filter(_AMONG_FIRST)
         if chosen.height:
             self._kept.append(_detached(chosen))
             self._loose += chosen.height + 200  # a frame's own weight, in rows
@@ -44,7 +44,7 @@ class Evidence:
             kept = _stacked(self._kept).filter(pl.col("group").is_in(incidents) & _AMONG_FIRST)
             self._kept.clear()  # before another copy is made
             full = (
-                kept.filter(pl.len().over("group") == KEPT_FLOWS).group_by("group").agg(_LOT.max())
+                kept.filter(pl.len().over("group") == KEPT_FLOWS).group_by("group").agg(LOT.max())
             )
             self._kept, self._loose, self._bars = [_detached(kept)], 0, {0: 0, **dict(full.rows())}
         return self._kept[0] if self._kept else None

@@ -62,6 +62,7 @@ class Live:
                     self._stop.wait(_PAUSE)
             self._send(exact=True)
             self._save()
+            self.watch.record(at_once=True)
 
     def _open(self, sources: Sequence[str], interfaces: Sequence[str], stack: ExitStack) -> None:
         watch, saved = self.watch, self.watch.state.places
@@ -120,6 +121,10 @@ class Live:
         """An incident that has been sent is saved at once, so that it can be looked up by id."""
         now = time.monotonic()
         self.watch.reload()
+        if self._send():  # a mark has closed an incident
+            self.watch.update_gauges()
+            urgent = True
+        self.watch.record()
         if urgent or (self._unsaved and now - self._saved >= _SAVE_EVERY):
             self._save()
         if self._on_summary is not None and now - self._summarised >= _SUMMARISE_EVERY:

@@ -17,12 +17,14 @@ from .alerts import Alert, Sample, Status, moment, stable_id
 from .allow import AllowList
 from .behaviours import MANY_ADDRESSES, NEW_DEVICE, Behaviour
 from .evidence import Evidence
+from .excuses import Excuses
 from .incidents import SAMPLES, TERMS, TOTALS, Facts, Incident, Totals
 from .roster import MAX_DEVICES, NAMELESS, NEWCOMERS_AN_HOUR, OUTSIDE, POOLED, SHARED, Roster
 from .timeline import Timeline
 
 if TYPE_CHECKING:
     from ..detector.baseline import SiteBaseline
+    from ..stores.recent import Recorder
 
 MAX_OPEN, MAX_CLOSED = 1000, 250
 _SURE = 0.9  # the score from which a flow counts as strong evidence
@@ -55,19 +57,19 @@ class Monitor:
         # These three may be replaced between batches.
         self.devices, self.allow = Devices(), AllowList()
         self.baseline: SiteBaseline | None = None
+        self.excuses = Excuses()
+        self.recorder: Recorder | None = None
         self._changed: set[int] = set()
         self._outbox: list[Alert] = []
         self._began = time.time()
 
     def take(self, batch: Scored) -> Scored:
-        """Count a batch, and return it with the flows on the allow-list cleared."""
+        """Count a batch, and return it with what the allow-list or a mark covers cleared."""
         if not len(batch.traffic):
             return batch
         rows, ledger = self._rows(batch), self.ledger
-        allowed = self.allow.allowed(rows, self.devices)
-        if allowed.any():
-            batch = replace(batch, scores=_cleared(batch.scores, allowed))
-            rows = rows.with_columns(batch.scores["malicious"])
+        raised, (batch, allowed, excused) = rows["malicious"].to_numpy(), self._clear(batch, rows)
+        rows = rows.with_columns(batch.scores["malicious"])
         known = self.baseline.known if self.baseline else frozenset()
         places, activated, turned_away = ledger.roster.enter(rows, known)
         columns = (rows[name].to_numpy(writable=True) for name in ("service_id", "peer", "time"))
@@ -82,12 +84,35 @@ class Monitor:
             self._gather(rows.with_columns(group=assigned), assigned[opened >= 0], opened)
         self._notice(rows, activated, turned_away)
         self._close_quiet()
+        if self.recorder is not None:
+            quiet = (~raised | excused) & (places >= len(SHARED))
+            self.recorder.add(rows.with_columns(excused=excused).filter(quiet), ledger.clock)
         if rows["start"].null_count() < rows.height:
             timed = rows["start"].is_not_null().to_numpy()
             ledger.timeline.add(times[timed], flagged[timed])
         ledger.flows += rows.height
         ledger.flagged += int(flagged.sum())
         return batch
+
+    def cleared(self, batch: Scored) -> Scored:
+        """What `take` returns, for a batch that has been counted before."""
+        return self._clear(batch, self._rows(batch))[0]
+
+    def _clear(self, batch: Scored, rows: pl.DataFrame) -> tuple[Scored, np.ndarray, np.ndarray]:
+        excused = self.excuses.cover(rows)
+        allowed = self.allow.allowed(rows, self.devices) | excused
+        if allowed.any():
+            batch = replace(batch, scores=_cleared(batch.scores, allowed))
+        return batch, allowed, excused
+
+    def excuse(self, excuses: Excuses) -> None:
+        """Close what is marked benign. Whatever its device does next is another incident."""
+        self.excuses = excuses
+        for group, incident in list(self.open.items()):
+            if incident.facts.id in excuses.incidents:
+                ids = self.table["id"]
+                ids[ids == group] = 0
+                self._close(group, "; marked benign")
 
     def news(self, *, ongoing: bool = True, exact: bool = False) -> list[Alert]:
         """Notices and closed incidents and, if `ongoing`, open ones that are new or have changed.
@@ -253,10 +278,13 @@ class Monitor:
         ledger = self.ledger
         living = groups.living(self.table, self.used, True, ledger.clock)
         for group in sorted(self.open.keys() - set(living.tolist())):
-            if alert := self.alert(self.open[group], "closed"):
-                self._outbox.append(alert)
-            self.closed = [*self.closed[1 - MAX_CLOSED :], self.open.pop(group)]
+            self._close(group)
         ledger.roster.forget_idle(ledger.clock, self.used > 0)
+
+    def _close(self, group: int, remark: str = "") -> None:
+        if alert := self.alert(self.open[group], "closed"):
+            self._outbox.append(alert.model_copy(update={"reason": alert.reason + remark}))
+        self.closed = [*self.closed[1 - MAX_CLOSED :], self.open.pop(group)]
 
     def _notice(self, rows: pl.DataFrame, activated: list[int], turned_away: int | None) -> None:
         ledger = self.ledger

@@ -1,6 +1,5 @@
 """A gateway's state folder: what `detect` has read, and the incidents that it holds."""
 
-import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +13,8 @@ import polars as pl
 from ..detector import archive
 from ..detector.archive import Stored
 from ..errors import InputError
-from ..features.devices import LEASES
+from ..features.devices import LEASES, Devices, Inventory
+from ..stores.frames import as_array
 from .alerts import Alert
 from .evidence import Evidence
 from .groups import GROUP
@@ -49,9 +49,10 @@ class State:
             "places": self.places,
             "silence": self.silence and self.silence.model_dump(mode="json"),
             "closed": len(monitor.closed),
+            "inventory": monitor.devices.inventory.model_dump(mode="json"),
         }
         members = {
-            "head": Stored(head, {k: _as_array(f) for k, f in frames.items() if f is not None}),
+            "head": Stored(head, {k: as_array(f) for k, f in frames.items() if f is not None}),
             "windows": Stored({}, self.windows),
             "groups": Stored({}, {"where": np.array(where), **{n: slots[n] for n in GROUP.names}}),
             "incidents": Incident.pack(monitor.incidents),
@@ -62,6 +63,8 @@ class State:
     @classmethod
     def load(cls, folder: Path) -> "State":
         path = folder / STATE_FILE
+        if not path.exists():
+            raise InputError(f"{folder} has no {STATE_FILE}. Run `detect --state {folder}` first.")
         stored = archive.read(path, _KIND)
         try:
             return cls._from_stored(stored)
@@ -91,6 +94,8 @@ class State:
         monitor.open = {incident.facts.group: incident for incident in incidents[n_closed:]}
         frames = {name: pl.read_parquet(array.tobytes()) for name, array in head.arrays.items()}
         monitor.evidence = Evidence(frames.get("pending"), frames.get("kept"))
+        inventory = Inventory.model_validate(head.settings.get("inventory", {}))
+        monitor.devices = Devices(inventory, frames["leases"])
         silence = head.settings["silence"] and Alert.model_validate(head.settings["silence"])
         windows = stored.member("windows").arrays
         return cls(monitor, dict(head.settings["places"]), windows, frames["leases"], silence)
@@ -116,9 +121,3 @@ def claimed(folder: Path) -> Iterator[None]:
         yield
     finally:
         os.close(lock)
-
-
-def _as_array(frame: pl.DataFrame) -> np.ndarray:
-    buffer = io.BytesIO()
-    frame.write_parquet(buffer, compression="lz4", statistics=False)
-    return np.frombuffer(buffer.getvalue(), np.uint8)

@@ -16,9 +16,14 @@ from ..features.site_files import devices_of
 from ..features.site_options import SiteOptions
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
+from ..stores.folder import listing
+from ..stores.marks import MARKS, read_marks
+from ..stores.recent import Recorder
+from ..stores.updates import UPDATES, in_force
 from . import reasons
 from .alerts import Alert
 from .allow import AllowList, read_allow_list
+from .excuses import Excuses
 from .metrics import Gauges
 from .monitor import Monitor
 from .state import SHARED_MODEL, STATE_FILE, State
@@ -41,14 +46,18 @@ class Settings:
     def model_files(self) -> list[Path]:
         return [] if isinstance(self.models, Detector) else list(self.models)
 
-    def load_detector(self) -> Detector:
-        """The models, with the federation's current network if the state folder has one."""
+    def load_detector(self, *, updated: bool = True) -> Detector:
+        """The models, with the state folder's shared network and its update of the baseline."""
         detector = self.models if isinstance(self.models, Detector) else load(*self.models)
-        if self.state is None or not (self.state / SHARED_MODEL).exists():
+        if self.state is None:
             return detector
-        # Whatever else that file holds, it never displaces the site's own parts.
-        shared = [part for part in load(self.state / SHARED_MODEL).parts if part.kind == "network"]
-        return Detector({part.kind: part for part in (*detector.parts, *shared)}.values())
+        parts = list(detector.parts)
+        if (self.state / SHARED_MODEL).exists():
+            # Whatever else that file holds, it never displaces the site's own parts.
+            parts += (p for p in load(self.state / SHARED_MODEL).parts if p.kind == "network")
+        if updated and detector.baseline is not None:
+            parts.append(in_force(self.state, detector.baseline))
+        return Detector({part.kind: part for part in parts}.values())
 
 
 class Watch:
@@ -71,6 +80,9 @@ class Watch:
         self.observer = Observer(Devices(leases=self.state.leases), self.state.windows)
         self._adopt(self.detector, sources)
         self.past: list[Alert] = []
+        if settings.state is not None:
+            self.monitor.recorder = Recorder(settings.state)
+            self._read_marks()
         self.gauges = Gauges()
 
     @property
@@ -91,9 +103,14 @@ class Watch:
 
     def remember(self, alerts: Sequence[Alert]) -> list[Alert]:
         """Keep for the summary those that will not change again. Return any that this displaces."""
-        self.past += (a for a in alerts if a.status == "closed" or not a.is_incident)
+        final = (a for a in alerts if a.status == "closed" or not a.is_incident)
+        self.past += (alert for alert in final if alert.id not in self.monitor.excuses.incidents)
         displaced, self.past = self.past[:-MAX_PAST], self.past[-MAX_PAST:]
         return displaced
+
+    def record(self, *, at_once: bool = False) -> None:
+        if self.monitor.recorder is not None:
+            self.monitor.recorder.write(at_once=at_once)
 
     def save(self) -> None:
         if self.settings.state is not None:
@@ -114,6 +131,8 @@ class Watch:
             try:
                 if name == "allow-list":
                     self.monitor.allow = self._allow_list()
+                elif name == "marks":
+                    self._read_marks()
                 else:
                     self._adopt(self.settings.load_detector(), None)
             except InputError as error:
@@ -129,13 +148,20 @@ class Watch:
         self.use(devices_of(self.settings.devices, sources, known))
         self.detector, self.monitor.baseline = detector, detector.baseline
 
+    def _read_marks(self) -> None:
+        assert self.settings.state is not None
+        self.monitor.excuse(Excuses(read_marks(self.settings.state), self.observer.devices))
+        self.past = [each for each in self.past if each.id not in self.monitor.excuses.incidents]
+
     def _watched(self) -> dict[str, list[Path]]:
         settings = self.settings
-        shared = [] if settings.state is None else [settings.state / SHARED_MODEL]
+        state = settings.state
+        shared = [] if state is None else [state / SHARED_MODEL, state / UPDATES]
         listed = [Path(each) for each in settings.devices.several("devices")]
         return {
             "model": [*settings.model_files, *shared, *listed],
             "allow-list": [] if settings.allow is None else [settings.allow],
+            "marks": [] if state is None else [state / MARKS],
         }
 
     def _allow_list(self) -> AllowList:
@@ -160,8 +186,10 @@ class Watch:
         )
 
 
-def _stamp(paths: list[Path]) -> list[tuple[int, ...] | None]:
-    def of(path: Path) -> tuple[int, ...] | None:
+def _stamp(paths: list[Path]) -> list[object]:
+    def of(path: Path) -> object:
+        if path.is_dir():
+            return listing(path)
         try:
             status = path.stat()
         except OSError:

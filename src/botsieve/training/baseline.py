@@ -12,7 +12,7 @@ from ..errors import InputError, InputWarning
 from ..features.observer import Observer, shapes_of
 from ..features.site_files import devices_of
 from ..features.site_options import SiteOptions
-from ..fitting.baseline import fit_profile
+from ..fitting.baseline import extend_profile, fit_profile
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources
 from ..flows.record import BENIGN, Traffic
@@ -75,7 +75,7 @@ def learn_baseline(
         if progress:
             progress("learning devices", len(table), len(by_device))
         if theirs["count"].sum() >= MIN_FLOWS and len(profiles) < MAX_PROFILES:
-            profiles[device] = _profile(theirs)
+            profiles[device] = profile_of(theirs)
         table.append(
             {
                 "device": device,
@@ -87,7 +87,7 @@ def learn_baseline(
             }
         )
     known = frozenset(counts.merged().filter("owned")["device"].drop_nulls())
-    baseline = SiteBaseline(observer.devices, _profile(cells), profiles, known)
+    baseline = SiteBaseline(observer.devices, profile_of(cells), profiles, known)
     _say_where_thin(baseline, table)
     observer.warn_of_strangers()
     flows = baseline.site.flows
@@ -136,7 +136,15 @@ def _counted(rows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _profile(cells: pl.DataFrame) -> Profile:
+def cells_of(flows: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
+    counts = _Counts()
+    counts.add(Traffic(flows), seen)
+    return counts.merged()
+
+
+def profile_of(cells: pl.DataFrame, earlier: Profile | None = None) -> Profile:
+    if earlier is not None:
+        return extend_profile(earlier, cells, int(cells["count"].sum()))
     first, last = pl.col("first"), pl.col("last")
     placed = cells.with_columns((first - first.min()) / (last.max() - first.min() + 1))
     return fit_profile(placed, int(cells["count"].sum()), _hours(cells))

@@ -6,7 +6,7 @@ import platform
 import signal
 import sys
 import threading
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -17,6 +17,7 @@ from ...files import check_writable
 from ...threads import core_count
 from ..input_options import Timezone
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
+from ..service import check_flower, log_to_stderr
 from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 
 if TYPE_CHECKING:
@@ -63,6 +64,15 @@ def command(
         str | None,
         _option("Live", "--metrics", "[HOST:]PORT", "Serve Prometheus metrics, on loopback."),
     ] = None,
+    join: Annotated[
+        Path | None, _option("Live", "--join", "INVITE", "Take part in a federation as well.")
+    ] = None,
+    settle: Annotated[
+        float, _option("Live", "--settle", "SECONDS", "With --join: when a quiet flow is benign.")
+    ] = 3600,
+    labelled: Annotated[
+        list[str] | None, _option("Live", "--labelled", "FILE", "With --join: train on this too.")
+    ] = None,
     alert_format: Annotated[
         Literal["eve", "ocsf", "ecs", "syslog", "text"] | None,
         _option("Output", "--format", None, "By default text on a terminal, and eve into a pipe."),
@@ -84,6 +94,10 @@ def command(
     """Find incidents in traffic: in files, or live with --follow."""
     if as_json and alert_format:
         raise InputError("--json and --format both choose what is printed. Give one of them.")
+    if join is not None and not (follow and state):
+        raise InputError("--join needs --follow and --state DIR.")
+    if labelled and join is None:
+        raise InputError("--labelled gives a federation more to train on. Add --join INVITE.")
     if report is not None:
         check_writable(report, inputs=[model, *(others or []), *(files or []), allow, devices])
     _keep_memory_low(threads)
@@ -109,7 +123,14 @@ def command(
 
             write_detection_report(detection, report)
 
-    with nullcontext() if follow else progress_bar() as progress:
+    with ExitStack() as stack:
+        progress = None if follow else stack.enter_context(progress_bar())
+        if join is not None and state is not None:
+            check_flower()
+            from ...gateway.api import joined
+
+            log_to_stderr()
+            stack.enter_context(joined(join, labelled, state, settle=settle, timezone=timezone))
         detection = detect(
             [model, *(others or [])],
             files or [],
@@ -143,7 +164,7 @@ def command(
 
 def _keep_memory_low(threads: int | None) -> None:
     """Allocators keep freed memory for each thread, so by default it grows with the cores."""
-    from ...deployment.footprint import keep_small
+    from ...detector.footprint import keep_small
 
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
     if platform.libc_ver()[0] == "glibc":

@@ -1,18 +1,19 @@
 """`botsieve federation`."""
 
-import logging
+import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from ...errors import InputError, printable, require
-from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
+from ..input_options import Background, Features, InputFormat, Label, Labels, Timezone
 from ..printing import AsJson, Threads, print_json, print_table
+from ..service import check_flower, log_to_stderr
+from . import detect
 
 command = typer.Typer(no_args_is_help=True)
 
@@ -23,8 +24,7 @@ Site = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
 @command.callback()
 def _federation() -> None:
     """Train one detector across real sites, over TLS."""
-    if find_spec("flwr") is None:
-        raise InputError("A federation needs Flower: pip install 'botsieve[federation]'.")
+    check_flower()
 
 
 @command.command()
@@ -63,6 +63,23 @@ def revoke(directory: Directory, site: Site) -> None:
 
     admin.revoke(directory, site)
     _say(f"Revoked {site}. To undo its part in the model, roll back to a round before it.")
+
+
+@command.command()
+def approve(
+    directory: Directory,
+    site: Site,
+    label: Annotated[str, typer.Argument(metavar="CLASS", help="As `status` names it.")],
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take an approval back.")] = False,
+) -> None:
+    """Trust what one site calls some traffic, over what the others call it."""
+    from ...deployment import admin
+
+    if withdraw:
+        _say(f"Withdrew the approval of {admin.withdraw(directory, site, label)} at {site}.")
+    else:
+        name = admin.approve(directory, site, label)
+        _say(f"Approved {name} at {site}. The coordinator now trains on it.")
 
 
 @command.command()
@@ -107,10 +124,26 @@ def serve(
 @command.command()
 def join(
     invitation: Annotated[Path, typer.Argument(metavar="INVITE", help="From `invite`.")],
-    files: Files,
-    state: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Where the shared model is kept.")
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Labelled files, folders or globs; FILE=LABEL."),
     ] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Holds the marks, and the shared model.")
+    ] = None,
+    follow: Annotated[
+        list[str] | None,
+        typer.Option(metavar="LOG", help="Detect in this log, and share what stays unflagged."),
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option("--model", metavar="MODEL", help="What --follow detects with.")
+    ] = None,
+    unflagged: Annotated[
+        bool, typer.Option("--unflagged", help="Share what a separate `detect` left unflagged.")
+    ] = False,
+    settle: Annotated[
+        float, typer.Option(metavar="SECONDS", help="How long a flow must stay unflagged.")
+    ] = 3600,
     show: Annotated[
         bool, typer.Option("--show", help="Print what would leave this site, and send nothing.")
     ] = False,
@@ -126,9 +159,11 @@ def join(
     input_format: InputFormat = None,
     threads: Threads = None,
 ) -> None:
-    """Run a site's gateway. It only dials out, and reads its files again when they change."""
+    """Run a site's gateway. It only dials out, and trains on files, marks and quiet traffic."""
     options: dict[str, Any] = {
         "rename": dict(map(_renaming, rename or ())),
+        "unflagged": unflagged or bool(follow),
+        "settle": settle,
         "features": features,
         "label": label,
         "labels": labels,
@@ -137,18 +172,34 @@ def join(
         "format": input_format,
     }
     if show:
-        from ...deployment.disclosure import disclose
+        from ...gateway.api import disclose
 
         for item in disclose(invitation, files, state, **options):
             print_json(item)
         return
     if state is None:
         raise InputError("Give --state DIR, the folder in which to keep the shared model.")
+    if bool(follow) != (model is not None):
+        raise InputError(
+            "--follow LOG and --model MODEL go together. Make a model from a day of the site's "
+            "logs with `botsieve train --baseline LOGS --out MODEL`."
+        )
+    if model is not None:
+        if rename or features or label or labels or input_format or background != "unlabelled":
+            raise InputError(
+                "--follow reads its input as it is. To give such options, run `detect --follow` "
+                "and `federation join --unflagged` with the same --state."
+            )
+        joining: dict[str, Any] = {"join": invitation, "settle": settle, "labelled": files}
+        detect.command(
+            model, follow, follow=True, state=state, timezone=timezone, threads=threads, **joining
+        )
+        return
     with _service():
-        from ...deployment.footprint import keep_small
+        from ...detector.footprint import keep_small
 
         keep_small(threads)
-        from ...deployment.gateway import join
+        from ...gateway.api import join
 
         join(invitation, files, state, **options)
 
@@ -190,6 +241,16 @@ def status(
     )
     for dispute in found.disputes:
         _say(f"Disputed: {dispute.sentence}")
+    for site in found.sites:
+        if site.approved:
+            _say(f"Approved at {site.name}: {', '.join(site.approved)}")
+    for proposal in found.proposals:
+        _say(f"Awaiting a decision: {proposal.sentence}")
+        for line in proposal.details:
+            _say(f"  {line}")
+        words = ["botsieve", "federation", "approve", str(directory), proposal.site]
+        words += ["--"] * proposal.label.startswith("-")
+        _say(f"  To trust it: {shlex.join([*words, proposal.label])}")
 
 
 @command.command()
@@ -204,20 +265,10 @@ def rollback(
     _say(f"Round {round} is now the newest. The gateways get its model from the coordinator.")
 
 
-class _PlainLines(logging.Formatter):
-    def formatMessage(self, record: logging.LogRecord) -> str:
-        return printable(super().formatMessage(record))
-
-
 @contextmanager
 def _service() -> Iterator[None]:
     """Log to stderr, and end cleanly on Ctrl-C or a supervisor's signal."""
-    from ...deployment import log
-
-    handler = logging.StreamHandler()
-    handler.setFormatter(_PlainLines("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
-    log.addHandler(handler)
-    log.setLevel(logging.INFO)
+    log_to_stderr()
     for ending in signal.SIGINT, signal.SIGTERM:
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt):

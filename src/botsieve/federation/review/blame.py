@@ -9,7 +9,7 @@ import numpy as np
 from .conflicts import Quarrel
 from .pool import Pool
 
-_MOST_LIARS = 0.44  # of the sites: the 40% that we promise to withstand, and some room
+MOST_LIARS = 0.44  # of the sites: the 40% that we promise to withstand, and some room
 _SAME_AFFAIR = 0.25  # of one quarrel's losers, who also lost the other
 
 
@@ -27,7 +27,7 @@ def proven(
     # A witness that is itself contradicted about as widely proves nothing.
     witnesses = (accusers & (2 * (lost * against).max(axis=0, initial=0) < against)).sum(axis=1)
     vouched = np.array([trusted[quarrel.winners].any() for quarrel in quarrels], bool)
-    return vouched | (witnesses > max(1, _MOST_LIARS * population))
+    return vouched | (witnesses > max(1, MOST_LIARS * population))
 
 
 def convicted(pool: Pool, quarrels: list[Quarrel], heard: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from ..messages import Summary
 
 _CENTRES_AT_ONCE = 512
 _MAJOR = 0.15
-_NARROWEST = 1 / 232  # of "near", for each input: among the inputs of a flow, one bin of one field
+NARROWEST = 1 / 232  # of "near", for each input: among the inputs of a flow, one bin of one field
 
 
 def squared_distances(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -83,7 +83,7 @@ class Pool:
         """
         groups = [group for group in np.split(self.centres, self.starts[1:]) if len(group) > 1]
         says = [np.median(np.sort(squared_distances(group, group))[:, 1]) for group in groups]
-        narrowest = _NARROWEST * self.centres.shape[1]
+        narrowest = NARROWEST * self.centres.shape[1]
         return float(np.clip(np.median(says or [0]), narrowest, 2 * narrowest))
 
     @property

@@ -1,7 +1,7 @@
 """Turns the summaries into probes: made-up rows on which the coordinator can try a model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ...seeds import stream
 from ..evidence import Review, Rows
 from ..messages import Description, Schema, Summary
 from .claims import claims_of, spread
+from .overruling import overruled
 from .pool import Pool
 from .verdicts import examine
 
@@ -30,6 +31,7 @@ def review(
     anchor: Rows | None,
     schema: Schema,
     seed: int,
+    approved: Sequence[tuple[str, int]] | None = None,
 ) -> Review | None:
     """None where no site is large enough to send a centre, and there is no anchor."""
     sent = {site: summary for site, summary in summaries.items() if len(summary.labels)}
@@ -39,11 +41,21 @@ def review(
         vouched[ANCHOR] = Summary(anchor.inputs[some], anchor.labels[some], np.full(len(some), 20))
     if not sent and not vouched:
         return None
-    believed, credence, excluded, disputes = {}, {}, {}, []
-    for jury in _juries(sent, stream(seed, "juries")):
-        pool = Pool.of({site: sent[site] for site in jury} | vouched)
+    heard = overruled(sent, approved or (), schema.encoder)
+    believed, credence, excluded, disputes = {}, dict.fromkeys(sent, 0.0), {}, []
+    for jury in _juries(heard, stream(seed, "juries")):
+        pool = Pool.of({site: heard[site] for site in jury} | vouched)
         trusted = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
-        findings = examine(pool, schema, trusted, len(members) * len(jury) / max(len(sent), 1))
+        population = len(members) * len(jury) / max(len(sent), 1)
+        if approved is None:
+            findings = examine(pool, schema, trusted, population)
+        else:
+            groups = zip(pool.group_owners, pool.group_labels, strict=True)
+            # Approving a site's benign does not vouch for all the rest of its benign traffic.
+            granted = np.array([n > 0 and (pool.sites[at], n) in approved for at, n in groups])
+            alone = (np.bincount(pool.group_labels)[pool.group_labels] == 1) & ~trusted
+            hearsay = (granted | alone) & (pool.group_labels > 0)
+            findings = examine(pool, schema, trusted | granted, population, hearsay)
         excluded |= findings.excluded
         disputes += findings.disputes
         credence |= dict(zip(pool.sites, pool.share_of_sites(findings.believed), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..evidence import Dispute
 from ..messages import Schema
-from .blame import convicted, proven
+from .blame import MOST_LIARS, convicted, proven
 from .conflicts import Quarrel, quarrels
 from .pool import Pool
 from .triggers import triggered
@@ -23,8 +23,18 @@ class Findings:
     disputes: list[Dispute] = field(default_factory=list)
 
 
-def examine(pool: Pool, schema: Schema, trusted: np.ndarray, population: float) -> Findings:
-    """`trusted` marks the groups that need no support. `population` counts silent sites too."""
+def examine(
+    pool: Pool,
+    schema: Schema,
+    trusted: np.ndarray,
+    population: float,
+    hearsay: np.ndarray | None = None,
+) -> Findings:
+    """`trusted` marks the groups that need no support. `population` counts silent sites too.
+
+    `hearsay` is given where sites mark their own incidents. It marks the attacks that rest on one
+    site's word: to resemble those is no sign of a backdoor, or one mark could convict the rest.
+    """
     vouched = trusted[pool.groups]
     findings = Findings(vouched | ~label_noise(pool))
     found = quarrels(pool, _heard(pool, findings), trusted)
@@ -36,7 +46,11 @@ def examine(pool: Pool, schema: Schema, trusted: np.ndarray, population: float) 
         if (quarrel.lost & pool.major[pool.groups]).any():
             findings.disputes.append(_dispute(pool, schema, quarrel))
     findings.believed &= vouched | ~_hiding_places(pool, found, findings)
-    trigger = np.where(vouched, -1, triggered(pool, schema.encoder, findings.believed))
+    compared = findings.believed if hearsay is None else findings.believed & ~hearsay[pool.groups]
+    trigger = np.where(vouched, -1, triggered(pool, schema.encoder, compared))
+    bearers = np.count_nonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE)
+    if hearsay is not None and bearers > max(1, MOST_LIARS * population):
+        trigger[:] = -1
     findings.believed &= trigger < 0
     for site in np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE):
         name = schema.encoder.fields.names[trigger[pool.owners == site].max()]

@@ -1,0 +1,110 @@
+"""`botsieve mark`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ...errors import InputError, printable
+from ..printing import AsJson, print_json, print_table
+
+if TYPE_CHECKING:
+    from ...stores.marks import Mark
+
+_FLOWS_SHOWN = 10
+_COLUMNS = ("start", "src_ip", "dst_ip", "dst_port", "protocol", "state", "packets", "ip_bytes")
+
+
+def command(
+    state: Annotated[Path, typer.Option(metavar="DIR", help="The state folder of `detect`.")],
+    incidents: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[INCIDENT]...", help="Ids from alerts. Without one, list marks and incidents."
+        ),
+    ] = None,
+    label: Annotated[
+        str | None,
+        typer.Option("--as", metavar="benign|NAME", help="Without it, only show the flows."),
+    ] = None,
+    share_few: Annotated[
+        bool,
+        typer.Option("--share-few", help="Let fewer than 20 flows leave this site in a summary."),
+    ] = False,
+    undo: Annotated[bool, typer.Option("--undo", help="Remove these incidents' marks.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show an incident's flows, and label them as a false alarm or as an attack."""
+    if undo and label is not None:
+        raise InputError("--as makes a mark and --undo removes one. Give one of them.")
+    if share_few and label is None:
+        raise InputError("--share-few belongs to a mark. Give it with --as.")
+    if not incidents and (undo or label is not None):
+        raise InputError(f"Name an incident. `botsieve mark --state {state}` lists them.")
+    from ...monitoring import marking
+
+    if not incidents:
+        marks = marking.overview(state)
+    elif undo:
+        marks = marking.unmark(incidents, state)
+    elif label is None:
+        marks = marking.find(incidents, state)
+    else:
+        marks = marking.mark(incidents, label, state, share_few=share_few)
+    if as_json:
+        for each in marks:
+            print_json(_plain(each, with_flows=bool(incidents)))
+    elif not incidents:
+        _list(marks)
+    elif undo:
+        print(f"Removed the mark of {', '.join(each.verdict.incident for each in marks)}.")
+    else:
+        for each in marks:
+            _show(each, stored=label is not None)
+
+
+def _plain(mark: "Mark", with_flows: bool) -> dict[str, Any]:
+    import json
+
+    verdict = mark.verdict.model_dump(mode="json", exclude={"ports", "service"})
+    if not verdict["label"]:
+        verdict |= {"label": None, "marked": None}
+    flows = {"flows": json.loads(mark.flows.drop("label").write_json())} if with_flows else {}
+    return verdict | {"kept_flows": mark.flows.height} | flows
+
+
+def _list(marks: "list[Mark]") -> None:
+    if not marks:
+        print("There is no mark, and no open incident.")
+        return
+    rows = []
+    for mark in marks:
+        verdict = mark.verdict
+        said = (verdict.label, f"{verdict.marked:%Y-%m-%d %H:%M}") if verdict.label else (None,) * 2
+        rows.append((verdict.incident, *said, verdict.name, mark.flows.height, verdict.reason))
+    print_table(["incident", "marked as", "when (UTC)", "device", "flows kept", "what"], rows)
+
+
+def _show(mark: "Mark", stored: bool) -> None:
+    from ...federation.summaries import SMALLEST_GROUP
+
+    verdict, count = mark.verdict, mark.flows.height
+    print(printable(f"{verdict.incident}, {verdict.name}: {verdict.reason}"))
+    shown = mark.flows.gather_every(max(1, count // _FLOWS_SHOWN)).head(_FLOWS_SHOWN)
+    print_table(
+        ["start (UTC)", "from", "to", "port", "protocol", "state", "packets", "bytes"],
+        [(at and f"{at:%Y-%m-%d %H:%M:%S}", *rest) for at, *rest in shown.select(_COLUMNS).rows()],
+    )
+    kept = f"{count:,} of its {verdict.total_flows:,} flows"
+    if not stored:
+        said = f"marked as {verdict.label}" if verdict.label else "not marked"
+        print(printable(f"{shown.height} are shown, and {kept} are kept. It is {said}."))
+        return
+    print(printable(f"Marked {kept} as {verdict.label}."))
+    if mark.benign:
+        print("Flows like these, of this device, no longer raise an alarm.")
+    elif count < SMALLEST_GROUP and not verdict.share_few:
+        print(
+            f"A class stays at this site until it has {SMALLEST_GROUP} flows. To share it with a "
+            "federation now, repeat this with --share-few."
+        )

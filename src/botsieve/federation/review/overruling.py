@@ -1,0 +1,28 @@
+"""What an approval sets aside. The review never sees it, so it counts against nobody."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ...features.encoder import Encoder
+from ..messages import Summary
+from .likeness import Likeness, Spots
+
+
+def part_of(summary: Summary, kept: np.ndarray) -> Summary:
+    return Summary(summary.centres[kept], summary.labels[kept], summary.counts[kept])
+
+
+def overruled(
+    summaries: Mapping[str, Summary], approved: Sequence[tuple[str, int]], encoder: Encoder
+) -> dict[str, Summary]:
+    """Without what labels an approved group's traffic otherwise. The latest approval is first."""
+    left = dict(summaries)
+    for holder, label in approved:
+        if holder not in left:
+            continue
+        claim = Spots.of(left[holder].centres[left[holder].labels == label], encoder)
+        for site, summary in left.items():
+            same = (Spots.of(summary.centres, encoder).likeness(claim) == Likeness.SAME).any(axis=1)
+            left[site] = part_of(summary, ~same | (summary.labels == label))
+    return {site: summary for site, summary in left.items() if len(summary.labels)}

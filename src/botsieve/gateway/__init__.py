@@ -1,0 +1,1 @@
+"""A site's one service: it detects, and gives the federation what the site has learnt."""

@@ -1,0 +1,99 @@
+"""Taking part in a federation, with detection beside it or without."""
+
+import os
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from ..deployment import disclosure, log
+from ..deployment.documents import Invitation
+from ..deployment.gateway import Gateway
+from ..deployment.holdings import LabelledFiles
+from ..errors import InputError, require
+from ..flows.options import ReadOptions
+from ..flows.reading import Sources
+from ..stores.recent import DAY, DAYS_KEPT
+from .contribution import QUIET_DAYS, Contribution
+
+SETTLE = 3600.0
+_MOST_SETTLE = (DAYS_KEPT - QUIET_DAYS) * DAY
+_PARTING_SECONDS = 2.0
+
+
+def join(
+    invitation: str | Path,
+    sources: "Sources | None",
+    state: str | Path,
+    *,
+    stop: threading.Event | None = None,
+    **options: Any,
+) -> None:
+    """Take part until `stop` is set or the site is revoked.
+
+    The rows are those of the labelled `sources` and the marks in `state`. With `unflagged`, the
+    flows that `detect` has left unflagged there for `settle` seconds count as benign. The other
+    `options` are `rename`, and those of `read_flows`.
+    """
+    _gateway(invitation, sources, Path(state), **options).run(stop or threading.Event())
+
+
+@contextmanager
+def joined(
+    invitation: str | Path, sources: "Sources | None", state: str | Path, **options: Any
+) -> Iterator[None]:
+    """`join` on a thread, for as long as the block lasts. Put `detect` in the block.
+
+    Whatever becomes of the federation, the block goes on.
+    """
+    gateway = _gateway(invitation, sources, Path(state), **({"unflagged": True} | options))
+    stop = threading.Event()
+
+    def take_part() -> None:
+        try:
+            gateway.run(stop)
+        except (InputError, OSError) as error:
+            log.error("Detection goes on without the federation. %s", error)
+
+    thread = threading.Thread(target=take_part, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join(_PARTING_SECONDS)  # it may be in a call that the coordinator holds open
+
+
+def disclose(
+    invitation: str | Path,
+    sources: "Sources | None",
+    state: str | Path | None = None,
+    **options: Any,
+) -> Iterator[dict[str, Any]]:
+    """Each thing that `join` would send, with a key `sends` that says which it is."""
+    folder = Path(state or os.devnull)  # under which no file exists
+    return disclosure.disclose(_gateway(invitation, sources, folder, **options))
+
+
+def _gateway(
+    invitation: str | Path,
+    sources: "Sources | None",
+    state: Path,
+    *,
+    unflagged: bool = False,
+    settle: float = SETTLE,
+    rename: Mapping[str, str] | None = None,
+    **reading: Any,
+) -> Gateway:
+    require(0 <= settle <= _MOST_SETTLE, "--settle", f"from 0 to {_MOST_SETTLE:,} seconds", settle)
+    invited, files = Invitation.read(invitation), None
+    if sources is not None and not (isinstance(sources, Sequence) and not sources):
+        files = LabelledFiles(sources, ReadOptions(**reading), rename)
+    rows = Contribution(state, files, settle if unflagged else None, dict(rename or {}))
+    if not unflagged and not len(rows()):
+        raise InputError(
+            "There is nothing to train on. Give labelled files, or --follow LOG to learn from the "
+            "site's own traffic, or --unflagged if `detect` already runs with this --state."
+        )
+    return Gateway(invited, rows, state)

@@ -1,0 +1,118 @@
+"""The rows that a site trains on: its labelled files, its marks, and flows that stayed quiet."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from time import monotonic
+
+import polars as pl
+
+from ..deployment import log
+from ..deployment.holdings import LabelledFiles, anonymous, renamed, sample
+from ..errors import InputError
+from ..federation.disk import stamp
+from ..federation.summaries import SMALLEST_GROUP
+from ..flows.record import BENIGN, RECORD, Traffic
+from ..stores.folder import listing
+from ..stores.marks import MARKS, Mark, labelled, read_marks
+from ..stores.recent import RECENT
+
+QUIET_FLOWS, QUIET_DAYS = 20_000, 7
+REFRESH_SECONDS = 6 * 3600.0  # every change of rows costs the whole federation some rounds
+LOOK_SECONDS = 60.0
+
+_NONE = Traffic(pl.DataFrame(schema=RECORD))
+
+
+class Contribution:
+    """Call it for the current rows. It returns the same object for as long as they are the same."""
+
+    def __init__(
+        self,
+        state: Path,
+        files: LabelledFiles | None,
+        settle: float | None,
+        rename: dict[str, str],
+    ) -> None:
+        """With `settle`, flows that have stayed unflagged for so many seconds count as benign."""
+        self._state, self._rename = state, rename
+        self._files: Callable[[], Traffic] = files or (lambda: _NONE)
+        self._quiet = None if settle is None else _Quiet(state, settle)
+        self._marks: list[Mark] = []
+        self._listing: object = None
+        self._sources: tuple[object, ...] = ()
+        self._rows = _NONE
+
+    def __call__(self) -> Traffic:
+        if (found := listing(self._state / MARKS)) != self._listing:
+            self._listing, self._marks = found, read_marks(self._state)
+        filed, quiet = self._files(), self._quiet(self._marks) if self._quiet else _NONE
+        sources = filed, quiet, self._marks
+        if list(map(id, sources)) != list(map(id, self._sources)):
+            self._sources, self._rows = sources, self._joined(filed, quiet)
+        return self._rows
+
+    def _joined(self, filed: Traffic, quiet: Traffic) -> Traffic:
+        if not self._marks and not len(quiet):
+            return filed
+        if filed.columns is not None:
+            log.warning("Marks and unflagged flows are left out: give --features flow to use them.")
+            return filed
+        others = Traffic.concat([filed, quiet])
+        return sample([others, anonymous(self._shareable(others))])
+
+    def _shareable(self, others: Traffic) -> Traffic:
+        """A class of very few flows stays here, but for the marks that agree to share it."""
+        marked, agreed = (
+            renamed(labelled(marks), self._rename).flows
+            for marks in (self._marks, [mark for mark in self._marks if mark.verdict.share_few])
+        )
+        parts = [_NONE.flows]
+        for (name,), flows in marked.partition_by("label", as_dict=True).items():
+            if flows.height + (others.flows["label"] == name).sum() >= SMALLEST_GROUP:
+                parts.append(flows)
+            elif len(few := agreed.filter(label=name)):
+                # Whole copies make a group that is large enough, and has the same mean.
+                parts += [few] * -(-SMALLEST_GROUP // few.height)
+            else:
+                log.info("%s stays at this site, as it has only %d flows.", name, flows.height)
+        return Traffic(pl.concat(parts))
+
+
+class _Quiet:
+    """Changes seldom: when an incident or a mark bears on it, it has doubled, or it is old."""
+
+    def __init__(self, state: Path, settle: float) -> None:
+        self._state, self._settle, self._rows = state, settle, _NONE
+        self._marks: Sequence[Mark] | None = None
+        self._seen: object = None
+        self._doubted: list[str] = []
+        self._next_look = self._next_refresh = 0.0
+
+    def __call__(self, marks: Sequence[Mark]) -> Traffic:
+        if marks is not self._marks or monotonic() >= self._next_look:
+            try:
+                self._look(marks)
+            except InputError as error:
+                log.warning("Keeping the unflagged flows read before. %s", error)
+            self._marks = marks
+            self._next_look = monotonic() + LOOK_SECONDS * (len(self._rows) >= SMALLEST_GROUP)
+        return self._rows
+
+    def _look(self, marks: Sequence[Mark]) -> None:
+        from ..monitoring.quiet import doubts, quiet_flows
+        from ..monitoring.state import STATE_FILE, State
+
+        seen = listing(self._state / RECENT), stamp(self._state / STATE_FILE)
+        if not all(seen) or (seen == self._seen and marks is self._marks):
+            return
+        self._seen, doubted = seen, doubts(State.load(self._state).monitor, marks)
+        incidents = [doubt.incident for doubt in doubted]
+        due = incidents != self._doubted or monotonic() >= self._next_refresh
+        if not due and 2 * len(self._rows) > QUIET_FLOWS:
+            return
+        rows = quiet_flows(
+            self._state, doubted, days=QUIET_DAYS, settle=self._settle, most=QUIET_FLOWS
+        ).filter(~pl.col("excused"))  # those are the marks' to give, and to take back
+        if due or rows.height >= 2 * len(self._rows):
+            self._rows = anonymous(Traffic(rows.select(*RECORD).with_columns(label=pl.lit(BENIGN))))
+            self._doubted, self._next_refresh = incidents, monotonic() + REFRESH_SECONDS

@@ -1,0 +1,132 @@
+"""`botsieve baseline`: brings a baseline up to date, without letting it creep.
+
+Every update starts again from the baseline as it was trained, and adds only what that one accepts
+or the operator has marked benign. So updates never build on each other, and nothing can walk the
+baseline away in small steps.
+"""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..detector.baseline import SiteBaseline
+from ..detector.detector import Detector
+from ..errors import InputError, require
+from ..features.observer import Observer
+from ..features.services import describe
+from ..flows.record import RECORD, Traffic
+from ..models.baseline import Profile
+from ..stores.folder import existing
+from ..stores.marks import read_marks
+from ..stores.recent import DAYS_KEPT, FLOWS_A_DAY
+from ..stores.updates import in_force, save_update, undo_update
+from ..training.baseline import MAX_PROFILES, MIN_FLOWS, cells_of, profile_of
+from .excuses import Excuses
+from .quiet import doubts, quiet_flows
+from .roster import SHARED
+from .state import State
+from .watch import Settings
+
+_RATES = ("minute_flows", "minute_peers")
+
+
+@dataclass(frozen=True)
+class Update:
+    devices: list[dict[str, Any]]  # device, name, flows, new_services, baseline (own or site)
+    incidents: list[str]  # open, and so left out
+    drifted: list[dict[str, Any]]  # name, service and flows: beyond what an update may learn
+
+
+def update_baseline(
+    model: str | Path, state: str | Path, *, device: str | None = None, days: float = 7
+) -> Update:
+    """Learn from the flows that `detect` has kept in `state`, for every device or for one."""
+    require(0 < days <= DAYS_KEPT, "--days", f"above 0 and at most {DAYS_KEPT}", days)
+    folder = existing(state)
+    detector = Settings([Path(model)], state=folder).load_detector(updated=False)
+    if (trained := detector.baseline) is None:
+        raise InputError(f"{model} holds no baseline. Make one with `train --baseline`.")
+    monitor, marks = State.load(folder).monitor, read_marks(folder)
+    devices, doubted = monitor.devices, doubts(monitor, marks)
+    rows = quiet_flows(folder, doubted, days=days, settle=0, most=7 * FLOWS_A_DAY)
+    seen = Observer(devices).observe(rows.select(*RECORD)).drop("device", "service_id", *_RATES)
+    excuses = Excuses(marks, devices)
+    rows = rows.hstack(seen).with_columns(malicious=False)
+    if rows.height:
+        rows = rows.with_columns(malicious=_flagged(detector, rows))
+    rows = rows.with_columns(malicious=pl.col("malicious") & ~pl.Series(excuses.cover(rows)))
+    marked = [flows.with_columns(malicious=False) for flows in excuses.observed]
+    rows = pl.concat([rows, *marked], how="diagonal_relaxed").filter(
+        ~pl.col("device").is_in(SHARED), devices.is_called([device]) if device else True
+    )
+    clean = rows.filter(~pl.col("malicious")).sort("start", maintain_order=True)
+    if clean.is_empty():
+        raise InputError(
+            f"{folder} has no recent flow{f' of {device!r}' if device else ''} to learn from. "
+            "`detect --state` keeps them, and those around an incident are left out until it is "
+            "marked benign."
+        )
+    current = in_force(folder, trained)
+    updated, table = _extended(trained, current if device else trained, clean, whole=not device)
+    save_update(folder, trained, updated)
+    for row in table:
+        row["name"] = devices.name_of(row["device"], row.pop("address"))
+    drifted = rows.filter("malicious").group_by("device", "service_id")
+    concerned = set(rows["device"])
+    return Update(
+        table,
+        [d.incident for d in doubted if d.last == np.inf and (not device or d.device in concerned)],
+        [
+            {"name": devices.name_of(owner, address), "service": describe(service), "flows": count}
+            for owner, service, address, count in sorted(
+                drifted.agg(pl.col("address").last(), pl.len()).rows(), key=lambda row: row[:2]
+            )
+        ],
+    )
+
+
+def undo_baseline(state: str | Path) -> int:
+    """Go back to the baseline before the last update, and return how many updates are left."""
+    return undo_update(existing(state))
+
+
+def _flagged(detector: Detector, rows: pl.DataFrame) -> pl.Series:
+    traffic = Traffic(rows.select(*RECORD))
+    return detector.examine(traffic, rows.drop(*RECORD)).scores["malicious"]
+
+
+def _extended(
+    trained: SiteBaseline, start: SiteBaseline, clean: pl.DataFrame, *, whole: bool
+) -> tuple[SiteBaseline, list[dict[str, Any]]]:
+    cells = cells_of(clean.select(*RECORD), clean.drop(*RECORD))
+    aliases = dict(clean.select("device", "alias").unique(maintain_order=True).rows())
+    changes: dict[str, Profile | None] = {}
+    table, room = [], MAX_PROFILES - len(start.profiles)
+    for (device,), theirs in cells.filter("owned").partition_by("device", as_dict=True).items():
+        before = trained.profiles.get(device) or trained.profiles.get(aliases[device])
+        flows = int(theirs["count"].sum())
+        if before or (flows >= MIN_FLOWS and room > 0):
+            changes[device] = after = profile_of(theirs, before)
+            room -= device not in start.profiles
+            gained = np.setdiff1d(after.services, (before or trained.site).services).tolist()
+        else:
+            gained = []
+        table.append(
+            {
+                "device": device,
+                "address": theirs["address"][-1],
+                "flows": flows,
+                "new_services": [describe(service) for service in gained],
+                "baseline": "own" if device in changes else "site",
+            }
+        )
+    updated = start.with_profiles(changes)
+    known = updated.known | {row["device"] for row in table}
+    # What one device was excused must not pass for every newcomer, so the site's profile learns
+    # only from the NATs, which have no other.
+    shared = cells.filter(~pl.col("owned"))
+    site = profile_of(shared, trained.site) if shared.height else trained.site
+    return replace(updated, known=known, site=site if whole or shared.height else start.site), table

@@ -1,0 +1,24 @@
+"""Tables as members of an archive."""
+
+import io
+
+import numpy as np
+import polars as pl
+
+
+def as_array(frame: pl.DataFrame) -> np.ndarray:
+    buffer = io.BytesIO()
+    frame.write_parquet(buffer, compression="lz4", statistics=False)
+    return np.frombuffer(buffer.getvalue(), np.uint8)
+
+
+def as_frame(array: np.ndarray, schema: pl.Schema) -> pl.DataFrame:
+    """A column that a later release adds is null in older files, and ignored by older releases."""
+    try:
+        frame = pl.read_parquet(array.tobytes())
+        return frame.with_columns(
+            (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
+            for name, dtype in schema.items()
+        ).select(*schema)
+    except pl.exceptions.PolarsError as error:
+        raise ValueError("its table cannot be read") from error

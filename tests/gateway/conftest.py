@@ -1,0 +1,1 @@
+from deployment.conftest import rig  # noqa: F401
