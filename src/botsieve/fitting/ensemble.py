@@ -115,7 +115,7 @@ class TreeEnsemble(ClassifierMixin, BaseEstimator):
         require_choice("forest_cuts", self.forest_cuts, ("best", "random"))
         weights = (self.tree_weight, self.forest_weight, self.boost_weight)
         require(min(weights) >= 0 < max(weights), "the weights", "0 or more, not all 0", weights)
-        members = (
+        members: tuple[Member, ...] = (
             Tree(self.tree_depth, self.tree_leaf_rows),
             Bagging(
                 self.forest_trees, self.forest_cuts, self.forest_features, self.forest_leaf_rows

@@ -55,7 +55,7 @@ def simulate(
 
     The arguments are the options of `botsieve simulate`; `reading` takes those of `read_flows`.
     """
-    given = locals() | {"set": set or {}}
+    given: dict[str, Any] = locals() | {"set": set or {}}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     shared = {name: given[name] for name in ("test", "anchor", "out", "threads", "progress")}
     (result,) = simulate_all(sources, [settings], **shared, **reading)

@@ -79,7 +79,9 @@ class _Steps:
         folds, rows = self._searching(plan), self._judging(plan).folds[0].fitted
         gains = self._gains(rows)
         rankings = [gains, median_ks(rows.inputs, self.task.attacks(rows)).scores]
-        problem = selection_problem(folds, TreeEnsemble(**SCOUT), rankings, SIZE_WEIGHT)
+        problem = selection_problem(
+            folds, TreeEnsemble().set_params(**SCOUT), rankings, SIZE_WEIGHT
+        )
         found = columns_of(self.effort.search("selector", problem, "climb", SELECTOR_EVALUATIONS))
         wide = self.task.n_columns > WIDE
         room = self.task.n_columns * 2 // 3 if wide else len(gains)
@@ -142,7 +144,7 @@ class _Steps:
         return importances(rows, self.effort.library_seed, self.effort.threads)
 
     def _model(self, plan: Plan) -> TreeEnsemble:
-        return TreeEnsemble(**plan.settings | LIGHT)
+        return TreeEnsemble().set_params(**plan.settings | LIGHT)
 
     def _searching(self, plan: Plan) -> Validation:
         return plan.applied_to(self.searching, self.seed).suited_to(self._model(plan))
