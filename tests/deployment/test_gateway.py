@@ -20,7 +20,7 @@ from botsieve.detector.detector import Detector
 from botsieve.detector.shared_network import SharedNetwork
 from botsieve.errors import InputError
 from botsieve.features.encoder import Code, Encoder, Input
-from botsieve.features.fields import FLOW_FIELDS, Field, Fields
+from botsieve.features.fields import FLOW_FIELDS, Fields
 from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation.messages import (
     Describe,
@@ -42,7 +42,7 @@ WEIGHTS = SCHEMA.network.initial(np.random.default_rng(0))
 TRAIN = Train(SCHEMA, 1, 0, WEIGHTS, Plan())
 NETWORK = SharedNetwork(SCHEMA.encoder, SCHEMA.classes, SCHEMA.hidden, WEIGHTS)
 MODEL = Detector([NETWORK]).to_bytes()
-BY_ADDRESS = Encoder(Fields(True, (Field("src_ip", ("10.77.88.99",)),)), (Input(0, Code.EQUALS),))
+BY_OTHER_FIELDS = Encoder(Fields(True, FLOW_FIELDS.fields[:1]), (Input(0, Code.EQUALS),))
 BY_EXACT_SIZE = Encoder(FLOW_FIELDS, (Input(6, Code.EQUALS, 840.0),))
 
 
@@ -52,7 +52,7 @@ def model_with(kind, stored):
 
 UNSAFE = {
     "raw moments": Describe("standard"),
-    "addresses": Summarise(replace(SCHEMA, encoder=BY_ADDRESS), 0, 8),
+    "other fields": Summarise(replace(SCHEMA, encoder=BY_OTHER_FIELDS), 0, 8),
     "exact sizes": Summarise(replace(SCHEMA, encoder=BY_EXACT_SIZE), 0, 8),
     "repeated classes": Summarise(replace(SCHEMA, classes=("benign", "a", "a")), 0, 8),
     "huge network": Summarise(replace(SCHEMA, hidden=(4000, 4000)), 0, 8),

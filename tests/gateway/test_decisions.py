@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import polars as pl
 import pytest
+from deployment.rig import generated
 from gateway.captures import SITES, as_log, benign_halves, capture
 
 import botsieve
@@ -135,6 +136,13 @@ def test_an_approval_wins_convicts_nobody_and_can_be_withdrawn(knowing, dns):
     withdrawn = approved.deciding({})
     assert withdrawn.awaiting == [("zeek-5", "tunnel")]
     assert withdrawn.trained().share(dns, "benign") == 1
+
+
+def test_an_approval_holds_against_all_the_traffic_of_most_sites():
+    rows = {site: generated(n).flows for n, site in enumerate("abcde")}
+    odd = generated(7, ["benign"]).flows
+    story = Story(rows | {"e": generated(4, ["scan"]).flows}).trained(10).marking("e", odd, "odd")
+    assert story.deciding({"e": {"odd": "1"}}).trained(40).share(odd, "odd") >= 0.95
 
 
 @pytest.mark.parametrize("holders", [["zeek-5"], ["zeek-5", "zeek-3"]])

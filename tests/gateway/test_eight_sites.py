@@ -18,20 +18,25 @@ def test_one_mark_teaches_the_other_seven_sites(rig, shared, cli):
         learnt(log).save(model)
         following = "--follow", log, "--model", model, "--settle", 600, "--threads", 1
         rig.spawn(site, "join", rig.invitation(site), "--state", rig.root / site, *following)
-    rig.spawn("serve", "serve", rig.folder, "--min-sites", 8, "--seed", 0, "--threads", 1)
+    coordinator = rig.spawn(
+        "serve", "serve", rig.folder, "--min-sites", 8, "--seed", 0, "--threads", 1
+    )
 
-    def settled(*classes):
+    def settled():
         now = rig.status
         idle = now.activity.startswith("idle") and now.model_round == now.round > 0
-        heard = all(site.has_model and site.rows for site in now.sites)
-        return idle and heard and botsieve.load(rig.model).parts[0].classes == classes
+        return idle and all(site.has_model and site.rows for site in now.sites)
+
+    def taught():
+        models = (botsieve.load(rig.root / site / "model.botsieve") for site in SITES)
+        return all("mirai" in model.parts[0].classes for model in models)
 
     def verdicts(site, flows):
         """By the shared network that the site holds, with no baseline."""
         (rig.root / "later").write_text(as_log(site, flows))
         return botsieve.load(rig.root / site / "model.botsieve").score(rig.root / "later")
 
-    rig.until(lambda: settled("benign"))
+    rig.until(settled)
     attack, others = capture(shared, "34-1").filter(label="c&c"), list(SITES)[1:]
     begins = halves["infected"][0]["start"].max()
     seen = attack.filter(pl.col("start") > begins).head(100)
@@ -48,10 +53,12 @@ def test_one_mark_teaches_the_other_seven_sites(rig, shared, cli):
 
     (incident,) = rig.until(alerts)[0]["alert"]["metadata"]["incident_id"]
     cli("mark", incident, "--as", "mirai", "--state", rig.root / "infected")
-    rig.until(lambda: rig.status.proposals or settled("benign", "mirai"))
+    rig.until(lambda: rig.status.proposals or taught())
     if asked := rig.status.proposals:
         cli("federation", "approve", rig.folder, "infected", "mirai")
-        rig.until(lambda: settled("benign", "mirai"))
+    rig.until(taught)
+    coordinator.terminate()  # which would train on for a minute
+    coordinator.wait()
     print(
         f"{time.monotonic() - began:.0f} s, {seen.height} flows seen, {later.height} later", asked
     )

@@ -19,7 +19,8 @@ def combine(judgements: Mapping[str, Judgement], finding: np.ndarray) -> pl.Data
     But a flow that is just like the clean traffic is benign. The other parts see
     no more of a flow than the baseline does, and they have often never met the device.
     """
-    names, raisers = [BENIGN], [None]
+    names = [BENIGN]
+    raisers: list[str | None] = [None]
     verdict, score = np.zeros(len(finding), np.int64), np.zeros(len(finding), np.float32)
     unfamiliar = finding != Finding.FAMILIAR
     for kind, judgement in judgements.items():

@@ -91,7 +91,7 @@ class Detector:
         if self.baseline is not None:
             observer = Observer(devices_of(site or SiteOptions(), sources, self.baseline.devices))
         batches = Reader(sources, replace(options, features=self.features))
-        observed = ((each, observer and observer.observe(each.flows)) for each in batches)
+        observed = ((each, observer.observe(each.flows) if observer else None) for each in batches)
         for batch in self.examine_all(observed):
             yield batch.traffic, batch.scores
 

@@ -87,9 +87,9 @@ def _read_ipv4(text: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         for position in range(start, start if wrong else end):
             digit = np.int64(text[position]) - 48
             dot = digit == -2
-            wrong |= (octet > 255) | (digit > 9) | ((digit < 0) & (not dot))
+            wrong |= (octet > 255) | (digit > 9) | ((digit < 0) & (not dot))  # type: ignore[assignment]
             value = (value | octet) << 8 if dot else value
-            octet = 0 if dot else octet * 10 + digit
+            octet = 0 if dot else octet * 10 + digit  # type: ignore[assignment]
             dots += dot
         if wrong or dots != 3 or octet > 255:
             numbers[row, 0] = _UNREADABLE

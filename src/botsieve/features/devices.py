@@ -82,13 +82,13 @@ class Devices:
         names, nats, routers = self.inventory.names, self.inventory.nats, self.inventory.routers
         if routers:
             ends = ends.with_columns(pl.when(~hardware.is_in(routers)).then(hardware))
-        alias = pl.when(hardware.is_null()).then(address)
+        alias: pl.Expr = (unknown := pl.when(hardware.is_null()).then(address))
         if self.leases.height:
             holders = self._lease_holders(ends["address"], flows["start"])
             ends = ends.with_columns(hardware.fill_null(holders))
             settled = self.leases.filter(pl.col("since") == ALWAYS).select("hardware", "address")
             if former := {held: names.get(at, at) for held, at in settled.rows()}:
-                alias = alias.otherwise(hardware.replace_strict(former, default=None))
+                alias = unknown.otherwise(hardware.replace_strict(former, default=None))
         return ends.with_columns(
             device=hardware.fill_null(address.replace(names) if names else address),
             alias=alias,

@@ -142,7 +142,7 @@ def read_leases(path: str | Path) -> pl.DataFrame:
 def _dhcp_logs(site: SiteOptions, sources: Sources) -> list[str]:
     """Those named; or else those in a folder of logs, or beside one of Zeek's conn logs."""
     named, pattern = site.several("dhcp"), rotated_names(Path(DHCP_LOG))
-    given = named or (sources if isinstance(sources, list | tuple) else [sources])
+    given: Any = named or (sources if isinstance(sources, list | tuple) else [sources])
     paths = [each for each in given if isinstance(each, str | os.PathLike)]
     logs: set[Path] = set()
     for path in (Path(each.name) for each in (inputs_of(paths) if paths else [])):

@@ -23,7 +23,8 @@ from .state import Approvals, Federation
 # A class that is accepted may grow at its edges by less than these shares without a decision.
 _OF_THEIRS, _OF_ITS_OWN = 0.02, 0.1
 _KINDS_DESCRIBED = 3
-_UNKNOWN = 0.25  # of a site's class, that the model gets wrong
+# Shares of one site's class that the model gets wrong: of a new one, and of an approved one.
+_UNKNOWN, _MISSED = 0.25, 0.05
 
 
 def admit(
@@ -66,6 +67,18 @@ def is_news(before: Federation, after: Federation) -> bool:
             said = after.schema.network.logits(after.weights, summary.centres).argmax(axis=1)
             missed = np.bincount(summary.labels, summary.counts * (said != summary.labels))
             if (missed > _UNKNOWN * np.bincount(summary.labels, summary.counts))[1:].any():
+                return True
+    return False
+
+
+def misses_approved(state: Federation, weights: np.ndarray) -> bool:
+    if (review := state.evidence.review) is None:
+        return False
+    owners, probes = np.array(review.sites)[review.owners], review.probes
+    for site, label in approved_groups(state):
+        if len(inputs := probes.inputs[(owners == site) & (probes.labels == label)]):
+            said = state.schema.network.logits(weights, inputs).argmax(axis=1)
+            if (said != label).mean() > _MISSED:
                 return True
     return False
 

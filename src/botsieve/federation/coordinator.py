@@ -13,7 +13,7 @@ from ..errors import InputError
 from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..seeds import stable_id, stream
-from .admission import admit, approved_groups, classes_to_publish, is_news
+from .admission import admit, approved_groups, classes_to_publish, is_news, misses_approved
 from .agreement import first_schema, with_members
 from .asking import ask
 from .evidence import Proposal, Review, Rows
@@ -26,6 +26,7 @@ from .state import Approvals, Evidence, Federation, Standing
 from .summaries import MAX_CENTRES_PER_CLASS
 
 HIDDEN = (128, 64, 32)
+_MOST_INSISTING = 3
 _CENTRE_BUDGET = 2400  # per class, shared among the sites: a small federation needs finer summaries
 
 
@@ -125,7 +126,7 @@ class Coordinator:
             # Else only the site with the news has anything to learn, and stands out as an attacker.
             rng = stream(self.seed, "news", state.round)
             weights = self.rule.start(state.weights, state.schema.network, found, rng)
-            state = replace(state, weights=weights)
+            state = replace(state, weights=weights, average=weights)
         return state
 
     def _review(self, state: Federation, anchor: Rows | None) -> Review | None:
@@ -204,6 +205,11 @@ class Coordinator:
         guard = state.evidence.guard.result() if state.evidence.guard else None
         classes = schema.classes
         if self.approvals is not None:
+            # The sites that an approval overrules go on training against it, and may be most.
+            for _ in range(_MOST_INSISTING):
+                if not misses_approved(state, weights):
+                    break
+                weights = self.rule.start(weights, schema.network, state.evidence.review, rng)
             kept, last = classes_to_publish(state), np.vstack(schema.network.layers(weights)[-1])
             classes = tuple(classes[label] for label in kept)
             weights = np.concatenate([weights[: -last.size], last[:, kept].ravel()])

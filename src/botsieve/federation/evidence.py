@@ -58,6 +58,7 @@ class Claim:
     summarised: bool = False  # if not, these are other sites' rows of the classes that it names
     fidelity: float = 0.0  # from 0 to 1: how well its summary can stand for all of its rows
     credence: float = 1.0  # the share of its traffic that the review believes
+    opposed: bool = False  # an approval settled a conflict that it is part of, on either side
 
 
 @dataclass(frozen=True)

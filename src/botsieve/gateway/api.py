@@ -47,7 +47,7 @@ def joined(
 
     Whatever becomes of the federation, the block goes on.
     """
-    gateway = _gateway(invitation, sources, Path(state), **({"unflagged": True} | options))
+    gateway = _gateway(invitation, sources, Path(state), unflagged=True, **options)
     stop = threading.Event()
 
     def take_part() -> None:

@@ -91,7 +91,9 @@ def unpack(
     return [
         Profile(
             int(each["flows"]),
-            *(float(each[name]) for name in ("hours", "threshold", "novelty")),
+            float(each["hours"]),
+            float(each["threshold"]),
+            float(each["novelty"]),
             **{
                 name: arrays[name][slice(*(shape if name == "shapes" else entry)[i : i + 2])]
                 for name in _LAYOUT
@@ -106,7 +108,7 @@ def _bounds(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
 
 
 @numba.njit(cache=True, nogil=True, inline="always", fastmath={"reassoc", "nsz"})
-def distance(one: np.ndarray, other: np.ndarray) -> float:
+def distance(one: np.ndarray, other: np.ndarray) -> np.float32:
     """The L1 distance over the values that both shapes have, so that formats can differ."""
     total = np.float32(0)
     for i in range(WIDTH):

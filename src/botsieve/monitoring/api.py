@@ -67,7 +67,7 @@ def detect(
             Path(each) for each in ([model] if isinstance(model, str | os.PathLike) else model)
         ]
     settings = Settings(
-        model,  # type: ignore[arg-type]
+        model,
         *split_options(options),
         site,
         None if state is None else Path(state),
@@ -104,7 +104,7 @@ def detect(
 
 
 def _names(sources: "Sources") -> list[str]:
-    given = list(sources) if isinstance(sources, list | tuple) else [sources]
+    given: list[Any] = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not all(isinstance(each, str | os.PathLike) for each in given):
         raise InputError("Only a log, a folder, - or an interface can be followed, not a frame.")
     names = [os.fspath(each) for each in given]

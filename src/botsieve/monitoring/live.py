@@ -6,7 +6,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
@@ -87,8 +87,11 @@ class Live:
         self._lease_feeds = [
             LogFeed(path, saved, live_name=DHCP_LOG, history=True) for path in lease_logs or beside
         ]
-        for feed in (*self._feeds, *self._lease_feeds):
-            stack.enter_context(closing(feed))
+        for feed in self._every_feed():
+            stack.callback(feed.close)
+
+    def _every_feed(self) -> list[Feed | LogFeed]:
+        return [*self._feeds, *self._lease_feeds]
 
     def _drain(self, feed: Feed) -> None:
         watch, began = self.watch, time.monotonic()
@@ -138,7 +141,7 @@ class Live:
         return bool(alerts)
 
     def _save(self) -> None:
-        for feed in (*self._feeds, *self._lease_feeds):
+        for feed in self._every_feed():
             self.watch.state.places |= feed.places()
         self.watch.save()
         self._saved, self._unsaved = time.monotonic(), False

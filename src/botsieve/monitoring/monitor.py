@@ -72,12 +72,14 @@ class Monitor:
         rows = rows.with_columns(batch.scores["malicious"])
         known = self.baseline.known if self.baseline else frozenset()
         places, activated, turned_away = ledger.roster.enter(rows, known)
-        columns = (rows[name].to_numpy(writable=True) for name in ("service_id", "peer", "time"))
+        service, peer, times, failed = (
+            rows[name].to_numpy(writable=True) for name in ("service_id", "peer", "time", "failed")
+        )
         assigned, opened = groups.assign(
-            self.table, self.used, ledger.flows + 1, MAX_OPEN - len(self.open), places, *columns,
-            rows["failed"].to_numpy(writable=True), _weights(rows, allowed),
+            self.table, self.used, ledger.flows + 1, MAX_OPEN - len(self.open), places,
+            service, peer, times, failed, _weights(rows, allowed),
         )  # fmt: skip
-        times, flagged = rows["time"].to_numpy(), rows["malicious"].to_numpy()
+        flagged = rows["malicious"].to_numpy()
         # The median, since one row with a wild time must not close every incident.
         ledger.clock = float(np.median(times))
         if assigned.any():
@@ -139,9 +141,9 @@ class Monitor:
         facts, behaviour = incident.facts, reasons.behaviour_of(incident)
         if self.is_silenced(incident, behaviour):
             return None
-        habit = self.baseline and self.baseline.habit(
-            facts.device, facts.alias, facts.nat, facts.service
-        )
+        habit = None
+        if self.baseline is not None:
+            habit = self.baseline.habit(facts.device, facts.alias, facts.nat, facts.service)
         return Alert(
             id=facts.id,
             status=status,

@@ -24,6 +24,7 @@ from .monitor import Ledger, Monitor
 STATE_FILE = "detect.state"  # only `detect` writes it; anyone may read it at any time
 SHARED_MODEL = "model.botsieve"  # the federation's current network, if the gateway has joined one
 _KIND = "detection state"
+_FIELDS = GROUP.names or ()
 _LOCK = "detect.lock"
 
 
@@ -54,7 +55,7 @@ class State:
         members = {
             "head": Stored(head, {k: as_array(f) for k, f in frames.items() if f is not None}),
             "windows": Stored({}, self.windows),
-            "groups": Stored({}, {"where": np.array(where), **{n: slots[n] for n in GROUP.names}}),
+            "groups": Stored({}, {"where": np.array(where), **{n: slots[n] for n in _FIELDS}}),
             "incidents": Incident.pack(monitor.incidents),
         }
         # The flows in it say who talked to whom, so it is closed to other users.
@@ -86,7 +87,7 @@ class State:
         ):
             raise ValueError("a device's row is out of range")
         rows, columns = slots["where"]
-        for name in GROUP.names:
+        for name in _FIELDS:
             monitor.table[name][rows, columns] = slots[name]
         np.maximum.at(monitor.used, rows, columns + 1)
         incidents, n_closed = Incident.unpack(stored.member("incidents")), head.settings["closed"]

@@ -60,7 +60,11 @@ def _draw_traffic(axes: Axes, timeline: Timeline) -> None:
     edges = [moment((stretches.min() + merged * i) * timeline.width) for i in range(bars.max() + 2)]
     for column, (label, colour) in enumerate((("all flows", MUTED), ("flagged", COLOURS[1]))):
         axes.stairs(
-            np.bincount(bars, counts[:, column]), edges, fill=True, color=colour, label=label
+            np.bincount(bars, counts[:, column]),
+            np.array(edges),
+            fill=True,
+            color=colour,
+            label=label,
         )
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)
     axes.yaxis.set_major_formatter(StrMethodFormatter("{x:,.0f}"))
@@ -71,9 +75,9 @@ def _draw_traffic(axes: Axes, timeline: Timeline) -> None:
 def _draw_incidents(axes: Axes, lanes: list[Alert], detection: Detection) -> None:
     for lane, alert in enumerate(lanes):
         ends, colour = [alert.first, alert.last], _INK[alert.severity]
-        axes.plot(ends, [lane, lane], color=colour, alpha=0.3, linewidth=2)
+        axes.plot(np.array(ends), [lane, lane], color=colour, alpha=0.3, linewidth=2)
         times = [*ends, *detection.moments.get(alert.id, [])]
-        axes.plot(times, [lane] * len(times), "|", color=colour, markersize=9)
+        axes.plot(np.array(times), [lane] * len(times), "|", color=colour, markersize=9)
     names = [f"{printable(str(a.name))[:24]}: {a.kind.title.lower()}" for a in lanes]
     axes.set_yticks(range(len(lanes)), [f"{n}. {name}" for n, name in enumerate(names, start=1)])
     axes.set_ylim(len(lanes) - 0.4, -0.6)

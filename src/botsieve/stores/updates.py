@@ -18,10 +18,13 @@ _KIND = "baseline update"
 def in_force(state: Path, trained: SiteBaseline) -> SiteBaseline:
     """The latest update, if it was made from this very baseline."""
     for path in _files(state)[-1:]:
-        stored = archive.read(path, _KIND)
-        with reading(path):
-            if stored.settings["of"] == _fingerprint(trained):
-                return SiteBaseline.from_stored(stored.member("baseline"))
+        try:
+            with reading(path):
+                stored = archive.read(path, _KIND)
+                if stored.settings["of"] == _fingerprint(trained):
+                    return SiteBaseline.from_stored(stored.member("baseline"))
+        except InputError as error:
+            raise InputError(f"{error} Drop it with `botsieve baseline undo`.") from error
         why = f"{path} updates another baseline, so the model's own is used as it was trained."
         warnings.warn(why, InputWarning, stacklevel=2)
     return trained

@@ -12,7 +12,8 @@ from ..features.statistics import fields_of
 from ..files import check_writable
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources, read_traffic
-from ..flows.record import Traffic
+from ..flows.record import BENIGN, Traffic
+from ..stores.marks import labelled, read_marks
 from ..threads import core_count
 from .baseline import learn_baseline
 from .options import Progress, TrainOptions
@@ -25,6 +26,7 @@ def train(
     sources: "Sources | None" = None,
     *,
     baseline: "Sources | None" = None,
+    state: str | Path | None = None,
     out: str | Path | None = None,
     test: "Sources | None" = None,
     folds: int | None = None,
@@ -39,12 +41,15 @@ def train(
     The ensemble is measured on a `holdout` share of the rows, which it does not learn from. With
     `folds`, its whole pipeline is run and measured once a fold, and then run on all rows for the
     model. With `test`, it learns from all rows, and the whole model is measured on those sources.
+    The flows that are marked in the `state` folder count among the labelled ones.
     `options` are the fields of TrainOptions, ReadOptions and SiteOptions.
     """
     began = time.perf_counter()
     own = options.keys() & {option.name for option in fields(TrainOptions)}
     training = TrainOptions(**{name: options.pop(name) for name in own})
     reading, site = split_options(options)
+    if state is not None:
+        sources, reading = _with_marks(sources, state, reading)
     _check_settings(sources is not None, baseline is not None, training, folds, holdout)
     if folds is not None and test is not None:
         raise InputError("--folds and --test are two ways to measure a model. Give one of them.")
@@ -69,6 +74,20 @@ def train(
     if tested is not None:
         result = _tested(result, tested, site)
     return replace(result, seconds=time.perf_counter() - began)
+
+
+def _with_marks(
+    sources: "Sources | None", state: str | Path, reading: ReadOptions
+) -> tuple[Sources, ReadOptions]:
+    if not len(marked := labelled(read_marks(state))):
+        raise InputError(f"{state} holds no mark. Make one with `botsieve mark`.")
+    if reading.features == "columns":
+        raise InputError("Marks are flows, so they cannot be used with --features columns.")
+    if sources is None and BENIGN not in marked.flows["label"]:
+        raise InputError("No mark is benign. Give some clean traffic too, as FILE=benign.")
+    given: Any = [] if sources is None else sources
+    several = given if isinstance(given, list | tuple) else [given]
+    return [*several, marked], replace(reading, features="flow")
 
 
 def _check_settings(

@@ -37,6 +37,9 @@ def command(
         list[str] | None,
         typer.Option(metavar="FILE", help="Learn clean traffic, with no labels. May be repeated."),
     ] = None,
+    state: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Learn from this state folder's marks too.")
+    ] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="MODEL", help="Save the model to this file.")
     ] = None,
@@ -100,6 +103,7 @@ def command(
         result = train(
             files or None,
             baseline=baseline or None,
+            state=state,
             out=out,
             test=test or None,
             folds=folds,

@@ -9,7 +9,7 @@ from ...features.encoder import Code, Encoder
 from .pool import NARROWEST
 
 _SOME = 0.15  # of a group: three flows of the smallest
-_BIN, _APART = 0.5, 1.75  # a bin of a number counts for half of what a category or a port does
+_APART = 4  # bins of numbers; another category, or another well-known port, is enough alone
 
 
 class Likeness(IntEnum):
@@ -35,7 +35,7 @@ class Spots:
         total = centres @ (same_field * (counted | (~listed & (code == Code.MISSING)))[:, None])
         present = np.where(listed, total, 1 - total)
         known = ((present >= 0.5) & (code != Code.MISSING)).astype(np.float32)
-        stakes = np.select([code == Code.EQUALS, code == Code.RAMP], [1, _BIN]).astype(np.float32)
+        stakes = np.select([code == Code.EQUALS, code == Code.RAMP], [_APART, 1]).astype(np.float32)
         return Spots(centres * known / np.maximum(present, 0.5), known, stakes)
 
     def __getitem__(self, rows: np.ndarray) -> "Spots":

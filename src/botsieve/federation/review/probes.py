@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -42,7 +43,8 @@ def review(
     if not sent and not vouched:
         return None
     heard = overruled(sent, approved or (), schema.encoder)
-    believed, credence, excluded, disputes = {}, dict.fromkeys(sent, 0.0), {}, []
+    believed, credence, disputes = {}, dict.fromkeys(sent, 0.0), []
+    excluded: dict[str, str] = {}
     for jury in _juries(heard, stream(seed, "juries")):
         pool = Pool.of({site: heard[site] for site in jury} | vouched)
         trusted = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
@@ -69,9 +71,13 @@ def review(
     values, labels = draw_values(schema.encoder, pool.centres[sources], rng), pool.labels[sources]
     poorer = values.copy()
     if schema.encoder.fields.from_flows:
-        some = rng.random(len(values)) < _MASKED_SHARE
-        poorer[some] = masked(values[some], rng)
+        chosen = rng.random(len(values)) < _MASKED_SHARE
+        poorer[chosen] = masked(values[chosen], rng)
     claims = claims_of(sent, members, credence, values, labels, schema, rng)
+    for site in sent if approved else ():
+        left = heard[site].counts.sum() / sent[site].counts.sum() if site in heard else 0
+        opposed = left < 1 or any(site == holder for holder, _ in approved or ())
+        claims[site] = replace(claims[site], credence=left * credence[site], opposed=opposed)
     return Review(
         probes=Rows(schema.encoder.expand(poorer), labels),
         probe_values=values,

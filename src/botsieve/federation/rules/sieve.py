@@ -19,6 +19,7 @@ from .sieve_trials import Bench, Trial
 _FEWEST_SHARES = 3  # a round with few survivors takes a short step
 _UNSUMMARISED = 0.5
 _BEARABLE_DAMAGE = 0.03
+_NOT_BACKWARDS = 0.2
 _WORST_STEP = 0.05  # the share of probes that one round may turn wrong
 _FIRST_STEPS, _FIRST_RATE = 100, 0.001
 _REPAIR_STEPS = 30
@@ -70,7 +71,9 @@ class Sieve(Rule):
                 accounts.append(_Account(0, True, excluded[site]))
                 continue
             claim = claims.get(site)
-            conduct = usual.conduct(trial, records[site].length)
+            # Pulling against other sites' labels makes an honest update long. It is still clipped.
+            pulling = claim is not None and claim.opposed and trial.backwards < _NOT_BACKWARDS
+            conduct = usual.conduct(trial, 0 if pulling else records[site].length)
             record = records[site].after(conduct, claim.fidelity if claim else 0)
             accounts.append(_account(conduct, record, usual, claim))
             memory |= record.entry(site)
