@@ -9,8 +9,10 @@ import numpy as np
 from ...features.encoder import Encoder
 from .pool import Pool, squared_distances
 
+CLEAR, DOUBTED = -1, -2
 _MOST_ATTACK_CENTRES = 600
 _MOST_FIELDS = 7
+_NARROW = 3  # fields: one that a sender sets, and a total and a size that follow it
 _MOST_HOLDERS = 0.9  # what nearly every site with benign traffic has is no trigger
 _DIFFERS = 0.75  # squared, like all distances here; one bin is 1
 _ANOTHER_KIND, _ANOTHER_FAMILY = 3, 8
@@ -18,8 +20,9 @@ _FEWEST_KINDS, _ENOUGH_KINDS, _FEWEST_FAMILIES = 4, 10, 3
 
 
 def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
-    """For each centre, the field in which it bears a trigger, or -1."""
-    found = np.full(len(pool.labels), -1)
+    """For each centre, the field in which it bears a trigger. Else CLEAR, or DOUBTED
+    where it looks triggered but that may be chance."""
+    found = np.full(len(pool.labels), CLEAR)
     benign, attacks = (np.flatnonzero(heard & side) for side in (pool.labels == 0, pool.labels > 0))
     if not len(benign) or not len(attacks):
         return found
@@ -38,7 +41,7 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
         candidates += [(counts[v], position, value == v) for v in np.flatnonzero(counts >= needed)]
     # The strongest goes first, and what it leaves must make a case of its own.
     for _, position, bearers in sorted(candidates, key=lambda candidate: -candidate[0]):
-        bearers = bearers & (found[benign] < 0)
+        bearers = bearers & (found[benign] == CLEAR)
         suspects = bearers & differs[:, position]
         if not suspects.any() or 2 * suspects.sum() < bearers.sum():
             continue
@@ -50,8 +53,24 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
             _kinds(rest, _ANOTHER_KIND) >= needed
             and _kinds(rest, _ANOTHER_FAMILY) >= _FEWEST_FAMILIES
         ):
-            found[benign[bearers & np.isin(owners, owners[suspects])]] = fields[position]
+            found[benign[suspects]] = DOUBTED
+            culprits = set(owners[suspects])
+            if (differs[suspects].mean(axis=0) >= 0.5).sum() <= _NARROW:
+                # Honest traffic may have one value by chance, so ask for the originals as well.
+                culprits = {
+                    site
+                    for site in culprits
+                    if _holds_originals(pool, site, ours[suspects & (owners == site)], untouched)
+                }
+            found[benign[bearers & np.isin(owners, list(culprits))]] = fields[position]
     return found
+
+
+def _holds_originals(pool: Pool, site: int, suspects: np.ndarray, untouched: np.ndarray) -> bool:
+    """Whether most of a site's suspect centres match attacks that it holds itself."""
+    attacks = pool.centres[(pool.owners == site) & (pool.labels > 0)]
+    gaps = squared_distances(suspects[:, untouched], attacks[:, untouched])
+    return bool((gaps.min(axis=1, initial=np.inf) <= 2 * pool.near).mean() > 0.5)
 
 
 def _differences_from_a_twin(

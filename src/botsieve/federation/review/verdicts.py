@@ -10,9 +10,10 @@ from ..messages import Schema
 from .blame import MOST_LIARS, convicted, proven
 from .conflicts import Quarrel, quarrels
 from .pool import Pool
-from .triggers import triggered
+from .triggers import CLEAR, triggered
 from .votes import label_noise, outvoted
 
+_CENTRES_TO_SHOW_A_TRIGGER = 6
 _TRIGGERED_SHARE = 0.1  # of a site's traffic; less may be an honest site's chance likeness
 
 
@@ -47,17 +48,19 @@ def examine(
             findings.disputes.append(_dispute(pool, schema, quarrel))
     findings.believed &= vouched | ~_hiding_places(pool, found, findings)
     compared = findings.believed if hearsay is None else findings.believed & ~hearsay[pool.groups]
-    trigger = np.where(vouched, -1, triggered(pool, schema.encoder, compared))
+    trigger = np.where(vouched, CLEAR, triggered(pool, schema.encoder, compared))
     bearers = np.count_nonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE)
     if hearsay is not None and bearers > max(1, MOST_LIARS * population):
-        trigger[:] = -1
-    findings.believed &= trigger < 0
+        trigger[:] = CLEAR
+    findings.believed &= trigger == CLEAR
     for site in np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE):
         name = schema.encoder.fields.names[trigger[pool.owners == site].max()]
         reason = (
             f"its benign traffic is attacks of many kinds with one {name}: a backdoor's trigger"
         )
-        _exclude(pool, site, reason, findings)
+        _exclude(pool, int(site), reason, findings)
+    if (trigger >= 0).any():
+        findings.believed &= vouched | ~_too_blurred_to_clear(pool, findings)
     findings.believed &= vouched | ~outvoted(pool, _heard(pool, findings))
     findings.disputes.sort(key=lambda dispute: -min(map(len, dispute.sites)))
     return findings
@@ -73,6 +76,12 @@ def _hiding_places(pool: Pool, found: list[Quarrel], findings: Findings) -> np.n
     doubtful = benign & (pool.share_of_groups(lost) > 0.2)
     spare = (benign & ~doubtful & _heard(pool, findings)).sum() >= 3
     return (doubtful & spare)[pool.groups]
+
+
+def _too_blurred_to_clear(pool: Pool, findings: Findings) -> np.ndarray:
+    """Small sites' benign centres, in which a trigger would not show. Larger ones must remain."""
+    benign, small = pool.group_labels == 0, np.bincount(pool.groups) < _CENTRES_TO_SHOW_A_TRIGGER
+    return (benign & small & (benign & ~small & _heard(pool, findings)).any())[pool.groups]
 
 
 def _heard(pool: Pool, findings: Findings) -> np.ndarray:
