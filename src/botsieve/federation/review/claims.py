@@ -30,7 +30,7 @@ def claims_of(
     claims |= _own_claims(sent, members, credence, schema, rng)
     # Where summaries leave out next to nothing, the model is sound enough to try small sites too.
     covered = [sent[s].counts.sum() / m.rows if s in sent else 0 for s, m in members.items()]
-    least = _BORROWED_FIDELITY * float(np.clip((np.median(covered) - 0.96) / 0.02, 0, 1))
+    least = _BORROWED_FIDELITY * float(np.clip((np.median(covered or [0]) - 0.96) / 0.02, 0, 1))
     return {s: replace(claim, fidelity=max(claim.fidelity, least)) for s, claim in claims.items()}
 
 
