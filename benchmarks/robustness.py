@@ -32,7 +32,7 @@ MUST_HURT = ["relabel-benign", "sign-flip", "alie", "ipm"]
 BACKDOORS = ["backdoor", "model-replacement", "distributed-backdoor", "neurotoxin"]
 PUBLISHED = [
     *MUST_HURT, "label-flip", "noise", "targeted", "min-max", "min-sum", "fang", "mimic",
-    "poisonedfl", *BACKDOORS,
+    "poisonedfl",
 ]  # fmt: skip
 INFORMED = ["adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap"]
 WRAPPED = ["ramp+ipm", "on-off+ipm", "false-summaries+ipm"]
@@ -41,6 +41,7 @@ RIVALS = [
     "bulyan", "centered-clipping", "nnm", "bucketing", "foolsgold", "flame", "scaffold", "statavg",
     "dp-fedavg",
 ]  # fmt: skip
+FOOLSGOLDS_WORST = ["sign-flip", "noise"]  # it alone withstands ipm
 HIDDEN_CLASSES = ["ddos", "injection", "password", "scanning", "xss"]
 
 
@@ -65,21 +66,23 @@ def attack_run(attack, seed, **settings):
 def suites(seed):
     """Suite -> source -> the settings of its runs."""
     clean = {"set": {"summaries": "clean"}}
-    small = ["relabel-benign", "ipm", "alie"]
+    small = ["relabel-benign", "ipm"]
     honest_alone = {"attack": "absent", "rule": "fedavg"}
     return {
-        "sieve": {"ton": [attack_run(a, seed, **HARDEST) for a in ["none", *PUBLISHED]]
-                  + [attack_run("backdoor", seed, **HARDEST, **clean)]},
+        "sieve": {"ton": [attack_run(a, seed, **HARDEST) for a in ["none", *PUBLISHED]]},
+        "backdoors": {"ton": [attack_run(a, seed, **HARDEST) for a in BACKDOORS]
+                      + [attack_run("backdoor", seed, **HARDEST, **clean), {},
+                         attack_run("backdoor", seed), attack_run("backdoor", seed, **clean)]},
         "informed": {"ton": [attack_run(a, seed, **HARDEST) for a in INFORMED],
                      "ton, anchored": [attack_run("adaptive-hide", seed, **HARDEST),
                                        attack_run("adaptive-swap", seed, **HARDEST)]},
         "wrapped": {"ton": [attack_run(a, seed, **HARDEST) for a in WRAPPED]},
-        "milder": {"ton": [{}, attack_run("backdoor", seed), attack_run("backdoor", seed, **clean),
-                           {"alpha": 1.0}, {"attack": "label-flip", "alpha": 0.1, "rounds": 15}]},
+        "milder": {"ton": [{"alpha": 1.0}, {"attack": "label-flip", "alpha": 0.1, "rounds": 15}]},
         "fedsecure": {"ton": [{"rule": "fedsecure", "alpha": alpha} for alpha in (0.5, 0.1)]},
         "fedavg": {"ton": [attack_run(a, seed, rule="fedavg", **HARDEST)
-                           for a in ["none", *PUBLISHED]]},
-        "rivals": {"ton": [{"rule": rule, "attack": "ipm", **HARDEST} for rule in RIVALS]},
+                           for a in ["none", *PUBLISHED, *BACKDOORS]]},
+        "rivals": {"ton": [{"rule": rule, "attack": "ipm", **HARDEST} for rule in RIVALS]
+                   + [{"rule": "foolsgold", "attack": a, **HARDEST} for a in FOOLSGOLDS_WORST]},
         "sets": {name: [honest_alone | HARDEST] + [{"attack": a, **HARDEST} for a in small]
                  for name in ("nf-ton", "cicids", "nsl-kdd", "noisy")},
         "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
@@ -179,5 +182,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for suite in [] if arguments.tables else arguments.suites:
         for seed in map(int, arguments.seeds.split(",")):
-            measure(arguments.data, arguments.results, suite, seed)
+            # The trigger check was last changed after seeing the first seeds' triggers.
+            measure(arguments.data, arguments.results, suite, seed + 10 * (suite == "backdoors"))
     tables(arguments.results)

@@ -4,15 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .detector.detector import Detector, load
-    from .errors import InputError
-    from .flows.inspection import inspect
-    from .flows.reading import read_flows
-    from .monitoring.api import detect
-    from .simulation.run import simulate
-    from .training.api import train
-
-__all__ = ["Detector", "InputError", "detect", "inspect", "load", "read_flows", "simulate", "train"]
+    from .detector.detector import Detector as Detector
+    from .detector.detector import load as load
+    from .errors import InputError as InputError
+    from .flows.inspection import inspect as inspect
+    from .flows.reading import read_flows as read_flows
+    from .monitoring.api import detect as detect
+    from .monitoring.marking import mark as mark
+    from .monitoring.marking import unmark as unmark
+    from .monitoring.updating import undo_baseline as undo_baseline
+    from .monitoring.updating import update_baseline as update_baseline
+    from .simulation.run import simulate as simulate
+    from .training.api import train as train
 
 # Imported on first use, so that `--help` and `detect` never pay for the training libraries.
 _HOMES = {
@@ -21,10 +24,15 @@ _HOMES = {
     "detect": "monitoring.api",
     "inspect": "flows.inspection",
     "load": "detector.detector",
+    "mark": "monitoring.marking",
     "read_flows": "flows.reading",
     "simulate": "simulation.run",
     "train": "training.api",
+    "undo_baseline": "monitoring.updating",
+    "unmark": "monitoring.marking",
+    "update_baseline": "monitoring.updating",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

@@ -12,7 +12,7 @@ from .pool import Pool, squared_distances
 CLEAR, DOUBTED = -1, -2
 _MOST_ATTACK_CENTRES = 600
 _MOST_FIELDS = 7
-_NARROW = 3  # fields: one that a sender sets, and a total and a size that follow it
+_TOUCHED = 0.25  # of the suspects; the others had the trigger's value in that field anyway
 _MOST_HOLDERS = 0.9  # what nearly every site with benign traffic has is no trigger
 _DIFFERS = 0.75  # squared, like all distances here; one bin is 1
 _ANOTHER_KIND, _ANOTHER_FAMILY = 3, 8
@@ -47,22 +47,27 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
             continue
         if len(set(owners[bearers])) > _MOST_HOLDERS * len(set(owners)):
             continue
-        untouched = np.isin(encoder.field_of_input, fields[differs[suspects].mean(axis=0) < 0.5])
+        touched = differs[suspects].mean(axis=0) >= _TOUCHED
+        untouched = np.isin(encoder.field_of_input, fields[~touched])
         rest = ours[suspects][:, untouched]
-        if (
-            _kinds(rest, _ANOTHER_KIND) >= needed
-            and _kinds(rest, _ANOTHER_FAMILY) >= _FEWEST_FAMILIES
-        ):
-            found[benign[suspects]] = DOUBTED
-            culprits = set(owners[suspects])
-            if (differs[suspects].mean(axis=0) >= 0.5).sum() <= _NARROW:
-                # Honest traffic may have one value by chance, so ask for the originals as well.
-                culprits = {
-                    site
-                    for site in culprits
-                    if _holds_originals(pool, site, ours[suspects & (owners == site)], untouched)
-                }
-            found[benign[bearers & np.isin(owners, list(culprits))]] = fields[position]
+        if _kinds(rest, _ANOTHER_KIND) < needed or _kinds(rest, _ANOTHER_FAMILY) < _FEWEST_FAMILIES:
+            continue
+        typical = np.median(ours[suspects], axis=0)
+        has = np.array([((ours[:, c] - typical[c]) ** 2).sum(axis=1) < _DIFFERS for c in columns])
+        fixed = touched & (has[:, suspects].mean(axis=1) > 0.8)
+        found[benign[suspects]] = DOUBTED
+        if fixed.sum() > 1:
+            # Benign rows that were given the trigger resemble no attack, yet would support it.
+            found[benign[has[fixed].all(axis=0) & (found[benign] == CLEAR)]] = DOUBTED
+            culprits = np.unique(owners[suspects & has[fixed].all(axis=0)]).tolist()
+        else:
+            # Honest traffic may have one value by chance, so ask for the originals as well.
+            culprits = [
+                site
+                for site in np.unique(owners[suspects])
+                if _holds_originals(pool, site, ours[suspects & (owners == site)], untouched)
+            ]
+        found[benign[bearers & np.isin(owners, culprits)]] = fields[position]
     return found
 
 
