@@ -112,3 +112,13 @@ def test_no_centre_stands_for_fewer_than_twenty_rows(n_rows, most, seed):
             assert mean == pytest.approx(
                 SCHEMA.encoder.expand(values[labels == label]).mean(axis=0), abs=1e-4
             )
+
+
+def test_a_large_class_of_very_few_sites_gets_its_share_of_the_probes():
+    one_of = {"labels": np.array([1]), "counts": np.array([4000])}
+    summaries = {f"big-{n}": Summary(KINDS["scan"][None], **one_of) for n in range(2)}
+    clean = Summary(np.array([KINDS["video"], KINDS["dns"]]), np.zeros(2, int), np.full(2, 100))
+    summaries |= {f"clean-{n}": clean for n in range(60)}
+    members = dict.fromkeys(summaries, Description(4000, ("benign",), None))
+    # Two fifths of the rows, where the bound on a site's size alone would give it a tenth.
+    assert review(summaries, members, None, SCHEMA, 0).probes.labels.mean() > 0.25

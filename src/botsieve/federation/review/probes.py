@@ -23,6 +23,7 @@ _MASKED_SHARE = 0.1
 _BLURRED_SHARE = 0.5
 _MANY_CENTRES = 8
 _LEAST_CLASS_SHARE = 0.2  # of an equal share
+_FEW_HOLDERS = 0.05  # of the sites
 _LARGEST_SITE = 4  # times the median site: claiming more rows buys no more probes
 
 
@@ -108,5 +109,9 @@ def _odds(pool: Pool) -> np.ndarray:
     blur *= np.bincount(pool.groups)[pool.groups] >= _MANY_CENTRES  # a small site's are all blurred
     odds += _BLURRED_SHARE * odds[pool.labels == 0].sum() * blur / (blur.sum() + 10)
     by_class = np.bincount(pool.labels, odds)
-    floor = _LEAST_CLASS_SHARE * odds.sum() / np.count_nonzero(by_class)
-    return odds * np.maximum(1, floor / by_class[pool.labels])
+    equal = odds.sum() / np.count_nonzero(by_class)
+    # A class that very few sites hold is seldom trained, so the repair has to carry it.
+    few = np.bincount(pool.group_labels) <= _FEW_HOLDERS * len(pool.sites)
+    by_rows = odds.sum() * np.bincount(pool.labels, pool.counts) / pool.counts.sum()
+    floor = np.clip(few * by_rows, _LEAST_CLASS_SHARE * equal, equal)
+    return odds * np.maximum(1, floor[pool.labels] / by_class[pool.labels])
