@@ -1,13 +1,13 @@
 """The arguments and options of every command that reads traffic."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..flows.options import BackgroundChoice, FeatureChoice
-
-_PANEL = "Input"
+from .option_groups import option
 
 Files = Annotated[
     list[str],
@@ -17,48 +17,81 @@ Files = Annotated[
         show_default=False,
     ),
 ]
-Features = Annotated[
-    FeatureChoice | None,
-    typer.Option(
-        "--features",
-        help="The common flow record (the default for flow formats), or the file's own columns.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Label = Annotated[
-    str | None,
-    typer.Option("--label", metavar="COLUMN", help="The label column.", rich_help_panel=_PANEL),
-]
-Labels = Annotated[
-    Path | None,
-    typer.Option(
-        "--labels",
-        metavar="RULES.toml",
-        help="Label flows by address, peer, port and time.",
-        rich_help_panel=_PANEL,
-    ),
-]
-Background = Annotated[
-    BackgroundChoice,
-    typer.Option(
-        "--background", help="What rows marked background or unknown are.", rich_help_panel=_PANEL
-    ),
-]
 Timezone = Annotated[
     str | None,
-    typer.Option(
+    option(
+        "Input",
         "--timezone",
-        metavar="ZONE",
-        help="The zone of times that name none, such as Europe/Prague. UTC unless given.",
-        rich_help_panel=_PANEL,
+        "ZONE",
+        "The zone of times that name none, such as Europe/Prague. UTC unless given.",
     ),
 ]
-InputFormat = Annotated[
-    str | None,
-    typer.Option(
-        "--input-format",
-        metavar="NAME",
-        help="Read as this format, such as table or package.module:Name, whatever the content.",
-        rich_help_panel=_PANEL,
-    ),
-]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How to read the files. `vars()` of it are keyword arguments of the API."""
+
+    features: Annotated[
+        FeatureChoice | None,
+        option(
+            "Input",
+            "--features",
+            None,
+            "The common flow record (the default for flow formats), or the file's own columns.",
+        ),
+    ] = None
+    label: Annotated[str | None, option("Input", "--label", "COLUMN", "The label column.")] = None
+    labels: Annotated[
+        Path | None,
+        option("Input", "--labels", "RULES.toml", "Label flows by address, peer, port and time."),
+    ] = None
+    background: Annotated[
+        BackgroundChoice,
+        option("Input", "--background", None, "What rows marked background or unknown are."),
+    ] = "unlabelled"
+    timezone: Timezone = None
+    format: Annotated[
+        str | None,
+        option(
+            "Input",
+            "--input-format",
+            "NAME",
+            "Read as this format, such as table or package.module:Name, whatever the content.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class SiteDevices:
+    """What a site's devices are. `vars()` of it are keyword arguments of the API."""
+
+    home_net: Annotated[
+        list[str] | None,
+        option(
+            "Devices",
+            "--home-net",
+            "CIDR,...",
+            "The site's networks. The private ranges unless given.",
+        ),
+    ] = None
+    devices: Annotated[
+        Path | None,
+        option("Devices", "--devices", "LIST.csv", "Names for devices: lines of name,address."),
+    ] = None
+    nat: Annotated[
+        list[str] | None,
+        option("Devices", "--nat", "ADDRESS,...", "Addresses with many hosts behind them."),
+    ] = None
+    dhcp: Annotated[
+        list[str] | None,
+        option("Devices", "--dhcp", "FILE", "Zeek's dhcp.log, where it is not beside conn.log."),
+    ] = None
+
+
+# Until every command takes `Reading`.
+Features = Reading.__annotations__["features"]
+Label = Reading.__annotations__["label"]
+Labels = Reading.__annotations__["labels"]
+Background = Reading.__annotations__["background"]
+InputFormat = Reading.__annotations__["format"]

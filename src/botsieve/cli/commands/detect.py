@@ -15,10 +15,10 @@ import typer
 from ...errors import InputError, printable
 from ...files import check_writable
 from ...threads import core_count
-from ..input_options import Timezone
+from ..input_options import SiteDevices, Timezone
+from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
 from ..service import check_flower, log_to_stderr
-from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 
 if TYPE_CHECKING:
     from ...monitoring.alerts import Alert
@@ -28,10 +28,7 @@ _M_ARENA_MAX = -8
 _MOST_THREADS = 4  # unless more are asked for
 
 
-def _option(panel: str, name: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
-    return typer.Option(name, metavar=metavar, help=text, rich_help_panel=panel)
-
-
+@with_groups
 def command(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
     files: Annotated[
@@ -49,44 +46,42 @@ def command(
         Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
     ] = None,
     follow: Annotated[
-        bool, _option("Live", "--follow", None, "Keep reading, and send alerts as they arise.")
+        bool, option("Live", "--follow", None, "Keep reading, and send alerts as they arise.")
     ] = False,
     interface: Annotated[
-        list[str] | None, _option("Live", "--interface", "NAME", "Capture on this interface.")
+        list[str] | None, option("Live", "--interface", "NAME", "Capture on this interface.")
     ] = None,
     state: Annotated[
-        Path | None, _option("Live", "--state", "DIR", "Keep the place and the incidents here.")
+        Path | None, option("Live", "--state", "DIR", "Keep the place and the incidents here.")
     ] = None,
     silence: Annotated[
-        float, _option("Live", "--silence", "SECONDS", "Alert after so long with no flow; 0 never.")
+        float, option("Live", "--silence", "SECONDS", "Alert after so long with no flow; 0 never.")
     ] = 900,
     metrics: Annotated[
         str | None,
-        _option("Live", "--metrics", "[HOST:]PORT", "Serve Prometheus metrics, on loopback."),
+        option("Live", "--metrics", "[HOST:]PORT", "Serve Prometheus metrics, on loopback."),
     ] = None,
     join: Annotated[
-        Path | None, _option("Live", "--join", "INVITE", "Take part in a federation as well.")
+        Path | None, option("Live", "--join", "INVITE", "Take part in a federation as well.")
     ] = None,
     settle: Annotated[
-        float, _option("Live", "--settle", "SECONDS", "With --join: when a quiet flow is benign.")
+        float, option("Live", "--settle", "SECONDS", "With --join: when a quiet flow is benign.")
     ] = 3600,
     labelled: Annotated[
-        list[str] | None, _option("Live", "--labelled", "FILE", "With --join: train on this too.")
+        list[str] | None, option("Live", "--labelled", "FILE", "With --join: train on this too.")
     ] = None,
     alert_format: Annotated[
         Literal["eve", "ocsf", "ecs", "syslog", "text"] | None,
-        _option("Output", "--format", None, "By default text on a terminal, and eve into a pipe."),
+        option("Output", "--format", None, "By default text on a terminal, and eve into a pipe."),
     ] = None,
     scores: Annotated[
-        Path | None, _option("Output", "--scores", "OUT", "A row per flow, as .csv or .parquet.")
+        Path | None, option("Output", "--scores", "OUT", "A row per flow, as .csv or .parquet.")
     ] = None,
     report: Annotated[
-        Path | None, _option("Output", "--report", "OUT.html", "One self-contained page.")
+        Path | None, option("Output", "--report", "OUT.html", "One self-contained page.")
     ] = None,
-    home_net: HomeNet = None,
-    devices: DeviceList = None,
-    nat: Nat = None,
-    dhcp: Dhcp = None,
+    *,
+    devices: SiteDevices,
     timezone: Timezone = None,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -99,7 +94,9 @@ def command(
     if labelled and join is None:
         raise InputError("--labelled gives a federation more to train on. Add --join INVITE.")
     if report is not None:
-        check_writable(report, inputs=[model, *(others or []), *(files or []), allow, devices])
+        check_writable(
+            report, inputs=[model, *(others or []), *(files or []), allow, devices.devices]
+        )
     _keep_memory_low(threads)
     from ...monitoring.api import detect
     from ...monitoring.outputs import FORMATS
@@ -147,11 +144,8 @@ def command(
             on_summary=write_report if report else None,
             stop=stop,
             progress=progress,
-            home_net=home_net,
-            devices=devices,
-            nat=nat,
-            dhcp=dhcp,
             timezone=timezone,
+            **vars(devices),
         )
     write_report(detection)
     if as_json:
