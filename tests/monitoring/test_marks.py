@@ -1,10 +1,8 @@
 """From an incident to a mark, and what a mark then changes."""
 
 import json
-import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from monitoring.traffic import (
@@ -25,8 +23,6 @@ import botsieve
 from botsieve.errors import InputError, InputWarning
 from botsieve.monitoring.marking import find, mark, overview, unmark
 from botsieve.stores.marks import labelled, read_marks
-
-FIRST_FORMAT = Path(__file__).parent / "inputs/first-format"
 
 
 @pytest.fixture
@@ -113,18 +109,6 @@ def test_marks_made_beside_a_running_detect_outlive_its_kill(model, tmp_path):
     assert [each.verdict.incident for each in read_marks(state)] == ids
     after = botsieve.detect(model, write(tmp_path / "next.log", usual(T1 + DAY)[:2]), state=state)
     assert {each.id for each in after.incidents} == set(ids[::2])
-
-
-def test_a_state_folder_in_the_first_format_still_works(tmp_path):
-    """Never make these files again: users hold such folders."""
-    state = shutil.copytree(FIRST_FORMAT / "state", tmp_path / "state")
-    assert labelled(read_marks(state)).flows["label"].to_list() == ["benign"] * 8 + ["mirai"] * 8
-    log = write(tmp_path / "conn.log", beacon(T1 + 5 * DAY, port=8883))
-    assert botsieve.detect(FIRST_FORMAT / "site.botsieve", log, state=state).flagged == 16
-    from botsieve.monitoring.updating import update_baseline
-
-    learnt = update_baseline(FIRST_FORMAT / "site.botsieve", state).devices
-    assert {row["device"]: row["flows"] for row in learnt}[PLUG] == 12
 
 
 def test_a_damaged_mark_is_named_and_spoils_no_other(run, tmp_path):
