@@ -1,5 +1,7 @@
 """The `botsieve` command: its subcommands, and how errors end it."""
 
+import atexit
+import gc
 import os
 import pkgutil
 import sys
@@ -40,6 +42,10 @@ def _botsieve(
 
 
 def main() -> None:
+    # The libraries make some 400,000 objects that live to the end. Searching those for cycles,
+    # while they load and again at exit, would take a third of a short run.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.simplefilter("always", InputWarning)
     warnings.showwarning = lambda message, *_, **__: _say("warning", message)
     try:

@@ -1,6 +1,7 @@
 """Results on stdout, and progress on stderr."""
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -62,14 +63,14 @@ def print_metrics(metrics: dict[str, Any], *, confusion: bool = False) -> None:
 @contextmanager
 def progress_bar() -> Iterator[Callable[[str, float, float], None]]:
     """Yield a function of (what, done, total) that draws a bar where stderr is a terminal."""
+    if not sys.stderr.isatty():
+        yield lambda what, done, total: None
+        return
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
-    console = Console(stderr=True)
-    with Progress(
-        console=console, transient=True, disable=not console.is_terminal, redirect_stdout=False
-    ) as bar:
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("starting", total=None)
         yield lambda what, done, total: bar.update(
             task, description=escape(printable(what)), completed=done, total=total

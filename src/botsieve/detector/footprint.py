@@ -1,16 +1,22 @@
 """Keeps a gateway's process small. Its libraries, not its rows, take most of the memory."""
 
-import multiprocessing
+import ctypes
 import os
+import platform
 import signal
 import sys
 from importlib import import_module
 
-from ..threads import bound_libraries
+from ..threads import bound_libraries, core_count
+
+_M_ARENA_MAX = -8
+_MOST_THREADS = 4  # unless more are asked for
 
 
 def keep_small(threads: int | None) -> None:
-    """Call it before Polars or numba is imported."""
+    """For a gateway that trains. Call it before Polars or numba is imported."""
+    import multiprocessing
+
     # Each thread of a pool has memory of its own, and a gateway has little work for them.
     bound_libraries(threads or 1)
     # Polars' allocator returns freed memory only while it is busy, and a gateway mostly is not.
@@ -20,6 +26,20 @@ def keep_small(threads: int | None) -> None:
     child.start()
     child.join()
     _import_numba()
+
+
+def keep_detection_small(threads: int | None, *, trains: bool) -> None:
+    """The same for one that detects, and so is busier."""
+    # Allocators keep freed memory for each thread, so by default it grows with the cores.
+    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    threads = threads or min(core_count(), _MOST_THREADS)
+    if trains:
+        keep_small(threads)
+    else:
+        bound_libraries(threads)
+        _import_numba()
 
 
 def _compile_kernels() -> None:

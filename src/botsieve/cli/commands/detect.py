@@ -1,8 +1,5 @@
 """`botsieve detect`."""
 
-import ctypes
-import os
-import platform
 import signal
 import sys
 import threading
@@ -14,7 +11,6 @@ import typer
 
 from ...errors import InputError, printable
 from ...files import check_writable
-from ...threads import core_count
 from ..input_options import SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
@@ -23,9 +19,6 @@ from ..service import check_flower, log_to_stderr
 if TYPE_CHECKING:
     from ...monitoring.alerts import Alert
     from ...monitoring.summary import Detection
-
-_M_ARENA_MAX = -8
-_MOST_THREADS = 4  # unless more are asked for
 
 
 @with_groups
@@ -97,7 +90,9 @@ def command(
         check_writable(
             report, inputs=[model, *(others or []), *(files or []), allow, devices.devices]
         )
-    _keep_memory_low(threads)
+    from ...detector.footprint import keep_detection_small
+
+    keep_detection_small(threads, trains=join is not None)
     from ...monitoring.api import detect
     from ...monitoring.outputs import FORMATS
 
@@ -154,16 +149,6 @@ def command(
         print_detection(detection)
     else:
         print(_totals(detection), file=sys.stderr)
-
-
-def _keep_memory_low(threads: int | None) -> None:
-    """Allocators keep freed memory for each thread, so by default it grows with the cores."""
-    from ...detector.footprint import keep_small
-
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
-    keep_small(threads or min(core_count(), _MOST_THREADS))
 
 
 def print_detection(detection: "Detection") -> None:
