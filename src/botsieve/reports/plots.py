@@ -37,8 +37,13 @@ def figure(width: float = 10, height: float = 3.5) -> Iterator[Figure]:
         yield Figure((width, height), layout="constrained")
 
 
-def embedded(plot: Figure) -> str:
-    """The plot as the `src` of an image, where nothing in it can act on the page."""
-    svg = io.BytesIO()
-    plot.savefig(svg, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+def svg(plot: Figure) -> bytes:
+    file = io.BytesIO()
+    plot.savefig(file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Type", "Format")))
+    return file.getvalue()
+
+
+def embedded(plot: Figure | bytes) -> str:
+    """A plot, or its SVG, as the `src` of an image, where nothing in it can act on the page."""
+    drawn = plot if isinstance(plot, bytes) else svg(plot)
+    return "data:image/svg+xml;base64," + base64.b64encode(drawn).decode()

@@ -1,0 +1,87 @@
+"""`botsieve reproduce`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ...errors import InputError, printable
+from ..input_options import Files, Reading
+from ..option_groups import with_groups
+from ..printing import AsJson, Threads, print_json, progress_bar
+
+command = typer.Typer(
+    no_args_is_help=True,
+    help="Make a paper's tables and figures on your data, and test its claims.",
+)
+
+Out = Annotated[
+    Path,
+    typer.Option(
+        metavar="DIR",
+        help="For report.html, figures and tables. An interrupted run resumes from it.",
+        show_default=False,
+    ),
+]
+Quick = Annotated[bool, typer.Option("--quick", help="A small grid, to see that it works.")]
+Seeds = Annotated[
+    str | None, typer.Option(metavar="N,N,...", help="Repeat the experiments with these seeds.")
+]
+
+
+@command.command()
+@with_groups
+def fedsecure(
+    files: Files,
+    out: Out,
+    quick: Quick = False,
+    seed: Seeds = None,
+    test: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="Another data set to test on. May be repeated."),
+    ] = None,
+    rounds: Annotated[int | None, typer.Option(min=1, help="Rounds of training.")] = None,
+    *,
+    reading: Reading,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """FedSecure: federated detection under skewed data and poisoning."""
+    options = {"quick": quick, "test": test or None, "rounds": rounds, "threads": threads}
+    _run("fedsecure", files, out, seed, as_json, **options, **vars(reading))
+
+
+@command.command()
+@with_groups
+def ga_ensemble(
+    files: Files,
+    out: Out,
+    quick: Quick = False,
+    seed: Seeds = None,
+    *,
+    reading: Reading,
+    threads: Threads = None,
+    as_json: AsJson = False,
+) -> None:
+    """A genetic search for features, and a tree ensemble tuned by annealing."""
+    _run("ga-ensemble", files, out, seed, as_json, quick=quick, threads=threads, **vars(reading))
+
+
+def _run(
+    paper: str, files: list[str], out: Path, seed: str | None, as_json: bool, **options: Any
+) -> None:
+    from ...papers.api import reproduce
+
+    try:
+        seeds = None if seed is None else [int(each) for each in seed.split(",")]
+    except ValueError:
+        raise InputError(f"--seed takes whole numbers between commas, got {seed!r}.") from None
+    with progress_bar() as progress:
+        document = reproduce(paper, files, out, seeds=seeds, progress=progress, **options)
+    if as_json:
+        print_json(document.summary())
+        return
+    lines = [*document.notes, ""]
+    for claim in document.claims:
+        lines += [f"{claim.verdict.upper()}: {claim.text}", f"    {claim.evidence}"]
+    print(*map(printable, [*lines, "", f"The report is {document.report}."]), sep="\n")
