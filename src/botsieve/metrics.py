@@ -1,7 +1,7 @@
 """Classification figures, all derived from one confusion matrix."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,8 +18,19 @@ def weighted_f1(confusion: np.ndarray) -> float:
     return _share(float(_f1_by_class(confusion) @ support), support.sum()) or 0.0
 
 
-def summarise(confusion: np.ndarray, classes: Sequence[str], benign: str) -> dict[str, Any]:
-    """The `metrics` object of `--json`. A rate with nothing to count is None, never 0."""
+def summarise(
+    confusion: np.ndarray,
+    classes: Sequence[str],
+    benign: str,
+    weights: Mapping[str, float] | None = None,
+) -> dict[str, Any]:
+    """The `metrics` object of `--json`. A rate with nothing to count is None, never 0.
+
+    `weights` says, by true class, how many rows each counted one stands for.
+    """
+    if weights:
+        scales = np.array([[weights.get(name, 1.0)] for name in classes])
+        confusion = np.rint(confusion * scales).astype(np.int64)
     support, called, f1 = confusion.sum(axis=1), confusion.sum(axis=0), _f1_by_class(confusion)
     occurs = support + called > 0
     return {

@@ -1,22 +1,27 @@
 """Compares verdicts with labels, a batch at a time."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.record import BENIGN
+from ..flows.record import BENIGN, MAX_CLASSES, check_class_count
 from ..metrics import summarise
 
-MAX_CLASSES = 256
+__all__ = ["MAX_CLASSES", "Tally", "check_class_count"]
 
 
 class Tally:
-    """Counts of (true, predicted) label. Unlabelled rows are left out."""
+    """Counts of (true, predicted) label. Unlabelled rows are left out.
 
-    def __init__(self) -> None:
+    With a sample's `weights`, the metrics estimate those of the rows that it was drawn from.
+    """
+
+    def __init__(self, weights: Mapping[str, float] | None = None) -> None:
+        self._weights = weights
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def add(self, truth: pl.Series, predicted: pl.Series) -> None:
@@ -32,12 +37,4 @@ class Tally:
             )
         classes = [BENIGN, *sorted({name for pair in self._counts for name in pair} - {BENIGN})]
         confusion = np.array([[self._counts[t, p] for p in classes] for t in classes])
-        return summarise(confusion, classes, BENIGN)
-
-
-def check_class_count(count: int) -> None:
-    if count > MAX_CLASSES:
-        raise InputError(
-            f"The labels have {count:,} distinct values, and the limit is {MAX_CLASSES} classes. "
-            "Check that --label names the right column."
-        )
+        return summarise(confusion, classes, BENIGN, self._weights)

@@ -2,21 +2,22 @@
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from ..errors import InputError, InputWarning
+from ..errors import InputWarning
 from .capturing import Packets
 from .conversion import Converter, measures_as_columns
 from .decoding import Decoder
 from .folders import traffic_files
 from .label_rules import LabelRules
 from .labels import class_name, final_label
-from .names import by_plain, distinct_names, listed, plain
+from .layouts import joined
+from .names import distinct_names
 from .options import BackgroundChoice, FeatureChoice, ReadOptions
 from .recognition import binary_format, recognise_table
 from .record import RECORD, Traffic
@@ -82,7 +83,8 @@ class Reader:
             report.close()
             done += size
         if self._rules and (unused := self._rules.unused()):
-            _warn(f"{self.options.labels}: no flow matched rule {', '.join(map(str, unused))}.")
+            message = f"{self.options.labels}: no flow matched rule {', '.join(map(str, unused))}."
+            warnings.warn(message, InputWarning, stacklevel=2)
 
     def _batches(self, each: Input, report: FileReport) -> Iterator[tuple[Traffic, int]]:
         """Each batch, and how many of the input's bytes have been read with it."""
@@ -181,42 +183,7 @@ def read_traffic(
     """All of the input at once."""
     reader = Reader(sources, options, progress)
     batches = list(reader)
-    return Traffic.concat(_with_common_columns(batches)) if batches else reader.empty
-
-
-def _with_common_columns(batches: Sequence[Traffic]) -> Sequence[Traffic]:
-    """A column that only some files have would tell a model which file a row is from."""
-    tables = [batch.columns for batch in batches if batch.columns is not None]
-    if tables and len(tables) < len(batches):
-        odd = next(batch.flows["file"][0] for batch in batches if batch.columns is not None)
-        raise InputError(
-            f"{odd} is read by its own columns, and other input as flows. Give them separately, "
-            "or choose for all with --features."
-        )
-    layouts = list(dict.fromkeys(tuple(table.columns) for table in tables))
-    if len(layouts) <= 1:
-        return batches
-    spellings = [{**by_plain(layout), **{name: name for name in layout}} for layout in layouts]
-    common = [name for name in layouts[0] if all(plain(name) in held for held in spellings)]
-    shared = set(map(plain, common))
-    dropped = dict.fromkeys(n for layout in layouts for n in layout if plain(n) not in shared)
-    if len(common) < len(dropped):
-        raise InputError(
-            f"The files have different columns: only some have {listed(dropped)}. "
-            "Give files of one layout, or flow logs with --features flow."
-        )
-    if dropped:
-        _warn(f"Left out {listed(dropped)}, which only some of the files have.")
-    aligned = []
-    for batch, table in zip(batches, tables, strict=True):
-        held = spellings[layouts.index(tuple(table.columns))]
-        columns = {name: table.get_column(held.get(name) or held[plain(name)]) for name in common}
-        aligned.append(replace(batch, columns=pl.DataFrame(columns)))
-    return aligned
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, InputWarning, stacklevel=3)
+    return joined(batches) if batches else reader.empty
 
 
 def read_flows(

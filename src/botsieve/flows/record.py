@@ -6,7 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ..errors import InputError
+
 BENIGN = "benign"
+MAX_CLASSES = 256
 
 RECORD = pl.Schema(
     {
@@ -88,6 +91,14 @@ class Traffic:
             pl.concat([batch.flows for batch in batches]),
             _stacked([batch.columns for batch in batches]),
             _stacked([batch.kept for batch in batches]),
+        )
+
+
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise InputError(
+            f"The labels have {count:,} distinct values, and the limit is {MAX_CLASSES} classes. "
+            "Check that --label names the right column."
         )
 
 
