@@ -17,6 +17,7 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -80,8 +81,19 @@ def as_table(flows):
 
 def with_fields_mixed(flows):
     """No model has seen the like, so the scores are not all 0 or 1, and the guard has work."""
-    mixed = ("dst_port", "state", "duration", "src_bytes")
+    mixed = list(ZEEK)[3:]
     return flows.with_columns(pl.col(name).shuffle(seed) for seed, name in enumerate(mixed))
+
+
+def vetoed(model, rows):
+    """Marks the first ten rows that only the guard flags."""
+    network = botsieve.load(model).parts[1]
+    guarded, bare = (
+        botsieve.Detector([part]).score(rows)["malicious"]
+        for part in (network, replace(network, guard=None))
+    )
+    assert (differs := guarded != bare).any(), model
+    return differs & (differs.cum_sum() <= 10)
 
 
 def until(holds):
@@ -102,8 +114,8 @@ def until_idle(after=0):
 
 
 def make_models():
-    flows = labelled_flows(60, rng)
-    noisy = pl.concat([flows, with_fields_mixed(flows).sample(60, seed=0)])
+    flows = labelled_flows(100, rng)
+    noisy = pl.concat([flows, with_fields_mixed(flows).sample(30, seed=0)])
     few = {"clients": 3, "rounds": 30, "hidden": HIDDEN, "alpha": 100}
     quick = {"evaluations": 0, "threads": 1}
     Path("clean.log").write_text(zeek(day_of_flows(0, rng).gather_every(6)))
@@ -121,8 +133,9 @@ def make_models():
     botsieve.Detector([*own.parts, *shared.parts]).save("table.botsieve")
     os.remove("clean.log"), os.remove("devices.csv")
 
-    test = labelled_flows(5, rng)
-    test = pl.concat([test, with_fields_mixed(test)]).sort("start")
+    odd = with_fields_mixed(labelled_flows(500, rng))
+    telling = vetoed("flows.botsieve", odd) | vetoed("table.botsieve", as_table(odd))
+    test = pl.concat([labelled_flows(4, rng), odd[:40], odd.filter(telling)]).sort("start")
     pack("inputs/flows.gz", zeek(test))
     pack("inputs/table.gz", as_table(test).write_csv())
 
