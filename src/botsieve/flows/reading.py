@@ -23,6 +23,7 @@ from .recognition import binary_format, recognise_table
 from .record import RECORD, Traffic
 from .report import FileReport
 from .sources import Input, Sources, inputs_of
+from .spool import Spool
 from .streams import Stream
 
 __all__ = ["Reader", "Sources", "read_flows", "read_interface", "read_traffic"]
@@ -88,11 +89,12 @@ class Reader:
 
     def _batches(self, each: Input, report: FileReport) -> Iterator[tuple[Traffic, int]]:
         """Each batch, and how many of the input's bytes have been read with it."""
-        if isinstance(traffic := each.content, Traffic):
-            report.format, report.rows, report.flows = "botsieve", len(traffic), len(traffic)
-            if self.options.features == "columns" and traffic.columns is None:
-                traffic = replace(traffic, columns=measures_as_columns(traffic.flows, self.options))
-            yield traffic, 0
+        if isinstance(held := each.content, Traffic | Spool):
+            report.format, report.rows, report.flows = "botsieve", len(held), len(held)
+            for rows in held.batches() if isinstance(held, Spool) else [held]:
+                if self.options.features == "columns" and rows.columns is None:
+                    rows = replace(rows, columns=measures_as_columns(rows.flows, self.options))
+                yield rows, 0
         elif isinstance(frame := each.content, pl.DataFrame):
             slices = frame.iter_slices(_FRAME_ROWS) if frame.height else [frame]
             yield from ((batch, 0) for batch in read_tables(slices, self.options, report))

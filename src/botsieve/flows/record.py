@@ -1,6 +1,6 @@
 """The common flow record. A null is a value that the source cannot give; 0 is a measurement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -71,11 +71,18 @@ class Traffic:
     def take(self, rows: np.ndarray) -> "Traffic":
         """The rows at these positions, or where this mask is true."""
         positions = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows, dtype=pl.Int64)
-        extras = [
-            None if table is None else table.gather(positions)
-            for table in (self.columns, self.kept)
-        ]
-        return Traffic(self.flows.gather(positions), *extras)
+        return self._each(lambda table: table.gather(positions))
+
+    def slice(self, start: int, length: int) -> "Traffic":
+        return self._each(lambda table: table.slice(start, length))
+
+    def _each(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Traffic":
+        extras = (None if table is None else change(table) for table in (self.columns, self.kept))
+        return Traffic(change(self.flows), *extras)
+
+    def features(self) -> pl.DataFrame:
+        """What a model can see of each row."""
+        return self.flows.select(MEASURES) if self.columns is None else self.columns
 
     def table(self) -> pl.DataFrame:
         """One frame that reads back as the same rows: the record, or `columns` and the label."""
