@@ -13,18 +13,21 @@ import polars as pl
 from ..errors import InputError
 from .names import check_width, distinct_names
 from .record import Traffic
+from .spool import Spool
 
 if TYPE_CHECKING:
     import pandas as pd
 
-Source: TypeAlias = "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame | Traffic"
+Source: TypeAlias = (
+    "str | os.PathLike[str] | pl.DataFrame | pl.LazyFrame | pd.DataFrame | Traffic | Spool"
+)
 Sources: TypeAlias = "Source | Sequence[Source]"
 
 
 @dataclass(frozen=True)
 class Input:
     name: str
-    content: str | pl.DataFrame | Traffic  # a path, or rows in memory
+    content: str | pl.DataFrame | Traffic | Spool  # a path, or rows that are already held
     label: str | None = None  # from FILE=LABEL
 
 
@@ -39,7 +42,8 @@ def inputs_of(sources: Sources) -> list[Input]:
             inputs += _named(os.fspath(source))
         else:
             name = f"frame {place}" if len(several) > 1 else "frame"
-            inputs.append(Input(name, source if isinstance(source, Traffic) else _frame(source)))
+            rows = source if isinstance(source, Traffic | Spool) else _frame(source)
+            inputs.append(Input(name, rows))
     if sum(each.name == "standard input" for each in inputs) > 1:
         raise InputError("Standard input (-) can be read only once.")
     return inputs
