@@ -1,23 +1,53 @@
 PYTHON ?= python3
+# The release of PyTorch that is tested, which is also the lower bound in pyproject.toml.
+TORCH = torch==2.13.0
+# Between them, these call into every dependency.
+TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/test_formats.py \
+	tests/flows/test_capture.py tests/monitoring/test_outputs.py tests/monitoring/test_follow.py \
+	tests/federation/test_rule_contract.py tests/deployment/test_access.py
 
-.PHONY: demo test
+# Modules are compiled as they are first imported. The tests start hundreds of processes, and each
+# would compile them again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test lint types pytest wheels lowest
 
 demo: .venv-demo/ready
 	.venv-demo/bin/botsieve demo
 
-test: .venv/ready
+# mypy uses one core, so the other starts on the tests meanwhile.
+test: lint
+	$(MAKE) --no-print-directory -j 2 types pytest
+
+lint: .venv/ready
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+types: .venv/ready
+	.venv/bin/mypy
+
+pytest: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile
+
+wheels: .venv/ready
+	.venv/bin/pytest tests/dependencies/check_wheels.py
+
+# Its own cache of kernels, since each release of numba would discard the other's.
+lowest: .venv-lowest/ready
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/pytest \
+		tests/dependencies/check_lowest.py $(TOUCH_EVERY_DEPENDENCY)
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet --editable .
+	.venv-demo/bin/pip install --quiet --no-compile --editable .
 	touch $@
 
-.venv/ready: pyproject.toml
-	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable '.[dev]'
+# uv installs several times faster than pip. PyTorch comes through pip, whose settings can point at
+# a CPU build.
+.venv-lowest/ready: RESOLUTION = --resolution lowest-direct
+.venv/ready .venv-lowest/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --no-deps uv $(TORCH)
+	$(@D)/bin/uv pip install --quiet --python $(@D)/bin/python $(RESOLUTION) --editable '.[dev]'
 	touch $@
