@@ -36,7 +36,7 @@ def with_members(state: Federation, members: Mapping[str, Description]) -> Feder
     state = replace(state, members={**state.members, **members})
     if classes == state.schema.classes:
         return state
-    network = state.schema.network
+    network = state.schema.perceptron
     weights, average = (
         network.with_classes(vector, len(classes))[1] for vector in (state.weights, state.average)
     )

@@ -1,7 +1,8 @@
 """The one round loop. A simulation and a real federation differ only in their cohort."""
 
+import time
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -12,12 +13,14 @@ from ..detector.shared_network import SharedNetwork
 from ..errors import InputError
 from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
+from ..models.learner import LearnerMaker
 from ..seeds import stable_id, stream
 from .admission import admit, approved_groups, classes_to_publish, is_news, misses_approved
 from .agreement import first_schema, with_members
 from .asking import ask
 from .evidence import Proposal, Review, Rows
 from .messages import Cohort, Describe, Summarise, Train, Update
+from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .review.probes import review
 from .rules.base import Round, Rule, State, Verdict
@@ -43,6 +46,8 @@ class Coordinator:
     guard: bool | None = None  # None leaves it to the rule
     approvals: Approvals | None = None  # None where nobody decides, and no claim waits
     pool: Executor | None = None  # None keeps all work on one thread
+    learner: LearnerMaker | None = None  # in place of our network; only a simulation can have one
+    timed: Callable[[float], None] | None = None  # is told the processor time of each aggregation
 
     @property
     def plan(self) -> Plan:
@@ -71,6 +76,11 @@ class Coordinator:
                     f"No site could start: {next(iter(faults.values()), 'none came')}."
                 )
             schema = first_schema(list(described.replies.values()), encoding, self.hidden)
+            if self.learner:
+                own = self.learner(schema.encoder.width, len(schema.classes))
+                schema = OwnSchema(schema.encoder, schema.classes, schema.hidden, own)
+            if self.rule.needs.batch_norm and not schema.network.batch_norm.any():
+                raise InputError("This rule needs a learner with batch-norm layers.")
             unset = np.zeros(schema.network.size, np.float32)
             state = Federation(schema, unset, unset, unset)
         state = with_members(state, described.replies)
@@ -140,7 +150,8 @@ class Coordinator:
         able = [s for s in cohort.sites() if s in state.members and s not in state.waiting]
         for site in self._sample(state, able):
             plan = replace(request.plan, correction=self.rule.correction(site, state.memory))
-            requests[site] = replace(request, plan=plan)
+            weights = self.rule.model_for(site, state.weights, state.memory)
+            requests[site] = replace(request, weights=weights, plan=plan)
         answers = ask(cohort, requests)
         standings = answers.standings(state.standings, state.round)
         if not answers.replies and not self.rule.needs.poisson_sampling:
@@ -188,7 +199,10 @@ class Coordinator:
             anchor=state.evidence.anchor,
             map=self.pool.map if self.pool else map,
         )
+        started = time.thread_time()
         verdict, memory = self.rule.aggregate(round, state.memory)
+        if self.timed:
+            self.timed(time.thread_time() - started)
         lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
         if np.shape(verdict.step) != model.shape or lengths != {len(sites)}:
             raise InputError(
@@ -210,10 +224,12 @@ class Coordinator:
                 if not misses_approved(state, weights):
                     break
                 weights = self.rule.start(weights, schema.network, state.evidence.review, rng)
-            kept, last = classes_to_publish(state), np.vstack(schema.network.layers(weights)[-1])
+            kept, last = classes_to_publish(state), np.vstack(schema.perceptron.layers(weights)[-1])
             classes = tuple(classes[label] for label in kept)
             weights = np.concatenate([weights[: -last.size], last[:, kept].ravel()])
-        return Detector([SharedNetwork(schema.encoder, classes, schema.hidden, weights, guard)])
+        part = schema.encoder, classes, schema.hidden, weights, guard
+        own = isinstance(schema, OwnSchema)
+        return Detector([OwnNetwork(*part, own=schema.network) if own else SharedNetwork(*part)])
 
     def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
         """Depends on the seed and the round alone, so every rule meets the same sites."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from ..features.encoder import Encoder
 from ..features.statistics import Encoding, Statistics
+from ..models.learner import Learner
 from ..models.network import Network
 from .recipe import Plan
 
@@ -21,8 +22,12 @@ class Schema:
     hidden: tuple[int, ...]
 
     @property
-    def network(self) -> Network:
+    def perceptron(self) -> Network:
         return Network((self.encoder.width, *self.hidden, len(self.classes)))
+
+    @property
+    def network(self) -> Learner:
+        return self.perceptron
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """What the federation asks of a model: flat weights, local training and logits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -39,11 +40,19 @@ class Batches:
 
 
 class Learner(Protocol):
-    """Weights are one float32 vector, inputs a float32 matrix. Methods may run on many threads."""
+    """Weights are one float32 vector, inputs a float32 matrix. Methods may run on many threads.
+
+    Subclass it, and write `size`, `initial`, `logits` and `train`.
+    """
 
     @property
     def size(self) -> int:
         """The number of weights."""
+
+    @property
+    def batch_norm(self) -> np.ndarray:
+        """True for each weight of a batch-norm layer, its running statistics included."""
+        return np.zeros(self.size, bool)
 
     def initial(self, rng: np.random.Generator) -> np.ndarray: ...
 
@@ -58,3 +67,11 @@ class Learner(Protocol):
         descent: Descent,
     ) -> np.ndarray:
         """Return the trained weights, leaving the given ones as they are."""
+
+    def gradient(self, weights: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """The flat gradient of mean cross-entropy."""
+        step = Batches(np.arange(len(inputs)), np.array([0, len(inputs)]))
+        return weights - self.train(weights, inputs, labels, step, Descent("sgd", learning_rate=1))
+
+
+LearnerMaker = Callable[[int, int], Learner]  # given the number of inputs and of classes

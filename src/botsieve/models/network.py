@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from ..errors import require, require_choice
 from . import network_kernels as kernels
-from .learner import Batches, Descent
+from .learner import Batches, Descent, Learner
 from .network_vectors import LANES
 
 _LINE = 16  # float32s in a cache line; rows end in a spare one, or they would evict each other
@@ -22,13 +22,35 @@ _NEW_CLASS_MARGIN = 5
 _KEPT = threading.local()
 
 
-def single_threaded_blas() -> AbstractContextManager[object]:
+class _OneBlasThread:
+    """The limit is the whole process's, so the first holder sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limits = threadpool_limits(limits=1, user_api="blas")
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limits.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
+def single_threaded_blas() -> AbstractContextManager[None]:
     """Hold this around work on our own threads: BLAS's sums depend on its number of threads."""
-    return threadpool_limits(limits=1, user_api="blas")
+    return _ONE_BLAS_THREAD
 
 
 @dataclass(frozen=True)
-class Network:
+class Network(Learner):
     widths: tuple[int, ...]  # inputs, hidden layers, classes
 
     def __post_init__(self) -> None:

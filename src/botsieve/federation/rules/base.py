@@ -70,6 +70,10 @@ class Rule:
         """What this site is to add to each of its gradients."""
         return None
 
+    def model_for(self, site: str, model: np.ndarray, state: State) -> np.ndarray:
+        """The weights that this site is to start from, and that its update is measured from."""
+        return model
+
     def start(
         self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
     ) -> np.ndarray:
@@ -104,4 +108,5 @@ class Needs:
     guard: bool = False  # publish with the backdoor guard, unless the user says otherwise
     server_rows: bool = False  # without --anchor, the simulator gives 10 validation rows a class
     poisson_sampling: bool = False  # each site is asked independently, so a round may be empty
+    batch_norm: bool = False  # without --learner, the simulator gives a network that has it
     encoding: Encoding | None = None  # in place of the recipe's
