@@ -11,8 +11,9 @@ from botsieve import InputError
 from botsieve.attacks.trigger import Trigger
 from botsieve.demo.traffic import labelled_flows
 from botsieve.flows.reading import read_traffic
+from botsieve.simulation.axes import expand
 from botsieve.simulation.partition import by_dirichlet
-from botsieve.simulation.run import grid, simulate_all
+from botsieve.simulation.run import simulate_all
 
 FLOWS = labelled_flows(300, np.random.default_rng(0))
 SMALL = {"clients": 6, "per_round": 4, "rounds": 3, "hidden": (32, 16)}
@@ -42,11 +43,11 @@ def test_a_seed_fixes_the_model_whatever_the_threads(method):
 
 
 def test_every_rule_meets_the_same_sites_attackers_and_sampling():
-    runs = grid(rule=["fedavg", "krum"], attack="noise", **SMALL)
+    runs = expand(rule=["fedavg", "krum"], attack="noise", **SMALL)
     one, other = (
         (
             [(s["name"], s["attacker"], s["rows"]) for s in r.site_verdicts],
-            list(map(sorted, r.history)),
+            list(map(sorted, r.site_weights)),
         )
         for r in simulate_all(FLOWS, runs)
     )

@@ -13,8 +13,9 @@ from ..flows.record import BENIGN
 from ..monitoring.api import Detection, detect
 from ..reports.detection import write_detection_report
 from ..seeds import stream
+from ..simulation.axes import expand
 from ..simulation.result import Simulation
-from ..simulation.run import grid, simulate_all
+from ..simulation.run import simulate_all
 from ..training.api import train
 from .traffic import day_of_flows, labelled_flows
 
@@ -48,9 +49,9 @@ def tell(
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     rng = stream(0, "demo")
     size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30}
-    runs = grid(rule="fedsecure", **size)
+    runs = expand(rule="fedsecure", **size)
     for attack in "ipm", "relabel-benign":
-        runs += grid(rule=["fedavg", "fedsecure", "sieve"], attack=attack, **size)
+        runs += expand(rule=["fedavg", "fedsecure", "sieve"], attack=attack, **size)
     results = list(
         simulate_all(labelled_flows(1500, rng), runs, threads=threads, progress=progress)
     )

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
+from statistics import median
 from typing import Any
 
 from ..attacks.base import Attack
@@ -19,10 +20,12 @@ from ..federation.state import Standing
 from ..flows.record import BENIGN, Traffic
 from ..seeds import stream
 from .federating import Outcome, federate
+from .learners import learner_name
 from .methods import Methods, expecting, name_of
+from .once import Once
 from .result import Simulation
 from .settings import Settings
-from .world import Data, Progress, World
+from .world import Data, World
 
 _SERVER_ROWS_PER_CLASS = 10
 
@@ -36,12 +39,11 @@ class Experiment:
         settings: Settings,
         methods: Methods,
         cores: int,
-        title: str,
-        progress: Progress | None,
+        on_round: Callable[[int], None],
     ) -> None:
         self.started = time.perf_counter()
         self.settings, self.attack, self.cores = settings, methods.attack, cores
-        self.title, self.progress = title, progress
+        self.on_round, self.learner = on_round, learner_name(settings, methods.rule)
         self.world = world = World.draw(data, settings)
         self.split = settings.split if data.test is None else "test file"
         self.attackers = world.compromised if self.attack else ()
@@ -55,24 +57,30 @@ class Experiment:
         if anchor is None and rule.needs.server_rows:
             anchor = world.server_rows(_SERVER_ROWS_PER_CLASS, stream(settings.seed, "server rows"))
         self.coordinator = Coordinator(
-            rule, methods.recipe, settings.hidden, per_round, settings.seed, anchor, settings.guard
+            rule,
+            methods.recipe,
+            settings.hidden,
+            per_round,
+            settings.seed,
+            anchor,
+            settings.guard,
+            learner=methods.learner,
         )
 
-    def measure(self, unattacked_models: dict[str, Detector]) -> Simulation:
-        """`unattacked_models` is shared by a grid, so that each is trained once."""
-        world, outcome = self.world, self._federate(self.attack, self.title)
-        state, detector = outcome.state, outcome.detector
-        success = unattacked = None
+    def measure(self, unattacked_models: Once[Detector] | None) -> Simulation:
+        """A grid with a backdoor shares `unattacked_models`, so that each is trained once."""
+        world, models = self.world, unattacked_models or Once()
         alike = replace(self.settings, attack=None, attackers=0, trigger=None, set={})
         key = repr((alike, self.coordinator.rule, self.coordinator.recipe))
+        outcome = self._federate(self.attack)
+        state, detector = outcome.state, outcome.detector
+        success = unattacked = None
         if self.attack is None:
-            unattacked_models[key] = detector
+            models.get(key, lambda: detector)
         elif self.trigger:
-            if key not in unattacked_models:
-                title = f"{self.title}, again without the backdoor"
-                unattacked_models[key] = self._federate(None, title).detector
+            clean = models.get(key, lambda: self._federate(None).detector)
             success = backdoor_success(detector, self.trigger, world.test)
-            unattacked = backdoor_success(unattacked_models[key], self.trigger, world.test)
+            unattacked = backdoor_success(clean, self.trigger, world.test)
         unheard = Standing(0, 0.0, False, "never asked")
         standings = {name: state.standings.get(name, unheard) for name in world.sites}
         review = state.evidence.review
@@ -105,22 +113,21 @@ class Experiment:
                 | asdict(s)
                 for n, s in standings.items()
             ],
-            history=outcome.verdicts,
+            site_weights=outcome.weights,
+            aggregation_seconds=median(outcome.aggregation_seconds or [0.0]),
             detector=detector,
             seconds=time.perf_counter() - self.started,
         )
 
-    def _federate(self, attack: Attack | None, title: str) -> Outcome:
-        rounds, progress = self.settings.rounds, self.progress
-        on_round = (lambda done: progress(title, done, rounds)) if progress else None
+    def _federate(self, attack: Attack | None) -> Outcome:
         return federate(
             self.world,
             self.coordinator,
-            rounds,
+            self.settings.rounds,
             attack,
             self.trigger,
             threads=self.cores,
-            on_round=on_round,
+            on_round=self.on_round,
         )
 
     def _trigger(self) -> Trigger | None:
@@ -133,6 +140,7 @@ class Experiment:
         settings = self.settings
         return vars(settings) | {
             "rule": name_of(settings.rule),
+            "learner": self.learner,
             "attack": name_of(settings.attack),
             "clients": len(self.world.sites),
             "per_round": self.coordinator.per_round,

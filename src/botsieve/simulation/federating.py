@@ -13,7 +13,7 @@ from ..detector.detector import Detector
 from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort
 from ..federation.site import Site, class_positions
-from ..federation.state import Federation, Standing
+from ..federation.state import Federation
 from ..metrics import confusion_matrix, weighted_f1
 from ..models.network import single_threaded_blas
 from ..seeds import stream
@@ -29,7 +29,8 @@ class Outcome:
     detector: Detector
     effort: Effort
     curve: list[float]  # weighted F1 of the averaged model on validation rows, after each round
-    verdicts: list[dict[str, Standing]]  # of the sites heard in each round
+    weights: list[dict[str, float]]  # of the sites asked in each round
+    aggregation_seconds: list[float]
 
 
 def federate(
@@ -43,7 +44,8 @@ def federate(
     on_round: Callable[[int], None] | None = None,
 ) -> Outcome:
     with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
-        coordinator = replace(coordinator, pool=pool if threads > 1 else None)
+        timings: list[float] = []
+        coordinator = replace(coordinator, pool=pool if threads > 1 else None, timed=timings.append)
         true = LocalCohort((Site(name, rows) for name, rows in world.sites.items()), pool)
         cohort: Cohort = true
         if attack is not None and world.compromised:
@@ -63,14 +65,15 @@ def federate(
             )
         state: Federation = coordinator.enrol(None, cohort)
         measure = _validator(world, state, stream(coordinator.seed, "curve"))
-        curve, verdicts = [], []
+        curve, weights = [], []
         for index in range(rounds):
             state = coordinator.step(state, cohort)
             curve.append(measure(state.average))
-            verdicts.append({n: s for n, s in state.standings.items() if s.round == index})
+            heard = ((name, s) for name, s in state.standings.items() if s.round == index)
+            weights.append({name: round(s.weight, 4) for name, s in heard})
             if on_round:
                 on_round(state.round)
-        return Outcome(state, coordinator.publish(state), true.effort, curve, verdicts)
+        return Outcome(state, coordinator.publish(state), true.effort, curve, weights, timings)
 
 
 def _validator(

@@ -1,6 +1,6 @@
-"""Builds a run's rule, attack and recipe from their names and `--set` options."""
+"""Builds a run's rule, attack, recipe and learner from their names and `--set` options."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cache
 from typing import Any, get_type_hints
@@ -11,7 +11,9 @@ from ..attacks.base import Attack
 from ..errors import InputError
 from ..federation.recipe import RECIPES, Recipe
 from ..federation.rules.base import Rule
+from ..models.learner import LearnerMaker
 from ..plugins import discover, find
+from .learners import learner_maker
 from .settings import Settings
 
 _NOT_OPTIONS = {"inner", "plan", "correction", "frozen"}
@@ -32,6 +34,7 @@ class Methods:
     rule: Rule
     attack: Attack | None
     recipe: Recipe
+    learner: LearnerMaker | None
 
     @staticmethod
     def of(settings: Settings) -> "Methods":
@@ -46,7 +49,13 @@ class Methods:
             _configured(rule, "rule", settings.set),
             attack and _configured(attack, "attack", settings.set),
             _configured(replace(recipe, plan=plan), "recipe", settings.set),
+            learner_maker(settings, rule),
         )
+
+    def takers(self, option: str) -> set[str]:
+        """Which of "rule", "attack" and "recipe" have this option."""
+        pairs = (name.split(".") for name in self.option_names())
+        return {kind for kind, field in pairs if _is_named(option, kind, field)}
 
     def option_names(self) -> set[str]:
         holders = {
@@ -63,11 +72,11 @@ class Methods:
         }
 
 
-def check_options(options: Mapping[str, Any], runs: list[Methods]) -> None:
+def check_options(options: Iterable[str], runs: Sequence[Methods]) -> None:
     """A misspelt option must not run the default in silence."""
-    names = sorted(set().union(*(methods.option_names() for methods in runs)))
     for option in options:
-        if not any(_is_named(option, *name.split(".")) for name in names):
+        if not any(methods.takers(option) for methods in runs):
+            names = sorted(set().union(*(methods.option_names() for methods in runs)))
             raise InputError(
                 f"Nothing here has an option {option!r}. There are {', '.join(names)}."
             )

@@ -4,12 +4,12 @@ from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..detector.detector import Detector
-from ..federation.state import Standing
+from ..errors import InputError
 
 
 @dataclass(frozen=True)
-class Simulation:
-    """The figures are those of `detector`, the published model, on the test rows."""
+class Run:
+    """The figures of a run, as plain data. They are the published model's, on the test rows."""
 
     settings: dict[str, Any]
     metrics: dict[str, Any] = field(repr=False)
@@ -27,14 +27,31 @@ class Simulation:
     inputs: int
     samples_trained: int
     training_seconds: float
+    aggregation_seconds: float  # the rule's processor time in the median round
     seconds: float
     curve: list[float] = field(repr=False)
     site_verdicts: list[dict[str, Any]] = field(repr=False)
-    history: list[dict[str, Standing]] = field(repr=False)
-    detector: Detector = field(repr=False)
+    site_weights: list[dict[str, float]] = field(repr=False)  # of those asked in each round
+    chosen: bool = field(default=True, kw_only=True)  # false where a sweep preferred another run
+
+    def figures(self) -> dict[str, Any]:
+        return {member.name: getattr(self, member.name) for member in fields(Run)}
 
     def to_json(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        left_out = ("settings", "history", "detector")
-        own = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
-        return self.settings | own
+        left_out = ("settings", "site_weights")
+        return self.settings | {k: v for k, v in self.figures().items() if k not in left_out}
+
+
+@dataclass(frozen=True)
+class Simulation(Run):
+    """A run, with the model that it published."""
+
+    detector: Detector = field(repr=False)
+
+    def trained_module(self) -> Any:
+        """The PyTorch module that was the run's learner, with the published weights."""
+        part: Any = self.detector.parts[0]
+        if not hasattr(part.network, "module_with"):
+            raise InputError("This run's learner was not a PyTorch module.")
+        return part.network.module_with(part.weights)

@@ -2,28 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields
-from itertools import product
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..attacks.base import Attack
-from ..detector.detector import Detector
 from ..errors import InputError
 from ..federation.coordinator import HIDDEN
+from ..federation.own_learner import UNSAVABLE
 from ..federation.rules.base import Rule
 from ..files import check_writable
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources
 from ..threads import core_count
-from .experiment import Experiment
-from .methods import Methods, check_options
+from .bench import check_runs, measure_all
+from .exporting import check_one_partition, write_partition
 from .result import Simulation
 from .settings import DEFAULT_RULE, Settings
 from .world import Data, Progress
-
-GRID_OPTIONS = ("rule", "recipe", "attack", "attackers", "alpha", "seed")
 
 
 def simulate(
@@ -31,6 +29,7 @@ def simulate(
     *,
     rule: str | Rule = DEFAULT_RULE,
     recipe: str = "tuned",
+    learner: str | Callable[[int, int], Any] | None = None,
     attack: str | Attack | None = None,
     attackers: float = 0.3,
     alpha: float = 0.5,
@@ -47,6 +46,7 @@ def simulate(
     test: Sources | None = None,
     anchor: Sources | None = None,
     out: str | Path | None = None,
+    export_partition: str | Path | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **reading: Any,
@@ -57,16 +57,9 @@ def simulate(
     """
     given: dict[str, Any] = locals() | {"set": set or {}}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
-    shared = {name: given[name] for name in ("test", "anchor", "out", "threads", "progress")}
-    (result,) = simulate_all(sources, [settings], **shared, **reading)
+    shared = ("test", "anchor", "out", "export_partition", "threads", "progress")
+    (result,) = simulate_all(sources, [settings], **{n: given[n] for n in shared}, **reading)
     return result
-
-
-def grid(**options: Any) -> list[Settings]:
-    """A run for every combination of the options that are given as lists."""
-    axes = {name: options[name] for name in GRID_OPTIONS if isinstance(options.get(name), list)}
-    points = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
-    return [Settings(**options | point) for point in points]
 
 
 def simulate_all(
@@ -76,36 +69,55 @@ def simulate_all(
     test: Sources | None = None,
     anchor: Sources | None = None,
     out: str | Path | None = None,
+    export_partition: str | Path | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **reading: Any,
 ) -> Iterator[Simulation]:
-    """Check every run, read the input once, and yield each run's result as it ends."""
-    methods, cores = [Methods.of(settings) for settings in runs], core_count(threads)
-    check_options({name: None for settings in runs for name in settings.set}, methods)
-    if any(s.trigger for s in runs) and not any(
-        m.attack and m.attack.plants_trigger for m in methods
-    ):
-        raise InputError("A trigger needs an attack that plants one, such as --attack backdoor.")
-    if out is not None:
-        if len(runs) != 1:
-            raise InputError(f"--out saves one model, and this grid has {len(runs)} runs.")
-        readers = (
-            Reader(s, ReadOptions(**reading)) for s in (sources, test, anchor) if s is not None
-        )
-        check_writable(out, inputs=[path for reader in readers for path in reader.paths])
+    """Read the input once, and yield each run's result, with its model, in order."""
+    cores = core_count(threads)
+    data = prepare(sources, runs, test, anchor, reading, progress, out, export_partition)
+    yield from measure_all(data, runs, cores, progress, partial(saved, out))
+
+
+def prepare(
+    sources: Sources,
+    runs: Sequence[Settings],
+    test: Sources | None,
+    anchor: Sources | None,
+    reading: Mapping[str, Any],
+    progress: Progress | None,
+    out: str | Path | None = None,
+    partition: str | Path | None = None,
+    summary: str | Path | None = None,
+) -> Data:
+    """Check every run and output, read the input, and export the partition."""
+    methods = check_runs(runs)
+    if out is not None and len(runs) != 1:
+        raise InputError(f"--out saves one model, and this grid has {len(runs)} runs.")
+    if out is not None and methods[0].learner:
+        raise InputError(UNSAVABLE)
+    if partition is not None:
+        check_one_partition(partition, runs)
+    if outputs := [path for path in (out, partition, summary) if path is not None]:
+        if len({Path(path).resolve() for path in outputs}) < len(outputs):
+            raise InputError("Two outputs have the same name. Give each its own.")
+        given = (s for s in (sources, test, anchor) if s is not None)
+        inputs = [path for s in given for path in Reader(s, ReadOptions(**reading)).paths]
+        for path in outputs:
+            check_writable(path, inputs=inputs)
     origins = {settings.sites for settings in runs} - {None, "file", "host"}
     if len(origins) > 1:
         raise InputError("The runs of one grid must make their sites from the same column.")
-    data = Data.read(
-        sources, test, anchor, ReadOptions(**reading, keep=tuple(map(str, origins))), progress
-    )
-    unattacked_models: dict[str, Detector] = {}
-    for number, (settings, chosen) in enumerate(zip(runs, methods, strict=True), 1):
-        title = f"run {number} of {len(runs)}" if len(runs) > 1 else "training"
-        result = Experiment(data, settings, chosen, cores, title, progress).measure(
-            unattacked_models
-        )
-        if out is not None:
-            result.detector.save(out)
-        yield result
+    options = ReadOptions(**reading, keep=tuple(map(str, origins)))
+    data = Data.read(sources, test, anchor, options, progress)
+    if partition is not None:
+        attacked = any(each.attack for each in methods)
+        write_partition(Path(partition), data, runs[0], attacked=attacked)
+    return data
+
+
+def saved(out: str | Path | None, _: Settings, result: Simulation) -> Simulation:
+    if out is not None:
+        result.detector.save(out)
+    return result

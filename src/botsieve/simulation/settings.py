@@ -1,7 +1,7 @@
 """The settings of one simulated run, named as the command's options are."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +22,7 @@ MAX_LAYER_WIDTH = 2048
 class Settings:
     rule: str | Rule = DEFAULT_RULE
     recipe: str = "tuned"
+    learner: str | Callable[[int, int], Any] | None = None  # None leaves it to the rule
     attack: str | Attack | None = "none"
     attackers: float = 0.3  # their share of the sites, where there is an attack
     alpha: float = 0.5

@@ -29,6 +29,7 @@ class Data:
     traffic: Traffic
     test: Traffic | None = None
     anchor: Traffic | None = None
+    positions: np.ndarray | None = None  # of `traffic` among all rows, labelled or not
 
     @staticmethod
     def read(
@@ -38,7 +39,8 @@ class Data:
         reading: ReadOptions,
         progress: Progress | None = None,
     ) -> Data:
-        traffic = _labelled("input", sources, reading, progress)
+        whole = read_traffic(sources, reading, progress)
+        traffic = _labelled("input", whole)
         labels = traffic.flows["label"].unique()
         check_class_count(len(set(labels) | {BENIGN}))
         if len(labels) < 2:
@@ -49,38 +51,57 @@ class Data:
         alike = replace(reading, features="flow" if traffic.columns is None else "columns", keep=())
         return Data(
             traffic,
-            None if test is None else _labelled("test input", test, alike),
-            None if anchor is None else _labelled("anchor", anchor, alike),
+            None if test is None else _labelled("test input", read_traffic(test, alike)),
+            None if anchor is None else _labelled("anchor", read_traffic(anchor, alike)),
+            whole.flows["label"].is_not_null().arg_true().to_numpy(),
+        )
+
+
+@dataclass(frozen=True)
+class Deal:
+    """Where each row goes, by its position among the labelled rows."""
+
+    sites: dict[str, np.ndarray]
+    compromised: tuple[str, ...]  # those that attack, where there is an attack
+    validation: np.ndarray
+    test: np.ndarray | None  # None where the test rows are another input's
+
+    @staticmethod
+    def draw(data: Data, settings: Settings) -> Deal:
+        seed = settings.seed
+        shares = (0.7, 0.15, 0.15) if data.test is None else (0.85, 0.15)
+        parts = split_rows(data.traffic, settings.split, shares, stream(seed, "split"))
+        training, validation, *rest = parts
+        if settings.sites:
+            held = by_origin(data.traffic.take(training), settings.sites)
+        else:
+            labels, rng = data.traffic.flows["label"].gather(training), stream(seed, "partition")
+            held = by_dirichlet(labels, settings.clients, settings.alpha, rng)
+        names = sorted(held)
+        count = min(math.floor(settings.attackers * len(names) + 0.5), len(names) - 1)
+        chosen = stream(seed, "attackers").permutation(len(names))[:count]
+        return Deal(
+            {name: training[held[name]] for name in names},
+            tuple(names[position] for position in sorted(chosen)),
+            validation,
+            rest[0] if rest else None,
         )
 
 
 @dataclass(frozen=True)
 class World:
     sites: dict[str, Traffic]
-    compromised: tuple[str, ...]  # those that attack, where there is an attack
+    compromised: tuple[str, ...]
     validation: Traffic
     test: Traffic
 
     @staticmethod
     def draw(data: Data, settings: Settings) -> World:
-        seed = settings.seed
-        shares = (0.7, 0.15, 0.15) if data.test is None else (0.85, 0.15)
-        parts = split_rows(data.traffic, settings.split, shares, stream(seed, "split"))
-        training, validation, *rest = (data.traffic.take(rows) for rows in parts)
-        if settings.sites:
-            held = by_origin(training, settings.sites)
-        else:
-            rng = stream(seed, "partition")
-            held = by_dirichlet(training.flows["label"], settings.clients, settings.alpha, rng)
-        names = sorted(held)
-        count = min(math.floor(settings.attackers * len(names) + 0.5), len(names) - 1)
-        chosen = stream(seed, "attackers").permutation(len(names))[:count]
-        return World(
-            {name: training.take(held[name]) for name in names},
-            tuple(names[position] for position in sorted(chosen)),
-            validation,
-            rest[0] if data.test is None else data.test,
-        )
+        deal, take = Deal.draw(data, settings), data.traffic.take
+        test = data.test if deal.test is None else take(deal.test)
+        assert test is not None
+        sites = {name: take(rows) for name, rows in deal.sites.items()}
+        return World(sites, deal.compromised, take(deal.validation), test)
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -94,10 +115,8 @@ class World:
         return shuffled.take(early.to_series().to_numpy())
 
 
-def _labelled(
-    what: str, sources: Sources, reading: ReadOptions, progress: Progress | None = None
-) -> Traffic:
-    traffic = read_traffic(sources, reading, progress).labelled()
+def _labelled(what: str, whole: Traffic) -> Traffic:
+    traffic = whole.labelled()
     if not len(traffic):
         raise InputError(
             f"No row of the {what} has a label. Name the column with --label, or give FILE=LABEL."

@@ -1,29 +1,45 @@
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from ...errors import InputError, printable
-from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
-from ..printing import AsJson, Threads, print_json, print_metrics, print_table, progress_bar
-
-if TYPE_CHECKING:
-    from ...simulation.result import Simulation
+from ...files import check_writable
+from ..comma_lists import listed
+from ..input_options import Files, Reading
+from ..option_groups import option, with_groups
+from ..printing import AsJson, Threads, print_json, progress_bar
 
 
 def _axis(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help, rich_help_panel="A comma list makes a grid")
 
 
+def _output(name: str, metavar: str, help: str) -> Any:
+    return option("Output", name, metavar, help)
+
+
+@with_groups
 def command(
     files: Files,
     rule: Annotated[str, _axis("NAME", "Such as sieve, fedsecure, fedavg or krum.")] = "sieve",
     recipe: Annotated[str, _axis("NAME", "tuned (ours) or paper.")] = "tuned",
+    learner: Annotated[
+        str | None, _axis("NAME", "network (ours), batch-norm, or package.module:Name.")
+    ] = None,
     attack: Annotated[str, _axis("NAME", "Such as label-flip, backdoor or noise.")] = "none",
     attackers: Annotated[str, _axis("SHARE", "The compromised share of the sites.")] = "0.3",
     alpha: Annotated[str, _axis("NUMBER", "Label skew: lower makes sites differ more.")] = "0.5",
     seed: Annotated[str, _axis("N", "Fixes the split, sites, attackers and training.")] = "0",
+    options: Annotated[
+        list[str] | None,
+        option(
+            "A comma list makes a grid",
+            "--set",
+            "NAME=VALUE",
+            "An option of the rule, attack or recipe. Validation rows choose among several values.",
+        ),
+    ] = None,
     clients: Annotated[int, typer.Option(help="The number of sites.")] = 100,
     per_round: Annotated[int, typer.Option(help="Sites asked in each round.")] = 10,
     rounds: Annotated[int, typer.Option(help="Rounds of training.")] = 200,
@@ -39,123 +55,84 @@ def command(
     guard: Annotated[
         bool | None, typer.Option(help="The backdoor guard. By default only the sieve has it.")
     ] = None,
-    options: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set", metavar="NAME=VALUE", help="An option of the rule, attack or recipe."
-        ),
-    ] = None,
     test: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="Take the test rows from here.")
     ] = None,
     anchor: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The coordinator's own labelled flows.")
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="MODEL", help="Save the model.")] = None,
-    features: Features = None,
-    label: Label = None,
-    labels: Labels = None,
-    background: Background = "unlabelled",
-    timezone: Timezone = None,
-    input_format: InputFormat = None,
+    out: Annotated[Path | None, _output("--out", "MODEL", "Save the model.")] = None,
+    report: Annotated[
+        Path | None, _output("--report", "OUT.html", "One self-contained page, with plots.")
+    ] = None,
+    summary: Annotated[
+        Path | None, _output("--summary", "OUT.csv", "The means and spreads over seeds.")
+    ] = None,
+    export_partition: Annotated[
+        Path | None,
+        _output("--export-partition", "OUT.csv", "Each row with its part and site; or .parquet."),
+    ] = None,
+    runs: Annotated[
+        Path | None, _output("--runs", "DIR", "Keep finished runs here, and never repeat one.")
+    ] = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Train one detector across simulated sites, some of which may attack."""
-    from ...simulation.run import grid, simulate_all
+    from ...simulation.grid import simulate_grid
+    from ..simulation_tables import print_grid
 
-    runs = grid(
-        rule=_listed("rule", rule, str),
-        recipe=_listed("recipe", recipe, str),
-        attack=_listed("attack", attack, str),
-        attackers=_listed("attackers", attackers, float),
-        alpha=_listed("alpha", alpha, float),
-        seed=_listed("seed", seed, int),
-        hidden=_listed("hidden", hidden.replace("-", ","), int),
-        set=dict(_assignment(option) for option in options or ()),
-        clients=clients,
-        per_round=per_round,
-        rounds=rounds,
-        split=split,
-        sites=sites,
-        trigger=trigger,
-        guard=guard,
-    )
-    rows = []
+    if report is not None:
+        check_writable(report, inputs=[*files, *(test or ()), *(anchor or ()), reading.labels])
+        if report in (out, summary, export_partition):
+            raise InputError("Two outputs have the same name. Give each its own.")
     with progress_bar() as progress:
-        for result in simulate_all(
+        grid = simulate_grid(
             files,
-            runs,
+            rule=listed("rule", rule, str),
+            recipe=listed("recipe", recipe, str),
+            learner=learner and listed("learner", learner, str),
+            attack=listed("attack", attack, str),
+            attackers=listed("attackers", attackers, float),
+            alpha=listed("alpha", alpha, float),
+            seed=listed("seed", seed, int),
+            hidden=listed("hidden", hidden.replace("-", ","), int),
+            set=dict(map(_assignment, options or ())),
+            clients=clients,
+            per_round=per_round,
+            rounds=rounds,
+            split=split,
+            sites=sites,
+            trigger=trigger,
+            guard=guard,
             test=test,
             anchor=anchor,
             out=out,
+            summary=summary,
+            export_partition=export_partition,
+            runs=runs,
             threads=threads,
             progress=progress,
-            features=features,
-            label=label,
-            labels=labels,
-            background=background,
-            timezone=timezone,
-            format=input_format,
-        ):
-            rows.append(_figures(result))
-            if as_json:
-                print_json(result.to_json())
-    if as_json:
-        return
-    shown = [name for name in rows[0] if any(row[name] is not None for row in rows)]
-    if len(rows) > 1:
-        print_table(shown, [[row[name] for name in shown] for row in rows])
-        return
-    print_table(["run", ""], [(name, rows[0][name]) for name in shown])
-    print_metrics(result.metrics)
-    _print_sites(result)
-    if out:
-        print(printable(f"Saved the model as {out}."))
+            on_run=(lambda run: print_json(run.to_json())) if as_json else None,
+            **vars(reading),
+        )
+    if report is not None:
+        from ...reports.simulation import write_report
+
+        write_report(grid, report)
+    if not as_json:
+        print_grid(grid)
+        if out:
+            print(printable(f"Saved the model as {out}."))
+        if report:
+            print(printable(f"The report is {report}."))
 
 
-def _listed(option: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
-    try:
-        return [kind(value.strip()) for value in text.split(",")]
-    except ValueError:
-        expected = "whole numbers" if kind is int else "numbers"
-        raise InputError(f"--{option} takes {expected} between commas, got {text!r}.") from None
-
-
-def _assignment(option: str) -> tuple[str, str]:
-    name, _, value = option.partition("=")
-    if not value:
-        raise InputError(f"--set takes NAME=VALUE, got {option!r}.")
-    return name.strip(), value.strip()
-
-
-def _figures(result: "Simulation") -> dict[str, Any]:
-    settings = result.settings
-    return {
-        **{name: settings[name] for name in ("rule", "recipe", "attack")},
-        "attackers": None if settings["attack"] == "none" else f"{settings['attackers']:g}",
-        "alpha": None if settings["sites"] else f"{settings['alpha']:g}",
-        **{name: settings[name] for name in ("seed", "split")},
-        "F1": result.metrics["f1_weighted"],
-        "macro F1": result.metrics["f1_macro"],
-        "backdoor success": result.backdoor_success,
-        "success unattacked": result.backdoor_success_without_attack,
-        "attackers flagged": result.flagged_attackers,
-        "honest flagged": result.flagged_honest,
-        "seconds": f"{result.seconds:.1f}",
-    }
-
-
-def _print_sites(result: "Simulation") -> None:
-    for name, value in result.rule_figures.items():
-        print(printable(f"{name}: {value:.4g}"))
-    for event, count in result.events.items():
-        print(printable(f"{event.replace('_', ' ')}: {count} of {len(result.curve)} rounds"))
-    for dispute in result.disputes:
-        (one, other), (these, those) = dispute["classes"], map(len, dispute["sites"])
-        print(printable(f"Dispute: {these} sites call {one} what {those} call {other}."))
-    if flagged := [site for site in result.site_verdicts if site["flagged"]]:
-        columns = ("name", "attacker", "reason")
-        print_table(["flagged site", *columns[1:]], [[s[c] for c in columns] for s in flagged[:10]])
-        if len(flagged) > 10:
-            print(f"{len(flagged) - 10} more are flagged; --json lists every site.")
+def _assignment(given: str) -> tuple[str, str | list[str]]:
+    name, _, text = given.partition("=")
+    values = listed("set", text, str)
+    if not all(values):
+        raise InputError(f"--set takes NAME=VALUE or NAME=A,B, got {given!r}.")
+    return name.strip(), values if len(values) > 1 else values[0]

@@ -1,0 +1,14 @@
+"""Options that take several values between commas."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..errors import InputError
+
+
+def listed(option: str, text: str, kind: Callable[[str], Any]) -> list[Any]:
+    try:
+        return [kind(value.strip()) for value in text.split(",")]
+    except ValueError:
+        expected = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"--{option} takes {expected} between commas, got {text!r}.") from None

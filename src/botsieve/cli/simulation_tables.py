@@ -1,0 +1,44 @@
+"""What `simulate` prints without `--json`."""
+
+from ..errors import printable
+from ..simulation.result import Run
+from ..simulation.summary import Grid
+from ..simulation.tables import remarks, summary_table, sweep_table
+from .printing import print_metrics, print_table
+
+_MOST_NAMED = 10
+
+
+def print_grid(grid: Grid) -> None:
+    if len(grid.runs) == 1:
+        _print_run(grid.runs[0])
+        return
+    for table in filter(None, (sweep_table(grid), summary_table(grid))):
+        print_table(table.header, table.rows)
+        print(printable(table.note))
+
+
+def _print_run(run: Run) -> None:
+    settings = run.settings
+    figures = {
+        **{name: settings[name] for name in ("rule", "recipe", "learner", "attack")},
+        "attackers": None if settings["attack"] == "none" else f"{settings['attackers']:g}",
+        "alpha": None if settings["sites"] else f"{settings['alpha']:g}",
+        **{name: settings[name] for name in ("seed", "split")},
+        "F1": run.metrics["f1_weighted"],
+        "macro F1": run.metrics["f1_macro"],
+        "backdoor success": run.backdoor_success,
+        "success unattacked": run.backdoor_success_without_attack,
+        "attackers flagged": run.flagged_attackers,
+        "honest flagged": run.flagged_honest,
+        "seconds": f"{run.seconds:.1f}",
+    }
+    print_table(["run", ""], [row for row in figures.items() if row[1] is not None])
+    print_metrics(run.metrics)
+    for remark in remarks(run):
+        print(printable(remark))
+    if flagged := [site for site in run.site_verdicts if site["flagged"]]:
+        rows = [[site["name"], site["attacker"], site["reason"]] for site in flagged[:_MOST_NAMED]]
+        print_table(["flagged site", "attacker", "reason"], rows)
+        if len(flagged) > _MOST_NAMED:
+            print(f"{len(flagged) - _MOST_NAMED} more are flagged; --json lists every site.")

@@ -1,0 +1,133 @@
+"""Finished runs on disk, so that a grid that was interrupted goes on where it stopped."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import sys
+import sysconfig
+import warnings
+from collections.abc import Generator, Sequence
+from contextlib import closing, suppress
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path
+
+import polars as pl
+from pydantic import TypeAdapter, ValidationError
+
+from ..errors import InputError, InputWarning
+from ..files import replacing
+from .bench import measure_all
+from .result import Run, Simulation
+from .settings import Settings
+from .world import Data, Progress
+
+_RUN = TypeAdapter(Run)
+
+
+class Journal:
+    """A file for each run, named by all that decides its result: rows, settings and code.
+
+    With no folder it uses the user's cache, and clears its files once the grid is complete.
+    """
+
+    def __init__(self, data: Data, folder: str | Path | None = None) -> None:
+        self._data, self._lasting = data, folder is not None
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self._folder = cache / "botsieve" / "runs" if folder is None else Path(folder)
+
+    def measure_all(
+        self, runs: Sequence[Settings], cores: int, progress: Progress | None
+    ) -> Generator[Run, None, None]:
+        """Yield each run's figures in order, training only those that are not on disk."""
+        paths = (
+            {id(settings): self._path(settings) for settings in runs} if self._open(runs) else {}
+        )
+        found = [_read(paths.get(id(settings))) for settings in runs]
+        missing = [settings for settings, run in zip(runs, found, strict=True) if run is None]
+        if len(missing) < len(runs):
+            message = f"{len(runs) - len(missing)} of {len(runs)} runs were finished earlier"
+            warnings.warn(f"{message}, and are read from {self._folder}.", InputWarning, 2)
+
+        def keep(settings: Settings, result: Simulation) -> Run:
+            if path := paths.get(id(settings)):
+                with replacing(path) as file:
+                    file.write(json.dumps(result.figures()).encode())
+            return Run(**result.figures())
+
+        with closing(measure_all(self._data, missing, cores, progress, keep)) as fresh:
+            for run in found:
+                yield run or next(fresh)
+        if not self._lasting:
+            for path in filter(None, paths.values()):
+                path.unlink(missing_ok=True)
+
+    def _open(self, runs: Sequence[Settings]) -> bool:
+        if self._lasting:
+            prepare_folder(self._folder)
+        elif len(runs) > 1:
+            try:
+                prepare_folder(self._folder)
+            except InputError as error:
+                advice = "If interrupted, this grid will start again; --runs DIR keeps its runs."
+                warnings.warn(f"{error} {advice}", InputWarning, stacklevel=2)
+                return False
+        return self._lasting or len(runs) > 1
+
+    def _path(self, settings: Settings) -> Path | None:
+        """None for a rule, attack or learner given as an object, which nothing identifies."""
+        named = [name for name in (settings.rule, settings.attack, settings.learner) if name]
+        if not all(isinstance(name, str) for name in named):
+            return None
+        code = self._own_code if any(":" in str(name) for name in named) else ""
+        options = json.dumps(vars(settings), sort_keys=True, default=repr)
+        key = hashlib.sha256("\0".join((self._origin, code, options)).encode())
+        return self._folder / f"{key.hexdigest()[:32]}.json"
+
+    @cached_property
+    def _origin(self) -> str:
+        return f"{version('botsieve')} {fingerprint(self._data)}"
+
+    @cached_property
+    def _own_code(self) -> str:
+        """A user's method may lean on other files of theirs, so every one that is loaded counts."""
+        libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
+        installed = (*libraries, str(Path(__file__).parents[1]))
+        files = {vars(module).get("__file__") for module in list(sys.modules.values()) if module}
+        digest = hashlib.sha256()
+        for name in sorted(f for f in files if isinstance(f, str) and not f.startswith(installed)):
+            with suppress(OSError):
+                digest.update(Path(name).read_bytes())
+        return digest.hexdigest()
+
+
+def prepare_folder(folder: Path) -> None:
+    """Closed to others, since the runs name the sites, which may be addresses."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"Cannot keep runs in {folder}: no permission for the folder.")
+
+
+def fingerprint(data: Data) -> str:
+    """Of the rows as they were read, so that it covers every file, frame and reading option."""
+    digest = hashlib.sha256()
+    for traffic in (data.traffic, data.test, data.anchor):
+        for table in (traffic.flows, traffic.columns, traffic.kept) if traffic else ():
+            if table is not None:
+                # A category's number depends on what the process has read before.
+                rows = table.with_columns(pl.selectors.categorical().cast(pl.String)).hash_rows()
+                digest.update(repr(table.columns).encode() + rows.to_numpy().tobytes())
+        digest.update(b"\0")
+    return digest.hexdigest()
+
+
+def _read(path: Path | None) -> Run | None:
+    try:
+        return _RUN.validate_json(path.read_bytes()) if path else None
+    except (FileNotFoundError, ValidationError):
+        return None

@@ -1,0 +1,86 @@
+"""A grid's findings as tables of text, for a terminal and for a page alike."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from .result import Run
+from .statistics import Mean
+from .summary import Cell, Grid
+
+_HEADINGS = {
+    "f1_weighted": "F1",
+    "f1_macro": "macro F1",
+    "backdoor_success": "backdoor success",
+    "flagged_attackers": "attackers flagged",
+    "flagged_honest": "honest flagged",
+}
+
+
+@dataclass(frozen=True)
+class TextTable:
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+    @staticmethod
+    def of(rows: Sequence[Mapping[str, str | None]], note: str = "") -> "TextTable":
+        """A column that is None throughout is left out."""
+        header = [name for name in rows[0] if any(row[name] is not None for row in rows)]
+        return TextTable(header, [[row[name] or "-" for name in header] for row in rows], note)
+
+
+def summary_table(grid: Grid) -> TextTable:
+    cells = grid.cells
+    seeds = len(cells[0].runs)
+    notes = [f"Mean ± standard deviation over {seeds} seeds" if seeds > 1 else "One seed"]
+    notes[0] += ", on test rows. F1 is weighted by class size."
+    if any(cell.robustness for cell in cells):
+        notes.append("Robustness is F1 as a share of the same method's with no attack.")
+    elif any(cell.condition.attacked for cell in cells):
+        notes.append("For the robustness score, add none to --attack.")
+    if any(cell.difference is not None for cell in cells):
+        notes.append(f"The gap is in F1, from that of {cells[0].method}.")
+    if any(cell.p_value is not None for cell in cells):
+        notes.append("Its p is from a paired t-test over the seeds, with Holm's correction.")
+    return TextTable.of(list(map(_summary_row, cells)), " ".join(notes))
+
+
+def sweep_table(grid: Grid) -> TextTable | None:
+    rows = [
+        {
+            "method": candidate.method,
+            "against": str(candidate.condition),
+            "options": candidate.options,
+            "validation F1": _shown(candidate.validation_f1, ".4f"),
+            "times chosen": str(candidate.times_chosen),
+        }
+        for candidate in grid.candidates
+    ]
+    note = "Each seed chooses by its own validation rows. Only the chosen runs are summarised."
+    return TextTable.of(rows, note) if rows else None
+
+
+def remarks(run: Run) -> list[str]:
+    """What a run has to say beyond its figures."""
+    said = [f"{name}: {value:.4g}" for name, value in run.rule_figures.items()]
+    for event, count in run.events.items():
+        said.append(f"{event.replace('_', ' ')}: {count} of {len(run.curve)} rounds")
+    for dispute in run.disputes:
+        (one, other), (these, those) = dispute["classes"], map(len, dispute["sites"])
+        said.append(f"Dispute: {these} sites call {one} what {those} call {other}.")
+    return said
+
+
+def _summary_row(cell: Cell) -> dict[str, str | None]:
+    return {
+        "method": cell.method,
+        "against": str(cell.condition),
+        **{heading: _shown(cell.mean(name), ".3f") for name, heading in _HEADINGS.items()},
+        "robustness %": _shown(cell.robustness, ".1f"),
+        "gap": _shown(cell.difference, "+.3f"),
+        "p": _shown(cell.p_value, ".2g"),
+    }
+
+
+def _shown(value: Mean | float | None, spec: str) -> str | None:
+    return None if value is None else format(value, spec)
