@@ -1,0 +1,174 @@
+"""Which method is run at which point, for each of the paper's tables and figures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from ...federation.rules.fedsecure import FedSecure
+from ...simulation.settings import Settings
+
+_TITLES = {
+    "fedavg": "FedAvg",
+    "fedprox": "FedProx",
+    "krum": "Krum",
+    "trimmed-mean": "Trimmed mean",
+    "fedsecure": "FedSecure",
+    "fedsecure-no-filter": "FedSecure without the filter",
+    "fedsecure-no-weights": "FedSecure without the weights",
+    "sieve": "The sieve",
+}
+
+
+@dataclass(frozen=True)
+class Method:
+    rule: str
+    recipe: str = "paper"
+    option: tuple[str, Any] | None = None  # one of FedSecure's, moved from its published value
+
+    @property
+    def title(self) -> str:
+        return _TITLES[self.rule]
+
+    @property
+    def tuned(self) -> Method:
+        return replace(self, recipe="tuned")
+
+    def having(self, name: str, value: Any) -> Method:
+        return self if getattr(FedSecure, name) == value else replace(self, option=(name, value))
+
+    def __str__(self) -> str:
+        return self.title if self.rule == "sieve" else f"{self.title}, {self.recipe} recipe"
+
+
+@dataclass(frozen=True)
+class Point:
+    alpha: float
+    attack: str = "none"
+    attackers: float = 0
+
+    @staticmethod
+    def at(alpha: float, attackers: float, attack: str = "label-flip") -> Point:
+        return Point(alpha, attack, attackers) if attackers else Point(alpha)
+
+
+@dataclass(frozen=True)
+class Study:
+    """Every one of these methods at every one of these points."""
+
+    methods: Sequence[Method]
+    points: Sequence[Point]
+
+
+FEDAVG, FEDPROX, KRUM, TRIMMED, FEDSECURE, NO_FILTER, NO_WEIGHTS = map(Method, list(_TITLES)[:-1])
+SIEVE = Method("sieve", "tuned")
+
+ALPHAS = (1.0, 0.5, 0.1)
+ATTACKS = ("label-flip", "backdoor", "noise")
+CALM, SKEWED, HARD, HARDEST = Point(0.5), Point(0.1), Point.at(0.1, 0.3), Point.at(0.1, 0.4)
+
+
+def beside(*published: Method) -> list[Method]:
+    """The methods as published, the same on our recipe, and the sieve."""
+    return [*published, *(method.tuned for method in published), SIEVE]
+
+
+@dataclass(frozen=True)
+class Plan:
+    rounds: int = 200
+    seeds: Sequence[int] = (0, 1, 2, 3, 4)
+    rows: int = 250_000  # of a larger input; the paper's recipe takes time in proportion
+    shares: Sequence[float] = (0, 0.1, 0.2, 0.3, 0.4)
+    radii: Sequence[float] = (0.25, 0.5, 0.75, 1.0)
+    min_points: Sequence[int] = (2, 3, 5)
+    betas: Sequence[float] = (0.5, 2.0, 5.0, 10.0)
+    majorities: Sequence[float] = (0.4, 0.5, 0.6)
+
+    @property
+    def heterogeneity(self) -> Study:
+        return Study(beside(FEDAVG, FEDPROX, FEDSECURE), list(map(Point, ALPHAS)))
+
+    @property
+    def attacks(self) -> Study:
+        points = [CALM, *(Point(0.5, attack, 0.3) for attack in ATTACKS)]
+        return Study(beside(FEDAVG, KRUM, TRIMMED, FEDSECURE), points)
+
+    @property
+    def flippers(self) -> Study:
+        return Study(self.attacks.methods, [Point.at(0.5, share) for share in self.shares])
+
+    @property
+    def combined(self) -> Study:
+        points = [Point.at(alpha, share) for alpha in ALPHAS for share in self.shares]
+        return Study(beside(FEDPROX, KRUM, FEDSECURE), points)
+
+    @property
+    def convergence(self) -> Study:
+        return Study(beside(FEDAVG, FEDPROX, KRUM, FEDSECURE), [HARD])
+
+    @property
+    def overhead(self) -> Study:
+        return Study(beside(FEDAVG, FEDPROX, TRIMMED, KRUM, FEDSECURE), [CALM])
+
+    @property
+    def ablation(self) -> Study:
+        return Study(beside(NO_FILTER, NO_WEIGHTS, FEDSECURE), [SKEWED, HARD])
+
+    @property
+    def options(self) -> dict[str, Sequence[float]]:
+        return {"radius": self.radii, "min_points": self.min_points, "beta": self.betas}
+
+    @property
+    def sensitivity(self) -> Study:
+        moved = (FEDSECURE.having(n, v) for n, values in self.options.items() for v in values)
+        return Study(beside(*dict.fromkeys(moved)), [HARD])
+
+    @property
+    def readings(self) -> Study:
+        others = ("reading", "euclidean"), ("reading", "similarity"), ("keep", "every")
+        return Study([FEDSECURE, *(FEDSECURE.having(*option) for option in others)], [HARD])
+
+    @property
+    def majority(self) -> Study:
+        pairs = product(("label-flip", "relabel-benign"), self.majorities)
+        return Study(beside(FEDSECURE), [Point(0.5, *pair) for pair in pairs])
+
+    @property
+    def degenerate(self) -> Study:
+        pairs = product((0.01, 0.1, 0.5, 1.0), (0, 0.3))
+        return Study(beside(FEDSECURE), [Point.at(*pair) for pair in pairs])
+
+    @property
+    def transfer(self) -> Study:
+        """Run again with another data set as the test rows."""
+        return Study(beside(FEDAVG, FEDSECURE), [CALM])
+
+    @property
+    def studies(self) -> list[Study]:
+        return [
+            self.heterogeneity, self.attacks, self.flippers, self.combined, self.convergence,
+            self.overhead, self.ablation, self.sensitivity, self.readings, self.majority,
+            self.degenerate,
+        ]  # fmt: skip
+
+    def runs(self, studies: Sequence[Study]) -> Iterator[tuple[Method, Point, Settings]]:
+        """Each once, and a whole seed at a time, so that fewer seeds can be reported early."""
+        pairs = dict.fromkeys(p for study in studies for p in product(study.methods, study.points))
+        for seed, (method, point) in product(self.seeds, pairs):
+            options = dict([method.option] if method.option else [])
+            given: dict[str, Any] = vars(point) | {"rounds": self.rounds, "seed": seed}
+            yield method, point, Settings(method.rule, method.recipe, set=options, **given)
+
+
+QUICK = Plan(
+    rounds=8,
+    seeds=(0,),
+    rows=20_000,
+    shares=(0, 0.3, 0.4),
+    radii=(0.5, 1.0),
+    min_points=(2, 3),
+    betas=(2.0, 10.0),
+    majorities=(0.4, 0.6),
+)
