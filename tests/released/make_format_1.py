@@ -92,7 +92,8 @@ def vetoed(model, rows):
         botsieve.Detector([part]).score(rows)["malicious"]
         for part in (network, replace(network, guard=None))
     )
-    assert (differs := guarded != bare).any(), model
+    differs = guarded != bare
+    assert differs.any(), model
     return differs & (differs.cum_sum() <= 10)
 
 
