@@ -1,13 +1,15 @@
-"""Output files that appear whole or not at all."""
+"""Output files that appear whole or not at all, and settings files of a bounded size."""
 
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from .errors import InputError
+
+MAX_SETTINGS_BYTES = 1 << 20
 
 
 @contextmanager
@@ -45,3 +47,19 @@ def check_writable(path: str | Path, *, inputs: object = ()) -> Path:
             if any(os.path.exists(name) and target.samefile(name) for name in names):
                 raise InputError(f"Cannot write {target}: it is also an input. Use another name.")
     return target
+
+
+def read_toml(path: str | Path, what: str) -> dict[str, Any]:
+    """A settings file that a user has written; `what` names it in errors."""
+    import tomllib
+
+    try:
+        with open(path, "rb") as file:
+            data = file.read(MAX_SETTINGS_BYTES + 1)
+        if len(data) > MAX_SETTINGS_BYTES:
+            raise ValueError(f"it is larger than {MAX_SETTINGS_BYTES >> 20} MiB")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the {what} {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"Cannot read the {what} {path} as UTF-8 TOML: {error}.") from None

@@ -29,6 +29,7 @@ from botsieve.flows.options import ReadOptions
 from botsieve.flows.reading import Reader
 from botsieve.flows.recognition import formats
 from botsieve.flows.record import RECORD, Traffic
+from botsieve.flows.report import FileReport
 
 JSON = [writers.zeek_json, writers.zeek_nested_json, writers.eve]
 LOGS = [writers.zeek_tsv, writers.iot_23, writers.nfdump_text]
@@ -44,7 +45,7 @@ def check(flows, invented, write):
 
 
 def test_every_format_is_tested():
-    elsewhere = {"pcap", "parquet", "table", "cic-iot2023"}
+    elsewhere = {"pcap", "nfcapd", "parquet", "table", "cic-iot2023"}
     assert {name for name, _ in WRITERS.values()} | elsewhere == set(formats())
 
 
@@ -161,18 +162,16 @@ def test_parquet_zip_and_frames_read_like_their_csv(saved, tmp_path, write):
 def test_decoding_resumes_at_any_line(write):
     invented = invent(9)
     lines = write(invented).encode().splitlines(keepends=True)
-    first, batches = Decoder("log"), []
+    first, batches = Decoder(FileReport("log"), ReadOptions()), []
     cut = len(lines) - (1 if write is writers.nfdump_csv else 2)
     if WRITERS[write][0] == "nfdump":  # between flows: the rows of one belong together
         cut = len(write(invented[:5]).splitlines()) - (write is writers.nfdump_text)
     for line in lines[:cut]:
         batches += first.feed(line)
     batches += first.release()
-    assert not first.holding
-    second = Decoder("log", header=first.header, lines=first.report.lines)
-    batches += [*second.feed(b"".join(lines[cut:])), *second.finish()]
+    second = Decoder(FileReport("log"), ReadOptions())
+    batches += [*second.feed(b"".join([first.header, *lines[cut:]])), *second.finish()]
     check(Traffic.concat(batches).flows, invented, write)
-    assert second.report.lines == len(lines)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,9 @@ def test_every_file_in_the_manifest_has_its_row_count(shared, recwarn):
         reader = Reader(shared / "data" / entry["file"])
         flows, [report] = sum(map(len, reader)), reader.files
         found[entry["file"]] = (report.packets or report.rows, report.skipped)
-        assert flows == int(entry["rows"]) or report.format in ("pcap", "nfdump", "suricata-eve")
+        own_reports = entry["file"].endswith("test5.binetflow.gz")  # one row is Argus's on itself
+        by_row = report.format not in ("pcap", "nfdump", "suricata-eve")
+        assert flows == int(entry["rows"]) - own_reports or not by_row
     assert found == {entry["file"]: (int(entry["rows"]), 0) for entry in entries}
 
 

@@ -10,20 +10,25 @@ Item = TypeVar("Item")
 
 
 class Ahead(Generic[Item]):
-    """Exceptions reach the consumer in their turn. Leaving the `with` block stops the thread."""
+    """Exceptions reach the consumer in their turn. Close it, or use it in a `with`."""
 
     def __init__(self, items: Iterable[Item], depth: int, *, may_block: bool = False) -> None:
         self._ready: queue.Queue[tuple[Item] | BaseException] = queue.Queue(depth)
         self._stopped = threading.Event()
         self._may_block = may_block  # on a pipe, say; such a thread cannot be waited for
         self._thread = threading.Thread(target=self._run, args=(items,), daemon=True)
+        self._thread.start()
 
     def __enter__(self) -> "Ahead[Item]":
-        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._stopped.set()
+        with suppress(queue.Empty):
+            self._ready.get_nowait()  # frees a thread that waits to add one
         if not self._may_block:
             self._thread.join()
 
@@ -47,8 +52,6 @@ class Ahead(Generic[Item]):
             self._offer(error)
 
     def _offer(self, found: tuple[Item] | BaseException) -> bool:
-        while not self._stopped.is_set():
-            with suppress(queue.Full):
-                self._ready.put(found, timeout=0.1)
-                return True
-        return False
+        if not self._stopped.is_set():
+            self._ready.put(found)
+        return not self._stopped.is_set()

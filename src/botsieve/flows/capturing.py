@@ -15,7 +15,7 @@ from .metering import Meter
 from .report import FileReport
 
 _BATCH = 50_000  # flows
-_SNAP_LENGTH = 1536
+_SNAP_LENGTH = 65535  # NFStream drops a clipped IPv6 packet, and receive offload makes long ones
 _TICK_SECONDS = 1.0
 
 

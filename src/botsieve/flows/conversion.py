@@ -1,35 +1,25 @@
 """From a table of raw cells to Traffic: the one path for text, Parquet and frames."""
 
-import operator
-from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from .cells import NUMBER, Context, Kind, as_text, coded, is_unset
+from .cells import NUMBER, Context
+from .cells.base import as_text
+from .damage import Damage
 from .formats.base import Format
-from .labels import LabelColumns
+from .iot23_columns import PackedColumns, unpacked_names
+from .labels import LabelColumns, class_name
 from .names import find_column
 from .options import ReadOptions
 from .own_columns import OwnColumns
 from .record import MEASURES, RECORD, Traffic
-from .report import FileReport, Skip
+from .report import FileReport
 
-_PACKED = "   "  # IoT-23 joins its last three columns with this, in header and rows alike
 _KEPT = "kept "
-
-
-def unpacked_names(names: Sequence[str]) -> list[str]:
-    return [part for name in names for part in _parts(name, names)]
-
-
-def _parts(name: str, names: Sequence[str]) -> list[str]:
-    parts = name.split(_PACKED)
-    is_packed = len(set(parts)) == 3 and parts[1].lower() == "label"
-    return parts if is_packed and not set(parts) & set(names) else [name]
 
 
 class Converter:
@@ -50,6 +40,7 @@ class Converter:
             )
         self._as_columns = (options.features or kind.default_features) == "columns"
         self._labels = LabelColumns(names, options, report)
+        self._label = class_name(self.format.label_of_file(report.name) or "")
         self._kept = {asked: find_column(asked, names, report.name) for asked in options.keep}
         self._own: OwnColumns | None = None
         self._spare = [
@@ -64,31 +55,29 @@ class Converter:
         if self._as_columns and kind.has_own_columns:
             needed |= dict.fromkeys(self._spare, pl.Float64())
         for role, name in self.format.sources.items():
-            dtype = kind.cells[role].kind.stored_as
-            needed[name] = dtype
+            needed[name] = kind.cells[role].kind.stored_as
         needed |= dict.fromkeys([*self._labels.columns, *self._kept.values()], pl.String())
-        self._needed = needed
-        self._packed = {name: parts for name in stored if (parts := _parts(name, stored))[1:]}
+        self._packed = PackedColumns(stored, needed)
         self.wanted = {name: needed[name] for name in stored if name in needed}
-        self.wanted |= dict.fromkeys(self._packed, pl.String())
+        self.wanted |= dict.fromkeys(self._packed.parts, pl.String())
         self.wanted = self.wanted or {stored[0]: pl.String()}
 
     def convert(self, table: pl.DataFrame, lines: np.ndarray) -> Iterator[Traffic]:
         """`lines` says where each row is in the input, for the report."""
         self.report.rows += table.height
-        table = self._unpack(table)
+        table = self._packed.unpack(table)
         if (wanted := self.format.wanted_rows(table)) is not None and not wanted.all():
             table, lines = table.filter(wanted), lines[wanted.to_numpy()]
         self.context.table = table
         if table.height:
             self._labels.settle(table)
-        damage = _Damage(lines)
-        cells = self._cells(table, damage)
-        own = self._own_columns(table, damage)
+        damage = Damage(lines)
+        cells, cleared = self._cells(table, damage)
+        own = self._own_columns(table.with_columns(cleared) if cleared else table, damage)
         labels = self._labels.read(table)
         cells = cells.with_columns(
             *(as_text(table.get_column(n)).alias(_KEPT + k) for k, n in self._kept.items()),
-            label=pl.lit(None, pl.String) if labels is None else labels,
+            label=pl.lit(self._label, pl.String) if labels is None else labels,
         )
         if damage.rows is not None:
             self.report.skip(int(damage.rows.sum()), damage.first.values())
@@ -102,21 +91,9 @@ class Converter:
         for ready in self.format.release():
             yield self._traffic(ready, None)
 
-    def _unpack(self, table: pl.DataFrame) -> pl.DataFrame:
-        for name, parts in self._packed.items():
-            values, codes = coded(as_text(table.get_column(name)))
-            pieces = [[*value.split(_PACKED, 2), None, None] for value in values]
-            table = table.hstack(
-                [
-                    pl.Series(part, [piece[place] for piece in pieces], pl.String).gather(codes)
-                    for place, part in enumerate(parts)
-                    if part in self._needed
-                ]
-            )
-        return table
-
-    def _cells(self, table: pl.DataFrame, damage: "_Damage") -> pl.DataFrame:
-        declared, sources = self.format.cells, self.format.sources
+    def _cells(self, table: pl.DataFrame, damage: Damage) -> tuple[pl.DataFrame, list[pl.Series]]:
+        """Each role's values; and the raw columns that had a way of not saying, without it."""
+        declared, sources, cleared = self.format.cells, self.format.sources, []
         read = {
             role: declared[role].kind.read(table.get_column(name), self.context)
             for role, name in sources.items()
@@ -134,15 +111,17 @@ class Converter:
             if excused is not False:
                 failed &= ~cells.select(excused.fill_null(False)).to_series()
             if kind.is_unknown is not None:
-                failed &= ~kind.is_unknown(raw, self.context).fill_null(False)
+                unknown = kind.is_unknown(raw, self.context).fill_null(False)
+                failed &= ~unknown
+                cleared.append(raw.set(unknown, None))
             if self._as_columns and raw.dtype != pl.Boolean:  # scaled or coded, it is a feature yet
                 failed &= raw.cast(pl.Float64, strict=False).is_null()
             damage.add(raw, failed, kind)
         if not self._as_columns and read and all(values.has_nulls() for values in read.values()):
             damage.mark_empty(list(read.values()))
-        return cells
+        return cells, cleared
 
-    def _own_columns(self, table: pl.DataFrame, damage: "_Damage") -> pl.DataFrame | None:
+    def _own_columns(self, table: pl.DataFrame, damage: Damage) -> pl.DataFrame | None:
         if not (self._as_columns and self.format.has_own_columns):
             return None
         own = self._own or OwnColumns(
@@ -212,34 +191,3 @@ def measures_as_columns(flows: pl.DataFrame, options: ReadOptions) -> pl.DataFra
     """The columns of a source whose rows are not flows until we have made them so."""
     measures = flows.select(name for name in MEASURES if name not in options.keep)
     return measures.cast({pl.Int32: pl.Float64, pl.Int64: pl.Float64})
-
-
-class _Damage:
-    """The damaged rows of a batch, and why the first few are."""
-
-    def __init__(self, lines: np.ndarray) -> None:
-        self._lines = lines
-        self.rows: np.ndarray | None = None
-        self.first: dict[int, Skip] = {}
-
-    def add(self, raw: pl.Series, failed: pl.Series, kind: Kind) -> None:
-        rows = failed.arg_true()
-        rows = rows.filter(~is_unset(raw.gather(rows)))
-        self.mark(
-            rows.to_numpy(),
-            lambda row: (
-                f"column {raw.name!r}: expected {kind.expected}, got {str(raw[row])[:40]!r}"
-            ),
-        )
-
-    def mark_empty(self, columns: list[pl.Series]) -> None:
-        empty = reduce(operator.and_, (values.is_null() for values in columns))
-        self.mark(empty.arg_true().to_numpy(), lambda _: "the row has none of the values expected")
-
-    def mark(self, rows: np.ndarray, reason: Callable[[int], str]) -> None:
-        if len(rows):
-            if self.rows is None:
-                self.rows = np.zeros(len(self._lines), dtype=bool)
-            self.rows[rows] = True
-            for row in rows[:20].tolist():
-                self.first.setdefault(row, Skip(int(self._lines[row]), reason(row)))

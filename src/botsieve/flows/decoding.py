@@ -12,7 +12,7 @@ from .conversion import Converter
 from .options import ReadOptions
 from .recognition import OPENING_LINES, recognise_text
 from .record import Traffic
-from .report import FileReport, Skip
+from .report import LISTED, FileReport, Skip
 from .streams import MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
 from .text.lines import Lines, Rows, Syntax
@@ -26,31 +26,15 @@ _Step = Callable[[], Iterator[Traffic]]
 class Decoder:
     """Recognises a text format from the first lines that it is fed, and decodes all of them.
 
-    To resume in the middle of a file, pass the `header` and `report.lines` that were in force
-    there. Damaged rows are counted in `report`; whether they are too many is for the caller to say.
+    Damaged rows are counted in `report`; whether they are too many is for the caller to say. To
+    resume in the middle of a file, first feed the `header` that was in force there.
     """
 
-    def __init__(
-        self,
-        name: str | FileReport,
-        options: ReadOptions | None = None,
-        *,
-        header: bytes = b"",
-        lines: int = 0,
-    ) -> None:
-        self.report = FileReport(name) if isinstance(name, str) else name
-        self.options = options or ReadOptions()
+    def __init__(self, report: FileReport, options: ReadOptions) -> None:
+        self.report, self.options = report, options
         self.header = b""  # the line that names the columns, in formats that have one
         self._layout: tuple[Syntax, Converter] | None = None
-        self._opening = header  # lines that wait for the format to become clear
-        if header:
-            self._recognise(quiet=True, ended=True)
-        self.report.lines = lines
-
-    @property
-    def holding(self) -> bool:
-        """Whether some of what was fed has not come out yet."""
-        return bool(self._opening) or bool(self._layout and self._layout[1].format.holding)
+        self._opening = b""  # lines that wait for the format to become clear
 
     def feed(self, text: bytes) -> Iterator[Traffic]:
         """Decode whole lines, each ending in a newline."""
@@ -169,7 +153,7 @@ class Decoder:
 
     def _convert(self, converter: Converter, rows: Rows, first: int) -> Iterator[Traffic]:
         self.report.rows += len(rows.problems)
-        skips = [Skip(first + line, reason) for line, reason in rows.problems[:20]]
+        skips = [Skip(first + line, reason) for line, reason in rows.problems[:LISTED]]
         self.report.skip(len(rows.problems), skips)
         yield from converter.convert(rows.table, rows.lines + first)
 

@@ -4,27 +4,27 @@ A log is known by its first bytes, not by its name or inode. So it is still reco
 been renamed, copied or compressed, also while we were not running.
 """
 
-import gzip
 import hashlib
 import os
 import re
 import time
 import warnings
-import zlib
 from collections.abc import Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, cast
+from typing import BinaryIO
 
 from ..errors import InputError, InputWarning
+from .unpacking import DAMAGE, MAGIC_BYTES, SUFFIXES, opener_of
 
 PIECE_BYTES = 4 << 20
 _HEAD_BYTES = 4096
 _SETTLE = 10.0  # seconds after which nobody is still writing a rotated file
 _COPYING = 1.0
 _REMEMBER = 86400.0  # how long a log is remembered once no file holds it
-_STAMP = r"(?:[._-]+\d[\d:._T-]*)?"
+_STAMP = r"(?:[._-]+\d[\d:._T+-]*)?"
+_LOGGER = r"(?:(?:log_suffix=)?logger[\w,=-]*)?"  # where a Zeek cluster has several
 _DAY_FOLDER = re.compile(r"\d{4}-\d\d-\d\d")
 
 
@@ -128,7 +128,8 @@ class LogFamily:
                 return False, None
             place.advance(head, status.st_size)  # cut short, with its start left as it was
         while True:
-            data, whole = _read(stream, place.offset, PIECE_BYTES)
+            # To go back to a line's start, a packed file would be unpacked again from its own.
+            data, whole = _read(stream, place.offset, PIECE_BYTES, rest_of_line=1 << 16)
             if not packed:
                 before, head = head, _read(stream, 0, _HEAD_BYTES)[0]
                 if not head.startswith(before):
@@ -211,25 +212,27 @@ class LogFamily:
 def rotated_names(live: Path) -> re.Pattern[str]:
     """Such as `conn.log.1`, `conn.log-20260101.gz` and `conn.12:00:00-13:00:00.log.gz`."""
     stem, suffix = re.escape(live.stem), re.escape(live.suffix)
-    return re.compile(rf"{stem}{_STAMP}{suffix}{_STAMP}(?:\.old|\.rotated)?(?:\.gz)?")
+    ending = rf"(?:\.old|\.rotated)?(?:\.(?:{'|'.join(SUFFIXES)}))?"
+    return re.compile(f"{stem}{_STAMP}{_LOGGER}{suffix}{_STAMP}{ending}")
 
 
 def _unpacked(file: BinaryIO) -> BinaryIO:
+    opener = opener_of(os.pread(file.fileno(), MAGIC_BYTES, 0))
     file.seek(0)
-    packed = file.read(2) == b"\x1f\x8b"
-    file.seek(0)
-    return cast(BinaryIO, gzip.GzipFile(fileobj=file)) if packed else file
+    return opener(file) if opener else file
 
 
-def _read(stream: BinaryIO, offset: int, size: int) -> tuple[bytes, bool]:
-    """Up to `size` bytes, and whether the stream was whole: a gzip file may still be growing."""
+def _read(stream: BinaryIO, offset: int, size: int, rest_of_line: int = 0) -> tuple[bytes, bool]:
+    """Up to `size` bytes, and whether the stream was whole: a packed file may still be growing."""
     data = bytearray()
     try:
         stream.seek(offset)
         read = getattr(stream, "read1", stream.read)
         while len(data) < size and (more := read(size - len(data))):
             data += more
-    except (EOFError, zlib.error, gzip.BadGzipFile):
+        if len(data) == size:
+            data += stream.readline(rest_of_line)
+    except (EOFError, *DAMAGE):
         return bytes(data), False
     return bytes(data), True
 

@@ -3,7 +3,6 @@
 import glob
 import os
 import queue
-import threading
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..errors import InputError, InputWarning
+from .ahead import Ahead
 from .decoding import Decoder
 from .follow_logs import LogFamily, Place
 from .options import ReadOptions
@@ -108,37 +108,23 @@ class StreamFeed:
 
     def __init__(self, batches: Callable[[], Iterable[Traffic]]) -> None:
         self.ended = False
-        self._arrivals: queue.Queue[Traffic | Exception | None] = queue.Queue(maxsize=2)
-        self._closed = threading.Event()
-        threading.Thread(target=self._pump, args=(batches,), daemon=True).start()
+        self._arrivals = Ahead(batches(), 2, may_block=True)
 
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
-        while not self._arrivals.empty():
-            arrival = self._arrivals.get()
-            if isinstance(arrival, Exception):
-                raise arrival
-            if arrival is None:
-                self.ended = True
-            elif len(arrival):
-                yield arrival, True
+        try:
+            while not self.ended:
+                if len(batch := self._arrivals.take(0)):
+                    yield batch, True
+        except queue.Empty:
+            pass
+        except StopIteration:
+            self.ended = True
 
     def places(self) -> dict[str, Any]:
         return {}
 
     def close(self) -> None:
-        self._closed.set()
-        while not self._arrivals.empty():  # frees a thread that waits to add one
-            self._arrivals.get()
-
-    def _pump(self, batches: Callable[[], Iterable[Traffic]]) -> None:
-        try:
-            for batch in batches():
-                if self._closed.is_set():
-                    return
-                self._arrivals.put(batch)
-            self._arrivals.put(None)
-        except Exception as error:
-            self._arrivals.put(error)
+        self._arrivals.close()
 
 
 def log_paths(name: str) -> list[Path]:

@@ -1,8 +1,6 @@
 """Labels from a TOML file of addresses, peers, ports and time spans."""
 
 import ipaddress
-import re
-import tomllib
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -12,12 +10,14 @@ from zoneinfo import ZoneInfo
 import polars as pl
 
 from ..errors import InputError
+from ..files import read_toml
 from .addresses import Hosts, Network
-from .cells import protocol_name, tidy
+from .cells.base import tidy
+from .cells.numbers import in_ranges, port_range
+from .cells.words import protocol_name
 from .labels import class_name, final_label
 from .options import ReadOptions
 
-MAX_BYTES = 1 << 20
 _KEYS = ("label", "addresses", "peers", "ports", "protocols", "start", "end", "direction")
 
 
@@ -35,22 +35,16 @@ class LabelRules:
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path, self.options = path, options
+        document = read_toml(path, "label rules")
         try:
-            with open(path, "rb") as file:
-                text = file.read(MAX_BYTES + 1)
-            if len(text) > MAX_BYTES:
-                raise ValueError(f"it is larger than {MAX_BYTES >> 20} MiB")
-            document = tomllib.loads(text.decode("utf-8-sig"))
             _only(document, ("default", "rule"))
             self.default = self._label(document["default"]) if "default" in document else None
-            entries = _several(document.get("rule", []))
             if not document:
                 raise ValueError("it has no [[rule]]")
-        except (OSError, ValueError, RecursionError) as error:
-            cause = error.strerror if isinstance(error, OSError) else error
-            raise InputError(f"Cannot read the label rules {path}: {cause}.") from None
+        except ValueError as error:
+            raise InputError(f"Cannot read the label rules {path}: {error}.") from None
         self.rules = []
-        for number, entry in enumerate(entries, 1):
+        for number, entry in enumerate(_several(document.get("rule", [])), 1):
             try:
                 self.rules.append(self._rule(entry))
             except (ValueError, OverflowError) as error:
@@ -94,7 +88,7 @@ class LabelRules:
             raise ValueError(f"{empty[0]} is empty; leave it out to match every flow")
         rest = []
         if "ports" in entry:
-            rest.append(pl.any_horizontal(map(_ports, _several(entry["ports"]))))
+            rest.append(in_ranges(pl.col("dst_port"), map(port_range, _several(entry["ports"]))))
         if "protocols" in entry:
             names = [protocol_name(tidy(str(name))) for name in _several(entry["protocols"])]
             rest.append(pl.col("protocol").is_in(pl.Series(names, dtype=pl.String).implode()))
@@ -130,13 +124,6 @@ def _ends(rule: _Rule, hosts: Hosts) -> pl.Expr:
         )
         for way in ways.get(rule.direction, [*ways["from"], *ways["to"]])
     )
-
-
-def _ports(value: object) -> pl.Expr:
-    found = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", str(value).replace(" ", ""))
-    if found is None or not int(found[1]) <= int(found[2] or found[1]) <= 65535:
-        raise ValueError(f'expected a port, or a range such as "6660-6669", got {value!r}')
-    return pl.col("dst_port").is_between(int(found[1]), int(found[2] or found[1]))
 
 
 def _several(value: Any) -> list[Any]:

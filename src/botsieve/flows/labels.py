@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from .cells import UNSET, as_text, coded, tidy
+from .cells.base import UNSET, as_text, coded, tidy
 from .names import by_plain, find_column, plain
 from .options import ReadOptions
 from .record import BENIGN

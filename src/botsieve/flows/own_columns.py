@@ -5,16 +5,9 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from .cells import (
-    FORMULA_START,
-    MAYBE_THOUSANDS,
-    PADDING,
-    UNSET,
-    Context,
-    as_text,
-    is_unset,
-    read_numbers,
-)
+from .cells import FORMULA_START, Context
+from .cells.base import PADDING, UNSET, as_text, is_unset
+from .cells.numbers import MAYBE_THOUSANDS, read_numbers
 from .names import plain
 
 _END = "(src|source|dst|dest|destination|orig|resp|client|server|remote|local)"

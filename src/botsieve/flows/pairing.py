@@ -22,10 +22,6 @@ class Pairing:
         self._horizon = horizon
         self._held: list[pl.DataFrame] = []
 
-    @property
-    def holding(self) -> bool:
-        return bool(self._held)
-
     def add(self, rows: pl.DataFrame) -> Iterator[pl.DataFrame]:
         self._held.append(rows.with_columns(taken=False))
         if sum(map(len, self._held)) >= 4 * self._horizon:

@@ -6,14 +6,15 @@ from functools import cache
 
 from ..errors import InputError
 from ..plugins import discover, find
-from .conversion import unpacked_names
 from .formats.base import Format
 from .formats.table import Table
+from .iot23_columns import unpacked_names
 from .names import check_width
 from .options import ReadOptions
 from .report import Unrecognised
 from .streams import Stream
-from .text.delimited import SEPARATORS, any_header, known_header, numbers_in, split
+from .text.delimited import SEPARATORS, numbers_in, split
+from .text.headers import any_header, known_header
 from .text.json_lines import JsonLines, objects_in
 from .text.lines import Syntax
 
@@ -28,7 +29,12 @@ _OTHER_FILES = {
     rb"\x00[\x05\x09\x0a]": "raw NetFlow or IPFIX. Collect it with nfcapd, and give its files",
     rb"Event time +Event": "nfdump's layout for firewall events. Print flows: nfdump -o csv",
     rb"[\d-]{10} [\d:.]{12} .* -> ": "nfdump's text with no header. Use nfdump -o csv, not -q",
-    rb'\[\s*{\s*"type" : "FLOW"': "nfdump's JSON. Give nfcapd's file, or use nfdump -o csv",
+    rb'\[?\s*{\s*("cnt" ?: ?\d+,\s*)?"type" ?: ?"FLOW"': (
+        "nfdump's JSON. Give nfcapd's file, or use nfdump -o csv"
+    ),
+    rb'[^{\n]+: {"timestamp":"[^"]+","(flow_id|event_type|in_iface)"': (
+        "Suricata's EVE log with a prefix on each line. Take that off: sed 's/^[^{]*//'"
+    ),
     rb"\xff\xfe|\xfe\xff": "UTF-16 text. Save it as UTF-8",
     rb"\xd0\xcf\x11\xe0": "an Excel workbook. Save it as CSV",
     rb"ARROW1": "an Arrow file. Save it as Parquet",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ..errors import InputError, InputWarning
 
 MAX_DAMAGED_SHARE = 0.1
-_FEW = 20  # this many damaged rows are listed, and are too few to judge a share by
+LISTED = 20  # this many damaged rows are listed, and are too few to judge a share by
 
 
 class Unrecognised(InputError):
@@ -37,7 +37,7 @@ class FileReport:
 
     def skip(self, count: int, first: Iterable[Skip]) -> None:
         self.skipped += count
-        self.skips = sorted([*self.skips, *first])[:_FEW]
+        self.skips = sorted([*self.skips, *first])[:LISTED]
 
     def note(self, message: str) -> None:
         """Warn, once however many batches and files have the same thing."""
@@ -48,7 +48,7 @@ class FileReport:
     def check(self, *, final: bool) -> None:
         """Refuse a file with so much damage that the rest cannot be trusted."""
         # An early burst of damage is given the chance to turn out a small share of the whole.
-        share = MAX_DAMAGED_SHARE if final and self.skipped > _FEW else 0.5
+        share = MAX_DAMAGED_SHARE if final and self.skipped > LISTED else 0.5
         if self.skipped > share * self.rows and (final or self.skipped > 1000):
             raise InputError(
                 f"{self.name}: {self.skipped} of {self.rows} rows are damaged, and more than "

@@ -9,7 +9,7 @@ from .options import ReadOptions
 from .recognition import OPENING_LINES, binary_format, known_syntax
 from .report import FileReport, Skip
 from .streams import Stream
-from .text.delimited import any_header
+from .text.headers import any_header
 from .text.lines import Lines
 
 MAX_BYTES = 256 << 20

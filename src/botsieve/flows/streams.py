@@ -1,27 +1,20 @@
 """The bytes of a file or pipe, unpacked, in blocks of whole lines."""
 
-import bz2
-import gzip
 import io
-import lzma
 import os
 import queue
-import re
 import stat
 import tempfile
 import time
-import zipfile
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
-
-import zstandard
 
 from ..errors import InputError
 from .ahead import Ahead
 from .options import BLOCK
 from .report import FileReport, Unrecognised
+from .unpacking import DAMAGE, MAGIC_BYTES, opener_of, zip_member
 
 _FIRST_BLOCK = 512 << 10  # the header must be cut off it, and the types learnt from it
 MAX_LINE = 4 << 20
@@ -143,52 +136,35 @@ class Stream:
                 self._ended = not parts[-1]
         except EOFError:
             self._ended = self.report.cut_short = True
-        except (OSError, zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile) as e:
-            raise InputError(f"Cannot read {self.report.name}: it is damaged ({e}).") from None
+        except DAMAGE as error:
+            raise InputError(f"Cannot read {self.report.name}: it is damaged ({error}).") from None
         self._given += sum(map(len, parts))
         if self._file is self._raw:
             self.taken = self._given
-        elif self._given > _FREE_EXPANSION + MAX_EXPANSION * self.taken:
+        self._check_expansion(self._given)
+        return b"".join(parts)
+
+    def _unpacked(self) -> Any:
+        magic = self._raw.peek(MAGIC_BYTES)
+        if opener := opener_of(magic):
+            return opener(_Counted(self, self._raw))
+        if not magic.startswith(b"PK\x03\x04"):
+            return self._raw
+        file, member = zip_member(self._raw, self.report.name)
+        self.taken = min(member.compress_size, self.size)
+        self._check_expansion(member.file_size)
+        return file
+
+    def _check_expansion(self, unpacked: int) -> None:
+        if unpacked > _FREE_EXPANSION + MAX_EXPANSION * self.taken:
             raise InputError(
                 f"{self.report.name} unpacks to more than {MAX_EXPANSION} times its size, as a "
                 "compression bomb does. If it is real traffic, unpack it first."
             )
-        return b"".join(parts)
-
-    def _unpacked(self) -> Any:
-        magic = self._raw.peek(10)
-        openers: dict[bytes, Callable[[Any], Any]] = {
-            rb"\x1f\x8b": gzip.open,
-            rb"BZh\d(1AY&SY|\x17rE8P)": bz2.open,
-            rb"\xfd7zXZ\x00": lzma.open,
-            rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": _Zstandard,
-        }
-        for pattern, opener in openers.items():
-            if re.match(pattern, magic):
-                return opener(_Counted(self, self._raw))
-        return self._zip_member() if magic.startswith(b"PK\x03\x04") else self._raw
-
-    def _zip_member(self) -> Any:
-        name = self.report.name
-        try:
-            archive = zipfile.ZipFile(self._raw)
-            members = [m for m in archive.infolist() if not re.search("/$|^__MACOSX", m.filename)]
-            if {"[Content_Types].xml", "mimetype"} & set(archive.namelist()):
-                raise Unrecognised(f"{name} is a spreadsheet or a document. Save it as CSV.")
-            if len(members) != 1:
-                raise Unrecognised(f"{name} is a zip of {len(members)} files. Unzip it first.")
-            if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-                raise NotImplementedError("its compression is not deflate")
-            self.taken = min(members[0].compress_size, self.size)
-            if members[0].file_size > _FREE_EXPANSION + MAX_EXPANSION * self.taken:
-                self.taken = 0  # so that it is refused at once, and not after 200 times its size
-            return archive.open(members[0])
-        except (zipfile.BadZipFile, OSError, RuntimeError) as error:
-            raise InputError(f"Cannot read the zip {name}: {error}. Unzip it first.") from None
 
 
-def line_too_long(name: str, line: int) -> InputError:
-    return InputError(
+def line_too_long(name: str, line: int) -> Unrecognised:
+    return Unrecognised(
         f"{name}, line {line} is longer than {MAX_LINE >> 20} MiB, the limit for a line: it has "
         "far too many columns, or no line ends. Give a log with one flow a line."
     )
@@ -204,24 +180,3 @@ class _Counted(io.RawIOBase):
         data = self._raw.read1(size)
         self._stream.taken += len(data)
         return data
-
-
-class _Zstandard:
-    """The library's own reader ends in silence on a cut file, which would hide the loss."""
-
-    def __init__(self, packed: _Counted) -> None:
-        self._packed = packed
-        self._frame = zstandard.ZstdDecompressor().decompressobj()
-
-    def read1(self, _: int) -> bytes:
-        while True:
-            # Small reads, since four packed bytes can stand for 128 KiB.
-            data = (self._frame.eof and self._frame.unused_data) or self._packed.read(1024)
-            if not data:
-                if self._frame.eof:
-                    return b""
-                raise EOFError
-            if self._frame.eof:
-                self._frame = zstandard.ZstdDecompressor().decompressobj()
-            if unpacked := self._frame.decompress(data):
-                return unpacked

@@ -6,10 +6,13 @@ from typing import Any
 
 import polars as pl
 
-from .cells import PADDING, Context, Kind, note_rounding, patched, read_numbers
+from .cells import Context, Kind
+from .cells.base import PADDING, patched
+from .cells.numbers import note_rounding, read_numbers
 
 _UTC = pl.Datetime("us", "UTC")
 _LAST_SECOND = 7_258_118_400  # the year 2200
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_SPELLINGS = 12  # in one batch; a column with more is damaged
 
 # These match a time's shape: its text with every digit made 0 and every letter lower case.
@@ -34,7 +37,8 @@ _MASKED = r"^X+\.X+$"  # in the logs of Zeek's own tests
 def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Series:
     """A number below `earliest` is no time."""
     if raw.dtype.is_temporal():
-        return _placed(raw.cast(pl.Datetime("us")) if raw.dtype == pl.Date else raw, context)
+        moments = raw.cast(pl.Datetime("ms"), strict=False) if raw.dtype == pl.Date else raw
+        return _placed(moments, context)
     if raw.dtype != pl.String:
         return _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
     pattern = context.time_patterns.get(raw.name)
@@ -158,24 +162,23 @@ def _parsed_by_minute(text: pl.Series, pattern: str, context: Context) -> pl.Ser
     micros = pl.when(seconds.is_between(0, 61)).then(seconds * 1e6 + 0.5)
     parts = text.to_frame().select(minute=minute, micros=micros.cast(pl.Int64, wrap_numerical=True))
     times = (parts["minute"].to_physical() + parts["micros"]).cast(pl.Datetime("us"))
-    return _plausible(_placed(times.alias(text.name), context))
+    return _placed(times.alias(text.name), context)
 
 
 def _parsed(text: pl.Series, pattern: str, context: Context) -> pl.Series:
     times = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-    return _plausible(_placed(times, context))
-
-
-def _plausible(times: pl.Series) -> pl.Series:
-    """Given 26 for a year of four digits, the parser answers with the year 26."""
-    plausible = times.to_physical().is_between(-86_400e6, _LAST_SECOND * 1e6)
-    return times if plausible.all() else times.set(~plausible.fill_null(True), None)
+    return _placed(times, context)
 
 
 def _placed(times: pl.Series, context: Context) -> pl.Series:
+    """In UTC, and null where implausible: given 26 for four digits, the parser says the year 26."""
     if not isinstance(times.dtype, pl.Datetime):
         return pl.Series(times.name, dtype=_UTC).extend_constant(None, len(times))
-    if times.dtype.time_zone is None and context.timezone not in (None, "UTC"):
+    zone, per_second = times.dtype.time_zone, _PER_SECOND[times.dtype.time_unit]
+    plausible = times.to_physical().is_between(-86_400 * per_second, _LAST_SECOND * per_second)
+    if not plausible.all():
+        times = times.set(~plausible.fill_null(True), None)
+    if zone is None and context.timezone not in (None, "UTC"):
 
         def place(local: pl.Series) -> pl.Series:
             return local.dt.replace_time_zone(

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, Kind, as_text, word
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, Kind, word
+from ..cells.base import as_text
 from ..report import Unrecognised
 from ..states import STATE_CODE, flag_bits, state, state_of, tcp_state
 from ..text.lines import Syntax
@@ -61,6 +62,11 @@ class Argus(Format):
                 "Export it with a separator: ra -n -u -c ,"
             )
         return None
+
+    def wanted_rows(self, table: pl.DataFrame) -> pl.Series | None:
+        # The ra.conf that comes with Argus has it print the sensor's reports on itself.
+        protocols = table.get_column(self.sources["protocol"])
+        return protocols.ne_missing("man") if protocols.dtype == pl.String else None
 
     def gather(self, cells: pl.DataFrame) -> Iterator[pl.DataFrame]:
         yield self._with_true_protocols(cells)

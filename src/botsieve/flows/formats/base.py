@@ -14,6 +14,7 @@ from ..streams import Stream
 from ..text.lines import Syntax
 
 ETHERNET_HEADER = 14
+DURATION_FROM_TIMES = ((pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6).clip(0)
 
 
 class Cell(NamedTuple):
@@ -92,6 +93,10 @@ class Format:
         roles = ("start", "src_ip", "dst_ip", "src_port", "src_mac", "dst_mac", "file")
         return {self.sources[role] for role in roles if role in self.sources}
 
+    def label_of_file(self, name: str) -> str | None:
+        """The label of all the rows of a file that has no label column."""
+        return None
+
     def wanted_rows(self, table: pl.DataFrame) -> pl.Series | None:
         """Which raw rows are flows, where some are other events."""
         return None
@@ -102,10 +107,6 @@ class Format:
 
     def release(self) -> Iterator[pl.DataFrame]:
         yield from ()
-
-    @property
-    def holding(self) -> bool:
-        return False
 
     def flows(self, cells: pl.LazyFrame) -> pl.LazyFrame:
         """Add the record's columns to the cells, which have a column for every role."""

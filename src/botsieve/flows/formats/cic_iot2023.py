@@ -1,5 +1,7 @@
 """CIC-IoT2023. A row sums up a window of packets and is no flow, so only its columns serve."""
 
+import os
+import re
 from collections.abc import Sequence
 from typing import ClassVar
 
@@ -7,6 +9,13 @@ from ..names import by_plain
 from .base import Format
 
 _WINDOW = "follows the window's size, which the data set chose by class"
+# The per-class files have no label column. Their names are the labels of the merged files.
+_CLASS_FILE = re.compile(
+    r"(BenignTraffic|(?:D?DoS|Mirai|MITM|Recon)-[a-z_]+|Backdoor_Malware|BrowserHijacking|XSS|"
+    r"CommandInjection|DictionaryBruteForce|DNS_Spoofing|SqlInjection|Uploading_Attack|"
+    r"VulnerabilityScan)\d*-?\.pcap\b",
+    re.IGNORECASE,
+)
 
 
 class CicIot2023(Format):
@@ -17,3 +26,7 @@ class CicIot2023(Format):
     @classmethod
     def recognises(cls, names: Sequence[str]) -> bool:
         return by_plain(names).keys() >= {"headerlength", "protocoltype", "totsum"}
+
+    def label_of_file(self, name: str) -> str | None:
+        found = _CLASS_FILE.match(os.path.basename(name))
+        return found[1] if found else None

@@ -12,7 +12,7 @@ from ..report import FileReport, Unrecognised
 from ..states import state_from_flags, state_of
 from ..text.lines import Syntax
 from ..times import TIME
-from .base import Format, cell, icmp_ports, ip_bytes
+from .base import DURATION_FROM_TIMES, Format, cell, icmp_ports, ip_bytes
 
 _HEX = word(
     "two hexadecimal digits",
@@ -70,7 +70,7 @@ class Eve(Format):
         return cells.with_columns(
             *icmp_ports(pl.col("icmp_type"), pl.col("icmp_code")),
             pl.col("service").fill_null("none"),
-            duration=((pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6).clip(0),
+            duration=DURATION_FROM_TIMES,
             src_ip_bytes=ip_bytes(pl.col("src_frames"), pl.col("src_packets")),
             dst_ip_bytes=ip_bytes(pl.col("dst_frames"), pl.col("dst_packets")),
             state=state_of(tcp, pl.col("dst_packets") > 0),

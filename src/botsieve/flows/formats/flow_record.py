@@ -4,19 +4,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import (
-    ADDRESS,
-    COUNT,
-    DURATION,
-    MAC,
-    PORT,
-    PROTOCOL,
-    SERVICE,
-    STATE,
-    Kind,
-    by_value,
-    unescaped,
-)
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, Kind
+from ..cells.base import by_value, unescaped
 from ..record import COUNTS
 from ..times import TIME
 from .base import Format, cell

@@ -4,7 +4,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, PORT, PROTOCOL, Context, Kind, read_numbers
+from ..cells import ADDRESS, COUNT, DURATION, PORT, PROTOCOL, Context, Kind
+from ..cells.numbers import read_numbers
 from ..states import state_from_flags, state_of
 from ..times import TIME
 from .base import Format, cell, icmp_ports

@@ -1,9 +1,16 @@
 """ToN-IoT's network files: Zeek's fields under other names."""
 
+from dataclasses import replace
+
+import polars as pl
+
 from ..cells import ADDRESS, COUNT, PORT
 from ..text.lines import Syntax
 from .base import cell
 from .zeek import Zeek
+
+# Some rows of the full set's files 1, 22 and 23 have an address here, and are sound otherwise.
+_SRC_BYTES = replace(COUNT, is_unknown=lambda raw, _: raw.cast(pl.String) == "0.0.0.0")
 
 
 class TonIot(Zeek):
@@ -16,7 +23,7 @@ class TonIot(Zeek):
         "dst_port": cell(PORT, "dst_port"),
         "src_packets": cell(COUNT, "src_pkts"),
         "dst_packets": cell(COUNT, "dst_pkts"),
-        "src_bytes": cell(COUNT, "src_bytes"),
+        "src_bytes": cell(_SRC_BYTES, "src_bytes"),
         "dst_bytes": cell(COUNT, "dst_bytes"),
         "src_ip_bytes": cell(COUNT, "src_ip_bytes"),
         "dst_ip_bytes": cell(COUNT, "dst_ip_bytes"),

@@ -6,7 +6,8 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, WORD, as_text
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, WORD
+from ..cells.base import as_text
 from ..names import by_plain, check_width, plain
 from ..report import Unrecognised
 from ..text.delimited import Delimited, split

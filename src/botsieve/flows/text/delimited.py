@@ -2,21 +2,20 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from contextlib import suppress
 
 import numpy as np
 import polars as pl
 
-from ..names import MAX_COLUMNS, check_width, distinct_names, plain
+from ..names import MAX_COLUMNS, distinct_names, plain
 from .lines import MOST_LINES, Lines, Rows, Syntax, totals
 
 SEPARATORS = (",", "\t", ";", "|")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")
 _FEW_LINES = 200
 _QUOTED_LINES = 20  # a quote left open for longer is damage, not a cell with line breaks
-_NOT_ROWS = re.compile(r'[\s\0\x1a,;|"]*($|#|```)')
+NOT_ROWS = re.compile(r'[\s\0\x1a,;|"]*($|#|```)')
 _TOTALS = re.compile(r'\W*(grand )?(totals?|sum)"?\s*[,;|\t]', re.IGNORECASE)
 
 
@@ -44,6 +43,7 @@ class Delimited(Syntax):
         self.separator = separator
         self.header_line = header_line
         self._untyped: set[str] | None = None  # columns that have had other than plain numbers
+        self._surprised = False  # whether a column has turned out other than it was learnt
         self._known = {plain(name) for name in self.fields}
 
     def header_in(self, line: str) -> list[str] | None:
@@ -75,7 +75,7 @@ class Delimited(Syntax):
             return None
         last = self.fields[-1]
         try:
-            table = self._read_as(text, {*wanted, last}, types, lines, literal=last)
+            table = self._read_as(text, {*wanted, last}, types, lines, clean=True)
         except pl.exceptions.PolarsError:
             return None
         ending = table.get_column(last)
@@ -143,7 +143,7 @@ class Delimited(Syntax):
         cells = split(line, self.separator) if self.quoted else line.split(self.separator)
         if self.trailer is not None and self.trailer.match(line):
             return None, stop
-        if _NOT_ROWS.match(line) and not (len(cells) == width and line.startswith("#")):
+        if NOT_ROWS.match(line) and not (len(cells) == width and line.startswith("#")):
             return None, stop
         if self.header_in(line):
             return None, stop
@@ -183,11 +183,12 @@ class Delimited(Syntax):
 
     def _types(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
         # A spreadsheet's 1.23E+11 would parse, but must be seen as it was written.
-        if self._untyped is None or (b"+" in text and b"E+" in text):
+        if self._untyped is None or (b"+" in text and re.search(rb"\+(?<=E\+)", text)):
             return {}
         return {name: wanted[name] for name in wanted if name not in self._untyped}
 
     def _learn(self, table: pl.DataFrame, wanted: Mapping[str, pl.DataType]) -> None:
+        self._surprised = self._untyped is not None
         self._untyped = self._untyped or set()
         for raw in table.iter_columns():
             if raw.cast(wanted[raw.name], strict=False).null_count() > raw.null_count():
@@ -201,11 +202,15 @@ class Delimited(Syntax):
         wanted: Container[str],
         types: Mapping[str, pl.DataType],
         rows: int,
-        literal: str | None = None,
+        *,
+        clean: bool = False,
     ) -> pl.DataFrame:
-        """In the `literal` column, only an empty or absent cell is null."""
+        """Text that is to be `clean` has no stray byte, and its last column keeps its dashes."""
         places = [place for place, name in enumerate(self.fields) if name in wanted]
-        unset = {str(at): self.unset for at in places if self.fields[at] != literal}
+        schema = {str(at): types.get(name, pl.String()) for at, name in enumerate(self.fields)}
+        unset = {str(at): self.unset for at in places if not clean or at + 1 < len(schema)}
+        # Comparing every cell costs a tenth more. Among numbers, a dash would not pass unseen.
+        compare = self._surprised or any(schema[at] == pl.String for at in unset)
         # Polars would unpack text that happens to open as a packed file does.
         looks_packed = text.startswith((b"x", b"\x1f", b"("))
         table = pl.read_csv(
@@ -213,65 +218,13 @@ class Delimited(Syntax):
             skip_lines=int(looks_packed),
             has_header=False,
             separator=self.separator,
-            quote_char='"' if self.quoted else None,
-            schema={str(at): types.get(name, pl.String) for at, name in enumerate(self.fields)},
+            quote_char='"' if self.quoted and b'"' in text else None,
+            schema=schema,
             columns=places,
-            # Comparing every cell costs a third more, and many tables have no dash at all.
-            null_values=unset if self.unset.encode() in text else None,
-            encoding="utf8" if text.isascii() else "utf8-lossy",
+            null_values=unset if compare and self.unset.encode() in text else None,
+            encoding="utf8" if clean else "utf8-lossy",
         )
         if table.height != rows:
             raise pl.exceptions.ComputeError("a quote has joined lines")
         table.columns = [self.fields[place] for place in places]
         return table
-
-
-def known_header(
-    opening: Sequence[str], recognised: Callable[[list[str]], bool]
-) -> Delimited | None:
-    """The first line that names the columns of a format that we know."""
-    for index, line in enumerate(opening):
-        separator = max(SEPARATORS, key=line.count)
-        if 2 <= line.count(separator) < MAX_COLUMNS:
-            cells = split(line, separator)
-            if _is_header(cells) and recognised(cells):
-                return Delimited(cells, separator, index)
-    return None
-
-
-def any_header(opening: Sequence[str], source: str) -> Delimited | None:
-    """The header of a table we do not know: the line of names that its rows are as wide as."""
-    body = {index: line for index, line in enumerate(opening) if not _NOT_ROWS.fullmatch(line)}
-    if len(body) < 2 or next(iter(body.values())).lstrip().startswith(("[{", '{"')):
-        return None
-    best: tuple[tuple[int, bool, int], Delimited] | None = None
-    for separator in SEPARATORS:
-        if max((line.count(separator) for line in body.values()), default=0) > 4 * MAX_COLUMNS:
-            check_width(max(line.count(separator) for line in body.values()) + 1, source)
-        rows = {index: split(line, separator) for index, line in body.items()}
-        widths = Counter(len(cells) for cells in rows.values() if len(cells) > 1)
-        if not widths:
-            continue
-        width = max(widths, key=lambda width: (widths[width] * width, width))
-        wide = [
-            (index, cells)
-            for index, cells in rows.items()
-            if len(cells) >= width - 1 and 2 * sum(bool(cell.strip()) for cell in cells) > width
-        ]
-        if not wide or not _is_header(wide[0][1]):
-            continue
-        index, header = wide[0]
-        # Where decimal commas make both counts regular, the comma is not the separator.
-        merit = (widths[len(header)], separator != ",", width)
-        below = sum(at >= index for at in rows)
-        if widths[width] >= 0.6 * below and (best is None or merit > best[0]):
-            check_width(len(header), source)
-            best = merit, Delimited(header, separator, index)
-    return None if best is None else best[1]
-
-
-def _is_header(cells: list[str]) -> bool:
-    numbered = [cell.strip() for cell in cells if cell.strip().isdecimal()]
-    if len(numbered) > 2 and numbered == [str(n) for n in range(len(numbered))]:
-        return True  # pandas' names for the columns of an array
-    return len(cells) > 1 and 5 * numbers_in(cells) < len(cells)

@@ -108,6 +108,8 @@ class JsonLines(Syntax):
 def _object(line: str) -> dict[str, Any] | None:
     # The brackets and commas are those of an array that has been written an object a line.
     line = line.strip(" \t\0[],")
+    if line.endswith("}"):  # a comma stays behind where the last key has been deleted by hand
+        line = line[:-1].rstrip().removesuffix(",") + "}"
     try:
         return json.loads(line) if line.startswith("{") else None
     except (ValueError, RecursionError):
