@@ -123,8 +123,8 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
     with Stream(path, report, _GLANCE_BYTES) as stream:
         if kind := binary_format(stream, options):
             return _Glance(path, kind.name)
-        for block in stream.blocks():
-            batches = _or_unrecognised(chain(decoder.feed(block), decoder.release()))
+        for text in chain.from_iterable(map(_opening_and_rest, stream.blocks())):
+            batches = _or_unrecognised(chain(decoder.feed(text), decoder.release()))
             if report.flows or report.skipped:
                 break
         else:
@@ -132,6 +132,12 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
     # A row is written when its flow ends, so the latest start is the nearest to the file's time.
     times = [time for batch in batches if (time := batch.flows["start"].max()) is not None]
     return _Glance(path, report.format, max(times, default=None))  # type: ignore[arg-type]
+
+
+def _opening_and_rest(block: bytes) -> tuple[bytes, bytes]:
+    """The same rows give a file its time whether or not it is packed."""
+    end = block.rfind(b"\n", 0, _GLANCE_BYTES) + 1
+    return block[:end], block[end:]
 
 
 def _or_unrecognised(batches: Iterable[Traffic]) -> list[Traffic]:
