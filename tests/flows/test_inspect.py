@@ -82,3 +82,14 @@ def test_a_flow_files_other_columns_and_addresses_are_tried_too():
         note=bad, src_ip=pl.when(bad).then(pl.lit("10.6.6.6")).otherwise(pl.lit("10.0.0.1"))
     )
     assert {leak.column for leak in inspect(flows).leaks} == {"src_ip", "note"}
+
+
+@pytest.mark.parametrize("distinct", [20_000, 60_000])
+def test_duplicates_are_estimated_once_there_are_too_many_rows_to_remember(distinct, monkeypatch):
+    rows = pl.DataFrame({"x": pl.int_range(60_000, eager=True) % distinct})
+    exact = inspect(list(rows.iter_slices(3000)))
+    assert (exact.duplicates, exact.duplicates_estimated) == (60_000 - distinct, False)
+    monkeypatch.setattr("botsieve.flows.leaks.MOST_HASHES", 4000)
+    rough = inspect(list(rows.iter_slices(3000)))
+    assert rough.duplicates_estimated
+    assert rough.duplicates == pytest.approx(exact.duplicates, rel=0.05)

@@ -33,6 +33,7 @@ class Inspection:
     fields: list[str]  # those of the record that the input gives
     columns: list[str] | None  # the features, where they are the input's own columns
     duplicates: int
+    duplicates_estimated: bool  # as they are among millions of distinct rows
     leaks: list[Leak]
     files: list[FileReport]
 
@@ -103,6 +104,7 @@ def inspect(
         fields=[name for name in RECORD if given[name] and name not in ("label", "file")],
         columns=list(columns) or None,
         duplicates=duplicates.count(),
+        duplicates_estimated=duplicates.estimated,
         leaks=found
         + _known_leaks(reader, [c for c in columns if c not in {f.column for f in found}]),
         files=reader.files,

@@ -8,6 +8,7 @@ import polars as pl
 from .record import BENIGN, MEASURES, Traffic
 
 GIVES_AWAY = 0.99  # balanced accuracy
+MOST_HASHES = 4_000_000
 _SAMPLE_CELLS = 2_000_000
 _FEWEST_OF_A_CLASS = 10
 _BINS = 64
@@ -21,21 +22,42 @@ class Leak:
 
 
 class Duplicates:
-    """Counts rows whose features repeat those of an earlier row, at 8 bytes a distinct row."""
+    """Counts rows whose features repeat those of an earlier row.
+
+    Past MOST_HASHES distinct rows it remembers only a random share of them, and each of those that
+    comes again stands for the forgotten ones too. Repeats that lie near each other stay exact.
+    """
 
     def __init__(self) -> None:
-        self._hashes = [np.empty(0, np.uint64)]
-        self._rows = 0
+        self._known = np.empty(0, np.uint64)  # sorted
+        self._recent: list[np.ndarray] = []
+        self._halvings = 0
+        self._count = 0
+        self.estimated = False
 
     def add(self, batch: Traffic) -> None:
-        features = batch.flows.select(MEASURES) if batch.columns is None else batch.columns
-        self._hashes.append(features.hash_rows().unique().to_numpy())
-        self._rows += len(batch)
+        self._recent.append(batch.hashes())
+        if sum(map(len, self._recent)) > MOST_HASHES // 8:
+            self.count()
 
     def count(self) -> int:
-        hashes = np.concatenate(self._hashes)
-        hashes.sort()
-        return self._rows - int(np.count_nonzero(hashes[1:] != hashes[:-1])) - bool(len(hashes))
+        if self._recent:
+            recent, self._recent = pl.Series(np.concatenate(self._recent)), []
+            distinct = recent.unique().to_numpy()
+            self._count += len(recent) - len(distinct)
+            self._remember(distinct)
+        return self._count
+
+    def _remember(self, distinct: np.ndarray) -> None:
+        if len(self._known) > MOST_HASHES:
+            self._halvings, self.estimated = self._halvings + 1, True
+        highest = np.uint64(2**64 - 1 >> self._halvings)
+        known = self._known[: np.searchsorted(self._known, highest, "right")]
+        both = np.concatenate([known, np.sort(distinct[distinct <= highest])])
+        both.sort(kind="stable")  # which merges the two sorted runs
+        again = np.flatnonzero(both[1:] == both[:-1])
+        self._count += len(again) << self._halvings
+        self._known = np.delete(both, again)
 
 
 class LabelLeaks:

@@ -80,9 +80,10 @@ class Traffic:
         extras = (None if table is None else change(table) for table in (self.columns, self.kept))
         return Traffic(change(self.flows), *extras)
 
-    def features(self) -> pl.DataFrame:
-        """What a model can see of each row."""
-        return self.flows.select(MEASURES) if self.columns is None else self.columns
+    def hashes(self) -> np.ndarray:
+        """A 64-bit number for each row, shared by the rows that a model cannot tell apart."""
+        features = self.flows.select(MEASURES) if self.columns is None else self.columns
+        return features.hash_rows().to_numpy()
 
     def table(self) -> pl.DataFrame:
         """One frame that reads back as the same rows: the record, or `columns` and the label."""

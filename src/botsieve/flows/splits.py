@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError, require, require_choice
-from .record import MEASURES, Traffic
+from .record import Traffic
+from .spool import Spool
 
 SPLITS = ("random", "time", "file", "distinct")
 
 
 def split_rows(
-    traffic: Traffic, how: str, shares: Sequence[float], rng: np.random.Generator
+    traffic: Traffic | Spool, how: str, shares: Sequence[float], rng: np.random.Generator
 ) -> list[np.ndarray]:
     """The row positions of each part, in ascending order. Every row is in exactly one.
 
@@ -23,13 +24,21 @@ def split_rows(
     require_choice("split", how, SPLITS)
     require(min(shares, default=-1) >= 0 and sum(shares) > 0, "shares", "at least 0", shares)
     weights = np.asarray(shares, dtype=float) / sum(shares)
+    spool = traffic if isinstance(traffic, Spool) else Spool([traffic])
     if how == "time":
-        parts = _by_time(traffic, weights)
+        parts = _by_time(spool.column("start"), weights)
     elif how == "file":
-        parts = _by_file(traffic, weights, rng)
+        parts = _by_file(coded(spool.column("file"))[1], weights, rng)
     else:
-        groups = feature_groups(traffic) if how == "distinct" else np.arange(len(traffic))
-        parts = _stratified(_codes(traffic.flows["label"]), groups, weights, rng)
+        _, labels = coded(spool.column("label"))
+        if how == "random":
+            parts = _stratified(labels, np.ones(len(labels), np.uint8), weights, rng)
+        else:
+            first_alike = _first_alike(spool)
+            sizes = np.bincount(first_alike, minlength=len(labels)).astype(np.uint32)
+            parts, firsts = np.empty(len(labels), np.int16), sizes > 0
+            parts[firsts] = _stratified(labels[firsts], sizes[firsts], weights, rng)
+            parts = parts[first_alike]
     rows = [np.flatnonzero(parts == part) for part in range(len(weights))]
     if any(share > 0 and not len(part) for share, part in zip(weights, rows, strict=True)):
         kind = {"distinct": "distinct rows", "time": "different times"}.get(how, "rows")
@@ -40,37 +49,39 @@ def split_rows(
     return rows
 
 
-def feature_groups(traffic: Traffic) -> np.ndarray:
-    """A number for each row, shared by exactly the rows that a model cannot tell apart."""
-    table = traffic.flows.select(MEASURES) if traffic.columns is None else traffic.columns
-    numbered = pl.DataFrame({str(at): column for at, column in enumerate(table.iter_columns())})
-    first = pl.col("index").first().over(numbered.columns)
-    return _codes(numbered.with_row_index().select(first).to_series())
+def coded(values: pl.Series) -> tuple[list[str], np.ndarray]:
+    """The sorted names, and for each value its place among them from 1, or 0 if it is missing."""
+    names = values.unique().drop_nulls().cast(pl.String).sort()
+    codes = values.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + 1
+    return names.to_list(), codes.fill_null(0).to_numpy().astype(np.min_scalar_type(len(names)))
 
 
-def _codes(values: pl.Series) -> np.ndarray:
-    """Small numbers in the order of the values, with 0 for a missing one."""
-    return values.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+def _first_alike(spool: Spool) -> np.ndarray:
+    """For each row, the position of the first one that a model cannot tell from it."""
+    hashes = np.concatenate([np.empty(0, np.uint64), *(b.hashes() for b in spool.batches())])
+    order = np.argsort(hashes).astype(np.uint32)
+    hashes.sort()
+    starts = np.flatnonzero(np.append(True, hashes[1:] != hashes[:-1]))[: len(hashes)]
+    first = np.empty_like(order)
+    first[order] = np.minimum.reduceat(order, starts).repeat(np.diff(starts, append=len(order)))
+    return first
 
 
 def _stratified(
-    labels: np.ndarray, groups: np.ndarray, weights: np.ndarray, rng: np.random.Generator
+    labels: np.ndarray, sizes: np.ndarray, weights: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    _, first, groups, sizes = np.unique(
-        groups, return_index=True, return_inverse=True, return_counts=True
-    )
-    group_labels = labels[first]
+    """A part for each group of rows, given its label and its size."""
     order = rng.permutation(len(sizes))
-    order = order[np.argsort(group_labels[order], kind="stable")]
-    part_of = np.empty(len(sizes), dtype=np.int64)
-    for members in np.split(order, np.flatnonzero(np.diff(group_labels[order])) + 1):
-        part_of[members] = _deal(sizes[members], weights)
-    return part_of[groups]
+    shuffled, parts = labels[order], np.empty(len(sizes), np.int16)
+    for label in np.flatnonzero(np.bincount(labels)):
+        members = order[shuffled == label]
+        parts[members] = _deal(sizes[members].astype(np.int64), weights)
+    return parts
 
 
 def _deal(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """A part for each of one class's groups, so that the parts' rows come close to the shares."""
-    parts = np.empty(len(sizes), dtype=np.int64)
+    parts = np.empty(len(sizes), np.int16)
     room = weights * sizes.sum()
     # A large group would overflow whichever part it fell in, so those are placed first.
     large = sizes > max(1, sizes.sum() / 100)
@@ -84,8 +95,7 @@ def _deal(sizes: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return parts
 
 
-def _by_time(traffic: Traffic, weights: np.ndarray) -> np.ndarray:
-    start = traffic.flows["start"]
+def _by_time(start: pl.Series, weights: np.ndarray) -> np.ndarray:
     if start.null_count():
         raise InputError(
             f"A time split needs every flow's time, and {start.null_count()} of {len(start)} "
@@ -96,10 +106,9 @@ def _by_time(traffic: Traffic, weights: np.ndarray) -> np.ndarray:
     return np.searchsorted(weights.cumsum(), (earlier + 0.5) / max(len(start), 1))
 
 
-def _by_file(traffic: Traffic, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    _, files, sizes = np.unique(
-        _codes(traffic.flows["file"].cast(pl.String)), return_inverse=True, return_counts=True
-    )
+def _by_file(codes: np.ndarray, weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    files = codes - codes.min(initial=1)
+    sizes = np.bincount(files)
     empty = list(np.flatnonzero(weights))
     if len(sizes) < len(empty):
         raise InputError(
@@ -107,7 +116,7 @@ def _by_file(traffic: Traffic, weights: np.ndarray, rng: np.random.Generator) ->
             f"are {len(sizes)}. Give more files, or use --split distinct or --split time."
         )
     room = weights * sizes.sum()
-    part_of = np.empty(len(sizes), dtype=np.int64)
+    part_of = np.empty(len(sizes), np.int16)
     for placed, file in enumerate(rng.permutation(len(sizes))):
         choices = empty if len(empty) == len(sizes) - placed else np.flatnonzero(weights)
         part_of[file] = part = max(choices, key=lambda part: room[part])

@@ -5,7 +5,8 @@ import typer
 
 from ...errors import InputError
 from ...flows.options import ReadOptions
-from ..input_options import Background, Features, Files, InputFormat, Label, Labels, Timezone
+from ..input_options import Files, Reading
+from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
 
 if TYPE_CHECKING:
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
 _MOST_ROWS = 50
 
 
+@with_groups
 def command(
     files: Files,
     export: Annotated[
@@ -22,12 +24,8 @@ def command(
     windows: Annotated[
         bool, typer.Option("--windows", help="Add each host's recent behaviour to the export.")
     ] = False,
-    features: Features = None,
-    label: Label = None,
-    labels: Labels = None,
-    background: Background = "unlabelled",
-    timezone: Timezone = None,
-    input_format: InputFormat = None,
+    *,
+    reading: Reading,
     as_json: AsJson = False,
     threads: Threads = None,
 ) -> None:
@@ -41,7 +39,7 @@ def command(
         from ...features.windows import HostWindows
 
         extra_columns = HostWindows().advance
-    options = ReadOptions(features, label, labels, background, timezone, format=input_format)
+    options = ReadOptions(**vars(reading))
     with progress_bar() as progress:
         found = inspect(
             files, options, export=export, extra_columns=extra_columns, progress=progress
@@ -53,6 +51,7 @@ def _print(found: "Inspection") -> None:
     rows = found.to_json()["rows"]
     span = found.start and f"{found.start:%Y-%m-%d %H:%M:%S} to {found.end:%Y-%m-%d %H:%M:%S} UTC"
     own = found.columns and f"its own {len(found.columns)} columns"
+    repeats = f"{found.duplicates:,} ({found.duplicates / (found.flows or 1):.1%})"
     print_table(
         ["format", found.format],
         [
@@ -62,10 +61,7 @@ def _print(found: "Inspection") -> None:
             ("time span", span or "no times"),
             ("flow fields", " ".join(found.fields) or "none"),
             ("features", own or "the flow record"),
-            (
-                "duplicate rows",
-                f"{found.duplicates:,} ({found.duplicates / (found.flows or 1):.1%})",
-            ),
+            ("duplicate rows", repeats + ", estimated" * found.duplicates_estimated),
         ],
     )
     counts = list(found.labels.items())
