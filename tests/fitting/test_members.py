@@ -4,8 +4,9 @@ from sklearn.ensemble import RandomForestClassifier, VotingClassifier
 from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
+from botsieve.fitting import members
 from botsieve.fitting.ensemble import UNTUNED, TreeEnsemble
-from botsieve.fitting.members import Bagging, Shortcut
+from botsieve.fitting.members import Bagging, Boosting, Shortcut
 from botsieve.fitting.rows import Rows
 from botsieve.models.trees_vote import combine
 
@@ -23,12 +24,12 @@ def test_the_untuned_vote_is_the_libraries_own(voting):
     rows, fresh = noisy(300), noisy(500, seed=1).inputs
     ours = TreeEnsemble(**UNTUNED | {"forest_trees": 7, "boost_rounds": 7, "voting": voting})
     shares = ours.grow(rows, seed=5, threads=2).probabilities(fresh)
-    members = [
+    voters = [
         ("tree", DecisionTreeClassifier(criterion="entropy", random_state=5)),
         ("forest", RandomForestClassifier(7, random_state=5)),
         ("boost", XGBClassifier(n_estimators=7, n_jobs=1)),
     ]
-    stock = VotingClassifier(members, voting=voting)
+    stock = VotingClassifier(voters, voting=voting)
     stock.fit(rows.inputs, rows.labels, sample_weight=rows.weights)
     if voting == "soft":
         np.testing.assert_allclose(shares, stock.predict_proba(fresh), atol=1e-5)
@@ -44,7 +45,7 @@ def test_a_three_way_tie_goes_to_the_soft_vote():
 
 def test_random_cuts_come_back_from_the_logarithmic_scale():
     rows, fresh, member = noisy(400), noisy(400, seed=1).inputs, Bagging(5, "random", 0.5, 1)
-    model, unit = member.grow(rows, 0, 1)
+    (model,), unit = member.grow(rows, 0, 1)
     expected = model.predict_proba(np.arcsinh(fresh / unit))
     np.testing.assert_allclose(member.fit(rows, 0, 1).probabilities(fresh), expected, atol=1e-6)
 
@@ -75,6 +76,46 @@ def test_classes_without_rows_keep_their_columns(n_classes, present):
         TreeEnsemble(forest_trees=2, boost_rounds=5).grow(rows, 0, 1).probabilities(rows.inputs)
     )
     assert shares.shape[1] == n_classes and (shares.argmax(axis=1) == labels).all()
+
+
+@pytest.mark.parametrize("cuts", ["best", "random"])
+def test_a_forest_grown_in_parts_is_the_same_forest(cuts, monkeypatch):
+    rows, member = noisy(200), Bagging(5, cuts, 0.5, 1)
+    whole = member.fit(rows, 0, 1).to_arrays()
+    monkeypatch.setattr(members, "_GROWING_BYTES", 80_000)
+    assert [part.n_estimators for part in member.grow(rows, 0, 1)[0]] == [2, 2, 1]
+    np.testing.assert_equal(member.fit(rows, 0, 1).to_arrays(), whole)
+
+
+@pytest.mark.parametrize(
+    ("member", "most_rows"),
+    [
+        (Bagging(8, "best", 1.0, 1), 1000),
+        (Bagging(8, "random", 1.0, 1), 150),
+        (Boosting(30, 0.5, 4, 1.0, 0.0, 2.0, 256), 1000),
+    ],
+)
+def test_a_flood_of_one_flow_does_not_hide_the_other_rows(member, most_rows, monkeypatch):
+    monkeypatch.setattr(members, "MAX_ROWS_A_TREE", most_rows)
+    inputs = np.arange(200, dtype=np.float32)[:, None]
+    labels = (inputs[:, 0] >= 100).astype(int)
+    rows = Rows(inputs, labels, 2, np.append(np.full(199, 50.0), 1e12))
+    assert (member.fit(rows, 0, 1).probabilities(inputs).argmax(axis=1) == labels).mean() > 0.95
+
+
+def test_thinning_keeps_small_classes_and_the_weight_of_each():
+    labels = np.repeat([0, 1, 2], [5000, 500, 3])
+    thinned = Rows.of(np.zeros((len(labels), 1)), labels, 3).thinned(300, np.random.default_rng(0))
+    assert np.bincount(thinned.labels).tolist() == [273, 28, 3]
+    assert thinned.class_sizes() == pytest.approx([5000, 500, 3])
+
+
+@pytest.mark.filterwarnings("error")
+def test_many_classes_of_few_distinct_rows_are_learnt_without_a_warning():
+    labels = np.arange(300) % 30
+    rows = Rows.of(labels.astype(np.float32)[:, None], labels, 30)
+    vote = TreeEnsemble(forest_trees=2, boost_weight=0).grow(rows, 0, 1)
+    assert (vote.probabilities(rows.inputs).argmax(axis=1) == labels).all()
 
 
 def test_merging_counts_copies_and_keeps_labels_and_gaps_apart():

@@ -1,8 +1,9 @@
 """Fitted scikit-learn and XGBoost trees, as the arrays that the kernel scores."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -18,14 +19,23 @@ class _Tree:
     feature: np.ndarray
     threshold: np.ndarray  # float32; a greater value goes right
     missing_left: np.ndarray
-    values: np.ndarray
+    values: np.ndarray  # the distinct rows of its leaves
+    leaf_values: np.ndarray  # for each leaf, its row of `values`
 
 
 def from_sklearn(model: Any) -> Forest:
     """A fitted decision tree, random forest or extra trees. Columns follow `model.classes_`."""
-    trees = [_sklearn_tree(member.tree_) for member in getattr(model, "estimators_", [model])]
-    bias = np.zeros(len(model.classes_))
-    return _join(trees, [0] * len(trees), bias, model.n_features_in_, boosted=False)
+    return from_sklearn_parts([model])
+
+
+def from_sklearn_parts(models: Iterable[Any]) -> Forest:
+    """One forest of several that have the same classes. Only one of them is held at a time."""
+    trees = []
+    for model in models:
+        trees += [_sklearn_tree(member.tree_) for member in getattr(model, "estimators_", [model])]
+        bias, n_inputs = np.zeros(len(model.classes_)), model.n_features_in_
+        del model
+    return _join(trees, [0] * len(trees), bias, n_inputs, boosted=False)
 
 
 def from_xgboost(booster: Any) -> Forest:
@@ -48,20 +58,32 @@ def _sklearn_tree(tree: Any) -> _Tree:
     # Inputs are float32 and these thresholds are not: rounding down keeps every comparison.
     nearest = tree.threshold.astype(np.float32)
     threshold = np.where(nearest > tree.threshold, _just_below(nearest), nearest)
-    children = np.column_stack([tree.children_left, tree.children_right])
-    shares = tree.value[:, 0].clip(0, 1)
-    return _Tree(children, tree.feature, threshold, tree.missing_go_to_left, shares)
+    children = np.column_stack([tree.children_left, tree.children_right]).astype(np.int32)
+    shares = tree.value[children[:, 0] < 0, 0].clip(0, 1).astype(np.float32)
+    # Copies, since a view would keep the library's whole tree alive.
+    feature, missing_left = tree.feature.astype(np.int32), tree.missing_go_to_left.copy()
+    return _Tree(children, feature, threshold, missing_left, *_distinct(shares))
 
 
 def _xgboost_tree(tree: dict[str, Any]) -> _Tree:
     conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
+    children = np.column_stack([tree["left_children"], tree["right_children"]])
+    leaves = conditions[children[:, 0] < 0, None]
     return _Tree(
-        np.column_stack([tree["left_children"], tree["right_children"]]),
+        children,
         np.array(tree["split_indices"]),
         _just_below(conditions),  # XGBoost sends an equal value right
         np.array(tree["default_left"]),
-        conditions[:, None],
+        leaves,
+        np.arange(len(leaves)),
     )
+
+
+def _distinct(leaves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Most leaves of a grown forest are pure, so a few shared rows serve nearly all of them."""
+    as_bytes = leaves.view(f"V{leaves.shape[1] * 4}").ravel()
+    _, firsts, rows = np.unique(as_bytes, return_index=True, return_inverse=True)
+    return leaves[firsts], rows
 
 
 def _just_below(values: np.ndarray) -> np.ndarray:
@@ -80,12 +102,11 @@ def _join(
     starts = np.cumsum([0, *sizes[:-1]])
     children = np.concatenate([tree.children for tree in trees])
     splits = children[:, 0] >= 0
-    leaves = np.concatenate([tree.values[tree.children[:, 0] < 0] for tree in trees], dtype="f4")
-    # Most leaves of a grown forest are pure, so a few shared rows serve nearly all of them.
-    as_bytes = leaves.view(f"V{leaves.shape[1] * 4}").ravel()
-    _, firsts, rows = np.unique(as_bytes, return_index=True, return_inverse=True)
+    values, rows = _distinct(np.concatenate([tree.values for tree in trees]))
+    firsts = accumulate((len(tree.values) for tree in trees), initial=0)
+    leaves = np.concatenate([t.leaf_values + at for t, at in zip(trees, firsts, strict=False)])
     links = np.cumsum(splits, dtype=np.int32) - 1
-    links[~splits] = ~rows
+    links[~splits] = ~rows[leaves]
     return Forest(
         n_inputs=int(n_inputs),
         boosted=boosted,
@@ -95,6 +116,6 @@ def _join(
         threshold=np.concatenate([tree.threshold for tree in trees])[splits],
         missing_right=np.concatenate([tree.missing_left for tree in trees])[splits] == 0,
         children=links[(children + np.repeat(starts, sizes)[:, None])[splits]],
-        values=leaves[firsts],
+        values=values,
         bias=bias.astype(np.float32),
     )

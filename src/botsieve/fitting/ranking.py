@@ -9,6 +9,7 @@ from .members import Bagging, Boosting
 from .rows import Rows
 
 _SIGNIFICANCE = 0.05
+_TREES = 24
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,9 @@ def importances(rows: Rows, seed: int, threads: int) -> np.ndarray:
     """
     weights = rows.weights / np.sqrt(rows.class_sizes()[rows.labels])
     weighted = replace(rows, weights=weights / weights.mean())
-    forest, _ = Bagging(24, "random", 0.5, 1).grow(weighted, seed, threads)
+    parts, _ = Bagging(_TREES, "random", 0.5, 1).grow(weighted, seed, threads)
+    shares = sum(part.n_estimators / _TREES * part.feature_importances_ for part in parts)
     booster = Boosting(12, 0.4, 6, 0.7, 0.1, 2.0, 256).grow(weighted, seed, threads)
     named = booster.get_score(importance_type="total_gain")
     gains = np.array([named.get(f"f{column}", 0.0) for column in range(rows.width)])
-    return forest.feature_importances_ + gains / (gains.sum() or 1)
+    return shares + gains / (gains.sum() or 1)

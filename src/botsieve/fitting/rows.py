@@ -51,3 +51,17 @@ class Rows:
         quotas = np.maximum(np.bincount(labels) * size / len(self), fewest)
         places = np.arange(len(self)) - np.searchsorted(labels, labels)
         return self.take(order[places < quotas[labels]])
+
+    def thinned(self, size: int, rng: np.random.Generator) -> "Rows":
+        """About `size` rows at most. Small classes stay whole, and every class keeps its weight."""
+        if len(self) <= size:
+            return self
+        some = self.sample(size, rng, fewest=size // (10 * self.n_classes))
+        gains = self.class_sizes()[some.labels] / some.class_sizes()[some.labels]
+        return replace(some, weights=some.weights * gains)
+
+    def bootstrapped(self, rng: np.random.Generator) -> "Rows":
+        """With the weights of a bootstrap sample, in which a row counts as that many copies."""
+        total = self.weights.sum()
+        draws = rng.multinomial(round(np.clip(total, len(self), 1e15)), self.weights / total)
+        return replace(self, weights=draws.astype(np.float64))
