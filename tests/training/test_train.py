@@ -207,3 +207,16 @@ def test_an_input_is_never_overwritten(tmp_path):
     for options in ({"sources": tmp_path}, {"test": [path]}, {"baseline": f"{tmp_path}/*.csv"}):
         with pytest.raises(InputError, match="also an input"):
             train(**{"sources": table()} | options, out=path)
+
+
+def test_a_large_input_is_sampled_and_measured_at_its_own_class_shares():
+    # Every "sly" row looks benign, so the accuracy is their share, which the sample inflates.
+    sizes = {"benign": 17_000, "flood": 2900, "sly": 100}
+    labels = np.repeat(list(sizes), list(sizes.values()))
+    rows = pl.DataFrame({"size": np.where(labels == "flood", 900, 60), "label": labels})
+    with pytest.warns(InputWarning, match="sample of .* of the 20,000"):
+        result = train(rows, sample=1000)
+    assert result.summary()["sample"]["of"] == 20_000 and result.rows <= 1000
+    assert result.metrics["accuracy"] == pytest.approx(0.995, abs=0.001)
+    assert result.metrics["per_class"]["benign"]["support"] == pytest.approx(3400, rel=0.02)
+    assert train(rows.gather_every(20), sample=1000).sample is None

@@ -21,7 +21,7 @@ class Tally:
     """
 
     def __init__(self, weights: Mapping[str, float] | None = None) -> None:
-        self._weights = weights
+        self.weights = weights
         self._counts: Counter[tuple[str, str]] = Counter()
 
     def add(self, truth: pl.Series, predicted: pl.Series) -> None:
@@ -37,4 +37,4 @@ class Tally:
             )
         classes = [BENIGN, *sorted({name for pair in self._counts for name in pair} - {BENIGN})]
         confusion = np.array([[self._counts[t, p] for p in classes] for t in classes])
-        return summarise(confusion, classes, BENIGN, self._weights)
+        return summarise(confusion, classes, BENIGN, self.weights)

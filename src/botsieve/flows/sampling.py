@@ -1,9 +1,10 @@
 """A seeded sample of an input's labelled rows, drawn in one pass and in bounded memory."""
 
+import sys
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -41,6 +42,13 @@ class Sample:
         kept = dict(self.traffic.flows["label"].value_counts().iter_rows())
         return {name: count / kept[name] for name, count in self.counts.items()}
 
+    def plus(self, labelled: Traffic) -> "Sample":
+        """With these rows too, none of which is left to chance."""
+        counts = Counter(self.counts) + Counter(labelled.flows["label"])
+        check_class_count(len(counts))
+        traffic = joined([self.traffic, labelled])
+        return replace(self, traffic=traffic, counts=dict(sorted(counts.items())))
+
     def to_json(self) -> dict[str, Any] | None:
         if self.weights is None:
             return None
@@ -53,16 +61,18 @@ def read_sample(
     progress: Callable[[str, float, float], None] | None = None,
     *,
     most: int,
-    even: float = 0.25,
+    even: float = 0.1,
     seed: int = 0,
 ) -> Sample:
     """Every labelled row, or if there are over `most`, that many at most, with an InputWarning.
 
     The share `even` of them is divided evenly among the classes, a small class leaving what it
     cannot fill to the others. The rest are drawn without regard to class. No class is ever lost,
-    and the result does not depend on how the input is cut into files or batches.
+    and the result does not depend on how the input is cut into files or batches. A `most` of 0
+    sets no bound.
     """
-    require(most >= FEWEST_ROWS, "sample", f"at least {FEWEST_ROWS:,} rows", most)
+    require(not most or most >= FEWEST_ROWS, "sample", f"0 or at least {FEWEST_ROWS:,} rows", most)
+    most = most or sys.maxsize
     require(0 <= even <= 1, "even", "a share from 0 to 1", even)
     reader = Reader(sources, options, progress)
     reservoir = _Reservoir(most, max(int(even * most), MAX_CLASSES), stream(seed, "sample rows"))
@@ -75,7 +85,8 @@ def read_sample(
     if sample.weights:
         message = (
             f"Using a sample of {len(sample.traffic):,} of the {sample.labelled:,} labelled rows, "
-            "with every class. Metrics are weighted back to the input's class shares."
+            "with every class. Metrics are weighted back to the input's class shares. "
+            "--sample sets its size."
         )
         warnings.warn(message, InputWarning, stacklevel=2)
     return sample

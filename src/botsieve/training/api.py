@@ -11,8 +11,10 @@ from ..features.site_options import SiteOptions, split_options
 from ..features.statistics import fields_of
 from ..files import check_writable
 from ..flows.options import ReadOptions
-from ..flows.reading import Reader, Sources, read_traffic
+from ..flows.reading import Reader, Sources
 from ..flows.record import BENIGN, Traffic
+from ..flows.sampling import Sample, read_sample
+from ..flows.spool import Spool
 from ..stores.marks import labelled, read_marks
 from ..threads import core_count
 from .baseline import learn_baseline
@@ -42,14 +44,20 @@ def train(
     `folds`, its whole pipeline is run and measured once a fold, and then run on all rows for the
     model. With `test`, it learns from all rows, and the whole model is measured on those sources.
     The flows that are marked in the `state` folder count among the labelled ones.
+    Past `sample` labelled rows, a sample stands for them, and the result says so.
     `options` are the fields of TrainOptions, ReadOptions and SiteOptions.
     """
     began = time.perf_counter()
     own = options.keys() & {option.name for option in fields(TrainOptions)}
     training = TrainOptions(**{name: options.pop(name) for name in own})
     reading, site = split_options(options)
+    marked = None
     if state is not None:
-        sources, reading = _with_marks(sources, state, reading)
+        marked, reading = (
+            _marked(state, sources is None, reading),
+            replace(reading, features="flow"),
+        )
+        sources, marked = (marked, None) if sources is None else (sources, marked)
     _check_settings(sources is not None, baseline is not None, training, folds, holdout)
     if folds is not None and test is not None:
         raise InputError("--folds and --test are two ways to measure a model. Give one of them.")
@@ -57,17 +65,20 @@ def train(
 
     # Whatever may refuse its input comes before the searches, which take the time.
     learnt = None if baseline is None else learn_baseline(baseline, reading, site, progress)
-    traffic = None if sources is None else read_traffic(sources, reading, progress)
-    tested = None if test is None else _test_rows(test, traffic, reading)
-    if traffic is not None:
+    sample = None
+    if sources is not None:
+        sample = read_sample(sources, reading, progress, most=training.sample, seed=training.seed)
+        sample = sample if marked is None else sample.plus(marked)
+    tested = None if test is None else _test_rows(test, sample, reading)
+    if sample is not None:
         from .measuring import train_ensemble  # a baseline alone needs no tree library
         from .plan import Effort
 
         effort = Effort(training, core_count(threads), progress)
-        result = train_ensemble(traffic, folds, holdout if tested is None else 0, effort)
+        result = train_ensemble(sample, folds, holdout if tested is None else 0, effort)
     if learnt is not None:
         alone = Training(Detector([learnt.baseline]))
-        result = alone if traffic is None else _with_parts(result, alone.detector)
+        result = alone if sample is None else _with_parts(result, alone.detector)
         result = replace(result, baseline=learnt, rows=result.rows + learnt.flows)
     if out is not None:
         result.detector.save(out)
@@ -76,18 +87,14 @@ def train(
     return replace(result, seconds=time.perf_counter() - began)
 
 
-def _with_marks(
-    sources: "Sources | None", state: str | Path, reading: ReadOptions
-) -> tuple[Sources, ReadOptions]:
+def _marked(state: str | Path, alone: bool, reading: ReadOptions) -> Traffic:
     if not len(marked := labelled(read_marks(state))):
         raise InputError(f"{state} holds no mark. Make one with `botsieve mark`.")
     if reading.features == "columns":
         raise InputError("Marks are flows, so they cannot be used with --features columns.")
-    if sources is None and BENIGN not in marked.flows["label"]:
+    if alone and BENIGN not in marked.flows["label"]:
         raise InputError("No mark is benign. Give some clean traffic too, as FILE=benign.")
-    given: Any = [] if sources is None else sources
-    several = given if isinstance(given, list | tuple) else [given]
-    return [*several, marked], replace(reading, features="flow")
+    return marked
 
 
 def _check_settings(
@@ -117,15 +124,15 @@ def _check_files(
         check_writable(out, inputs=[*paths, reading.labels, site.devices, *site.several("dhcp")])
 
 
-def _test_rows(test: "Sources", traffic: Traffic | None, reading: ReadOptions) -> Traffic:
-    own_columns = traffic is not None and traffic.columns is not None
-    tested = read_traffic(test, replace(reading, features="columns" if own_columns else "flow"))
-    if not len(tested.labelled()):
+def _test_rows(test: "Sources", sample: Sample | None, reading: ReadOptions) -> Spool:
+    own_columns = sample is not None and sample.traffic.columns is not None
+    tested = Spool.of(Reader(test, replace(reading, features="columns" if own_columns else "flow")))
+    if not tested.column("label").count():
         raise InputError(
             "No test row has a label. Name the column with --label, or give FILE=LABEL."
         )
-    if traffic is not None:
-        fields_of(traffic).values(tested)  # refuses a table that lacks columns
+    if sample is not None:
+        fields_of(sample.traffic).values(next(tested.batches()))  # refuses a lack of columns
     return tested
 
 
@@ -133,6 +140,6 @@ def _with_parts(result: Training, other: Detector) -> Training:
     return replace(result, detector=Detector([*result.detector.parts, *other.parts]))
 
 
-def _tested(result: Training, tested: Traffic, site: SiteOptions) -> Training:
-    metrics, count = result.detector.evaluate(tested, **vars(site)), len(tested.labelled())
+def _tested(result: Training, tested: Spool, site: SiteOptions) -> Training:
+    metrics, count = result.detector.evaluate(tested, **vars(site)), tested.column("label").count()
     return replace(result, metrics=metrics, rows=result.rows + count, test_rows=count, split="test")

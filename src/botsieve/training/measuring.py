@@ -7,10 +7,11 @@ import numpy as np
 
 from ..detector.detector import Detector
 from ..detector.ensemble import SiteEnsemble
-from ..detector.evaluation import Tally, check_class_count
+from ..detector.evaluation import Tally
 from ..errors import InputError, InputWarning
 from ..features.statistics import fields_of
 from ..flows.record import BENIGN, Traffic
+from ..flows.sampling import Sample
 from ..flows.splits import split_rows
 from ..models.trees_inputs import names_of
 from ..seeds import stream
@@ -22,11 +23,13 @@ from .site import fit_site
 _FEW_ROWS = 10
 
 
-def train_ensemble(read: Traffic, folds: int | None, holdout: float, effort: Effort) -> Training:
-    traffic = learnt = _labelled(read)
-    _check_classes(traffic, effort.options)
+def train_ensemble(sample: Sample, folds: int | None, holdout: float, effort: Effort) -> Training:
+    _check_labels(sample)
+    _check_classes(sample.counts, effort.options)
+    traffic = learnt = sample.traffic
+    effort.weights = sample.weights
     split, rng = effort.options.split, stream(effort.options.seed, "split")
-    tally, by_fold, tested = Tally(), [], None
+    tally, by_fold, tested = Tally(sample.weights), [], None
     if folds is not None:
         effort.fits = folds + 1
         for number, part in enumerate(split_rows(traffic, split, [1] * folds, rng), 1):
@@ -48,6 +51,7 @@ def train_ensemble(read: Traffic, folds: int | None, holdout: float, effort: Eff
         detector=Detector([ensemble]),
         metrics=tally.metrics() if measured else None,
         rows=len(traffic),
+        sample=sample.to_json(),
         test_rows=measured,
         split=split if measured else None,
         folds=by_fold,
@@ -61,24 +65,21 @@ def train_ensemble(read: Traffic, folds: int | None, holdout: float, effort: Eff
     )
 
 
-def _labelled(read: Traffic) -> Traffic:
-    traffic = read.labelled()
-    if not len(traffic):
+def _check_labels(sample: Sample) -> None:
+    read = sample.labelled + sample.unlabelled
+    if not sample.labelled:
         raise InputError(
-            f"None of the {len(read):,} rows has a label. Name the column with --label, or give "
+            f"None of the {read:,} rows has a label. Name the column with --label, or give "
             "FILE=LABEL. To learn from clean traffic without labels, use --baseline."
         )
-    if len(traffic) < len(read):
+    if sample.unlabelled:
         _warn(
-            f"{len(read) - len(traffic):,} of {len(read):,} rows have no label and are left out. "
+            f"{sample.unlabelled:,} of {read:,} rows have no label and are left out. "
             "--background benign counts background and unknown rows as benign."
         )
-    return traffic
 
 
-def _check_classes(traffic: Traffic, options: TrainOptions) -> None:
-    sizes = dict(traffic.flows["label"].value_counts().sort("label").iter_rows())
-    check_class_count(len(sizes))
+def _check_classes(sizes: dict[str, int], options: TrainOptions) -> None:
     if len(sizes) == 1:
         raise InputError(
             f"Every row is labelled {min(sizes)!r}, and a classifier needs two classes. "
@@ -95,7 +96,7 @@ def _check_classes(traffic: Traffic, options: TrainOptions) -> None:
 
 def _measure(ensemble: SiteEnsemble, traffic: Traffic, overall: Tally) -> dict[str, Any]:
     """The metrics on these rows, which are also added to `overall`."""
-    called, own = Detector([ensemble]).judge(traffic)["label"], Tally()
+    called, own = Detector([ensemble]).judge(traffic)["label"], Tally(overall.weights)
     for tally in (own, overall):
         tally.add(traffic.flows["label"], called)
     return own.metrics()

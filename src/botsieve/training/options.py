@@ -15,6 +15,8 @@ RecipeChoice = Literal["tuned", "paper"]
 VotingChoice = Literal["soft", "hard"]
 SplitChoice = Literal["random", "time", "file", "distinct"]
 
+SAMPLE = 500_000
+
 
 @dataclass(frozen=True)
 class TrainOptions:
@@ -28,6 +30,7 @@ class TrainOptions:
     selector: "str | Optimiser | None" = None  # None is the recipe's own
     tuner: "str | Optimiser | None" = None
     seed: int = 0
+    sample: int = SAMPLE  # the most labelled rows to use; 0 uses all
 
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, get_args(RecipeChoice))

@@ -1,6 +1,6 @@
 """What a recipe decides, and the means by which it decides."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
@@ -62,6 +62,7 @@ class Effort:
     options: TrainOptions
     threads: int
     progress: Progress | None = None
+    weights: Mapping[str, float] | None = None  # of the classes, where the rows are a sample
     fits: int = 1  # the models that share the time budget
     stage: str = ""
     interrupted: bool = False

@@ -17,6 +17,7 @@ class Training:
     metrics: dict[str, Any] | None = None
     rows: int = 0  # used for learning or for measuring
     seconds: float = 0.0
+    sample: dict[str, Any] | None = None  # its rows, of how many, and its weights; None for all
     test_rows: int = 0
     split: str | None = None  # "test" where the test rows came from their own files
     folds: list[dict[str, Any]] = field(default_factory=list)  # each fold's own metrics

@@ -85,6 +85,10 @@ def _fit(traffic: Traffic, effort: Effort) -> tuple[SiteEnsemble, Plan]:
     fields = fields_of(traffic)
     codes = labels.cast(pl.Enum(classes)).to_physical().to_numpy().astype(np.int64)
     every = Rows.of(fields.values(traffic), codes, len(classes))
+    if effort.weights:
+        # The heaviest weighs 1, so that what the trees ask of a leaf still counts rows.
+        weights = np.array([effort.weights[name] for name in classes])
+        every = replace(every, weights=(weights / weights.max())[codes])
     varying = _varying(every.inputs)
     benign = 0 if BENIGN in classes else None
     task = Task(every.pick(varying), fields.select(varying), every.width, benign, effort)

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...errors import printable
-from ...training.options import RecipeChoice, SplitChoice, VotingChoice
-from ..input_options import Background, Features, InputFormat, Label, Labels, Timezone
+from ...training.options import SAMPLE, RecipeChoice, SplitChoice, VotingChoice
+from ..input_options import Reading, SiteDevices
+from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_metrics, print_table, progress_bar
-from ..site_options import DeviceList, Dhcp, HomeNet, Nat
 
 if TYPE_CHECKING:
     from ...training.result import Training
@@ -20,10 +20,7 @@ _BY_DEVICE = ("name", "flows", "hours", "services", "baseline")
 _DEVICES_SHOWN = 30
 
 
-def _option(panel: str, metavar: str | None, text: str) -> typer.models.OptionInfo:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel=panel)
-
-
+@with_groups
 def command(
     files: Annotated[
         list[str] | None,
@@ -45,53 +42,70 @@ def command(
     ] = None,
     recipe: Annotated[
         RecipeChoice,
-        _option("Model", None, "Keep only the steps that validate, or run all as published."),
+        option(
+            "Model", "--recipe", None, "Keep only the steps that validate, or run all as published."
+        ),
     ] = "tuned",
     voting: Annotated[
-        VotingChoice, _option("Model", None, "Average probabilities, or count votes.")
+        VotingChoice, option("Model", "--voting", None, "Average probabilities, or count votes.")
     ] = "soft",
     false_alarms: Annotated[
         float | None,
-        _option("Model", "RATE", "Set the threshold to flag this share of benign flows, as 0.01."),
+        option(
+            "Model",
+            "--false-alarms",
+            "RATE",
+            "Set the threshold to flag this share of benign flows, as 0.01.",
+        ),
     ] = None,
     attack_share: Annotated[
         float | None,
-        _option("Model", "SHARE", "Resample the training rows to this share of attacks, as 0.3."),
+        option(
+            "Model",
+            "--attack-share",
+            "SHARE",
+            "Resample the training rows to this share of attacks, as 0.3.",
+        ),
     ] = None,
+    sample: Annotated[
+        int,
+        option(
+            "Model", "--sample", "ROWS", "Use a sample of this size if there are more; 0 uses all."
+        ),
+    ] = SAMPLE,
     evaluations: Annotated[
-        int | None, _option("Searches", "N", "The candidates that each search may try.")
+        int | None,
+        option("Searches", "--evaluations", "N", "The candidates that each search may try."),
     ] = None,
     seconds: Annotated[
-        float | None, _option("Searches", "S", "The time that all searches together may take.")
+        float | None,
+        option("Searches", "--seconds", "S", "The time that all searches together may take."),
     ] = None,
     selector: Annotated[
-        str | None, _option("Searches", "NAME", "The search for features: climb, genetic, ...")
+        str | None,
+        option("Searches", "--selector", "NAME", "The search for features: climb, genetic, ..."),
     ] = None,
     tuner: Annotated[
-        str | None, _option("Searches", "NAME", "The search for settings: climb, annealing, ...")
+        str | None,
+        option("Searches", "--tuner", "NAME", "The search for settings: climb, annealing, ..."),
     ] = None,
     split: Annotated[
-        SplitChoice, _option("Measuring", None, "How test rows are set apart.")
+        SplitChoice, option("Measuring", "--split", None, "How test rows are set apart.")
     ] = "random",
     holdout: Annotated[
-        float, _option("Measuring", "SHARE", "The rows kept for the test; 0 learns from all.")
+        float,
+        option("Measuring", "--holdout", "SHARE", "The rows kept for the test; 0 learns from all."),
     ] = 0.2,
     test: Annotated[
-        list[str] | None, _option("Measuring", "FILE", "Test on this file. May be repeated.")
+        list[str] | None,
+        option("Measuring", "--test", "FILE", "Test on this file. May be repeated."),
     ] = None,
     folds: Annotated[
-        int | None, _option("Measuring", "K", "Cross-validate the whole pipeline.")
+        int | None, option("Measuring", "--folds", "K", "Cross-validate the whole pipeline.")
     ] = None,
-    features: Features = None,
-    label: Label = None,
-    labels: Labels = None,
-    background: Background = "unlabelled",
-    timezone: Timezone = None,
-    input_format: InputFormat = None,
-    home_net: HomeNet = None,
-    devices: DeviceList = None,
-    nat: Nat = None,
-    dhcp: Dhcp = None,
+    *,
+    reading: Reading,
+    devices: SiteDevices,
     seed: Annotated[int, typer.Option(help="Fixes the result, unless --seconds is given.")] = 0,
     threads: Threads = None,
     as_json: AsJson = False,
@@ -120,16 +134,9 @@ def command(
             selector=selector,
             tuner=tuner,
             seed=seed,
-            features=features,
-            label=label,
-            labels=labels,
-            background=background,
-            timezone=timezone,
-            format=input_format,
-            home_net=home_net,
-            devices=devices,
-            nat=nat,
-            dhcp=dhcp,
+            sample=sample,
+            **vars(reading),
+            **vars(devices),
         )
     if as_json:
         print_json(result.summary())
@@ -147,6 +154,12 @@ def command(
 
 
 def _print_measures(result: "Training") -> None:
+    if sample := result.sample:
+        weighted = result.metrics is not None and result.split != "test"
+        print(
+            f"Sampled {sample['rows']:,} of {sample['of']:,} labelled rows."
+            + " The figures below are scaled up to all of them." * weighted
+        )
     if result.metrics is not None:
         how = f"{len(result.folds)} folds, " if result.folds else ""
         how += "test files" if result.split == "test" else f"{result.split} split"
