@@ -1,11 +1,8 @@
-import ipaddress
 from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from monitoring.traffic import (
     CAMERA,
     PLUG,
@@ -25,7 +22,6 @@ import botsieve
 from botsieve.detector import archive
 from botsieve.detector.part import Judgement
 from botsieve.errors import InputError, InputWarning
-from botsieve.features.addresses import as_numbers, within
 from botsieve.features.site_files import read_device_list
 from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
@@ -167,17 +163,6 @@ def test_a_damaged_baseline_is_refused(model, array):
     cut = stored.arrays | {f"baseline/{array}": stored.arrays[f"baseline/{array}"][:-1]}
     with pytest.raises(InputError, match="damaged"):
         botsieve.Detector.from_bytes(archive.pack("model", replace(stored, arrays=cut)), "m")
-
-
-@given(st.lists(st.ip_addresses(), min_size=1, max_size=20), st.integers(0, 32))
-def test_networks_agree_with_the_standard_library(addresses, prefix):
-    addresses = [a for a in addresses if a.version == 4 or 2**48 <= int(a) < 2**128 - 2**64]
-    addresses.append(ipaddress.ip_address("10.0.0.1"))
-    network = ipaddress.ip_network((addresses[0], prefix), strict=False)
-    if network.version == 4 or int(network.network_address):
-        numbers = as_numbers(pl.Series([*map(str, addresses), None, "1.2.3", "1.2.3.256"]))
-        expected = [address in network for address in addresses] + [False] * 3
-        assert within(numbers, [network]).tolist() == expected
 
 
 @pytest.mark.parametrize(

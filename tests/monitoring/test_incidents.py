@@ -5,7 +5,7 @@ from monitoring.traffic import CAMERA, DAY, PLUG, T1, beacon, line, probe, sweep
 import botsieve
 from botsieve.errors import InputError, InputWarning
 from botsieve.flows.record import Traffic
-from botsieve.monitoring import monitor, roster
+from botsieve.monitoring import casebook, roster
 from botsieve.monitoring.api import detect
 from botsieve.monitoring.state import State
 
@@ -75,8 +75,8 @@ def test_batching_and_restarts_change_nothing(model, tmp_path):
         pieces = detect(model, Traffic(flows[start:stop]), state=tmp_path / "pieces")
     same = [alert.model_copy(update={"status": "new"}) for alert in pieces.incidents]
     assert same == whole.incidents and pieces.devices == whole.devices
-    monitors = [State.load(tmp_path / name).monitor for name in ("whole", "pieces")]
-    kept = [[m.flows_of(i).drop("file").rows() for i in m.incidents] for m in monitors]
+    books = [State.load(tmp_path / name).monitor.book for name in ("whole", "pieces")]
+    kept = [[flows.drop("file").rows() for flows in b.flows_of(b.incidents)] for b in books]
     assert sorted(kept[0], key=len) == sorted(kept[1], key=len)
     ports = sorted((len(rows), {row[5] for row in rows}) for rows in kept[0])
     assert ports == [(20, {6667}), (256, {23})]
@@ -106,7 +106,7 @@ def test_spoofed_addresses_are_bounded_and_hide_nothing(model, tmp_path):
 
 
 def test_incidents_past_the_limit_are_pooled(model, tmp_path, monkeypatch):
-    monkeypatch.setattr(monitor, "MAX_OPEN", 3)
+    monkeypatch.setattr(casebook, "MAX_OPEN", 3)
     beacons = [beacon(T1 + 3000 * n, f"10.0.0.{n}") for n in range(9)]
     incidents = detect(model, write(tmp_path / "a.log", *beacons)).incidents
     assert sorted(alert.flows for alert in incidents) == [8, 8, 8, 48]
@@ -118,6 +118,7 @@ def test_incidents_past_the_limit_are_pooled(model, tmp_path, monkeypatch):
         (f'device = "{CAMERA}"', {PLUG}),
         ('device = "Hall Plug"', {CAMERA}),
         ('network = "198.51.100.0/24"', {CAMERA}),
+        ('network = "::/0"', {CAMERA, PLUG}),
         ('port = ["20-25", 80]', {PLUG}),
         ('behaviour = "host-scan"', {PLUG}),
         (f'behaviour = "host-scan"\ndevice = "{PLUG}"', {CAMERA, PLUG}),
@@ -149,3 +150,19 @@ def test_a_wrong_rule_is_refused(model, tmp_path, rule, words):
     (allow := tmp_path / "allow.toml").write_text(f"[[allow]]\n{rule}\n")
     with pytest.raises(InputError, match=words):
         detect(model, write(tmp_path / "a.log", beacon(T1)), allow=allow)
+
+
+def test_many_small_files_are_scored_together_and_give_what_one_file_gives(model, tmp_path):
+    lines, batches = sorted([*usual(T1, minutes=120), *sweep(T1 + 700, hosts=96)]), []
+    for first in range(0, len(lines), 20):
+        write(tmp_path / f"logs/conn.{first:03}.log", lines[first : first + 20])
+    pieces = detect(model, tmp_path / "logs/conn.*", on_batch=batches.append)
+    assert [len(batch.traffic) for batch in batches] == [120]
+    assert pieces.incidents == detect(model, write(tmp_path / "a.log", lines)).incidents != []
+
+
+def test_flows_without_times_never_borrow_those_of_the_file_before(model, tmp_path):
+    flows = botsieve.read_flows(write(tmp_path / "a.log", beacon(T1)))
+    untimed = flows.with_columns(start=pl.lit(None, flows.schema["start"]), src_ip=pl.lit(PLUG))
+    found = detect(model, [Traffic(flows), Traffic(untimed)]).incidents
+    assert [alert.first.timestamp() > T1 + DAY for alert in found if not alert.timed] == [True]

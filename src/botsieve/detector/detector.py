@@ -23,6 +23,7 @@ from ..flows.record import MEASURES, Traffic
 from ..threads import core_count
 from . import archive
 from .archive import Stored
+from .batching import merged
 from .combining import SCORES, combine
 from .evaluation import Tally
 from .part import Finding, Judgement, Part
@@ -90,7 +91,7 @@ class Detector:
         observer = None
         if self.baseline is not None:
             observer = Observer(devices_of(site or SiteOptions(), sources, self.baseline.devices))
-        batches = Reader(sources, replace(options, features=self.features))
+        batches = merged(Reader(sources, replace(options, features=self.features)))
         observed = ((each, observer.observe(each.flows) if observer else None) for each in batches)
         for batch in self.examine_all(observed):
             yield batch.traffic, batch.scores

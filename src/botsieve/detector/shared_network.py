@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from ..features.encoder import Encoder
 from ..flows.record import BENIGN, Traffic
+from ..models.learner import Learner
 from ..models.network import Network
 from ..models.trees import Forest
 from .archive import Stored
@@ -50,7 +51,7 @@ class SharedNetwork:
         return self.encoder.fields.from_flows
 
     @property
-    def network(self) -> Network:
+    def network(self) -> Learner:
         return Network((self.encoder.width, *self.hidden, len(self.classes)))
 
     def judge(self, traffic: Traffic) -> Judgement:

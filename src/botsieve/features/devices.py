@@ -10,7 +10,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from ..errors import InputError
-from .addresses import Net, canonical, is_hardware, parse_networks, within
+from ..flows.addresses import Network, canonical, is_hardware, parse_networks, within
 
 PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
 MAX_LEASES = 200_000
@@ -45,7 +45,7 @@ class Devices:
     leases: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=LEASES))
 
     @cached_property
-    def home_net(self) -> tuple[Net, ...]:
+    def home_net(self) -> tuple[Network, ...]:
         return parse_networks((*self.inventory.home_net, *_ON_ANY_LINK), "--home-net")
 
     def with_leases(self, leases: pl.DataFrame) -> "Devices":

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError, InputWarning
+from ..flows.addresses import as_numbers, parse_networks, within
 from ..flows.record import COUNTS
-from .addresses import as_numbers, parse_networks, within
 from .devices import Devices
 from .services import FIRST_HIGH_PORT, HIGH_PORTS, ICMP, is_upkeep, service_of
 from .windows import FAILED_STATES, WINDOW_FEATURES, HostWindows, stable_keys

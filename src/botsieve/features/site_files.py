@@ -9,6 +9,7 @@ from typing import Any
 import polars as pl
 
 from ..errors import InputError
+from ..flows.addresses import canonical, parse_networks
 from ..flows.cells import ADDRESS, MAC, WORD, Context, Kind
 from ..flows.follow_logs import rotated_names
 from ..flows.names import by_plain, plain
@@ -18,7 +19,6 @@ from ..flows.sources import Sources, inputs_of
 from ..flows.streams import Stream
 from ..flows.text.delimited import SEPARATORS, split
 from ..flows.times import TIME
-from .addresses import canonical, parse_networks
 from .devices import NO_LEASES, Devices, Inventory, parse_addresses
 from .site_options import SiteOptions
 

@@ -1,34 +1,110 @@
-"""Which of a batch's addresses lie in given networks."""
+"""IP addresses as numbers, so that a million of them can be placed in networks at once."""
 
 import ipaddress
+import re
 import socket
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
-Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+from ..errors import InputError
+
+Network: TypeAlias = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+_IPV4 = ipaddress.IPv6Network("::ffff:0:0/96")
+_UNREADABLE = 2**128 - 1
+_HARDWARE = re.compile(r"(?:[0-9a-f]{2}[:-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}\.){2}[0-9a-f]{4}")
 
 
 class Hosts:
-    """The distinct addresses of some columns of the record, in order, so a network is a range."""
+    """The distinct addresses of some columns, for asking about many networks in turn."""
 
     def __init__(self, *columns: pl.Series) -> None:
-        texts = pl.concat(columns).unique().drop_nulls().to_list() if columns else []
-        ordered = sorted((_key(text), text) for text in texts)
-        self._keys = [key for key, _ in ordered]
-        self._texts = [text for _, text in ordered]
+        self._texts = pl.concat([pl.Series(dtype=pl.String), *columns]).unique()
+        self._numbers = as_numbers(self._texts)
 
     def within(self, networks: Iterable[Network]) -> pl.Series:
-        inside: list[str] = []
-        for network in networks:
-            first = bisect_left(self._keys, _key(str(network.network_address)))
-            stop = bisect_right(self._keys, _key(str(network.broadcast_address)))
-            inside += self._texts[first:stop]
-        return pl.Series(inside, dtype=pl.String)
+        return self._texts.filter(within(self._numbers, networks))
 
 
-def _key(address: str) -> bytes:
-    if ":" in address:
-        return b"6" + socket.inet_pton(socket.AF_INET6, address.partition("%")[0])
-    return b"4" + socket.inet_pton(socket.AF_INET, address)
+def as_numbers(addresses: pl.Series) -> np.ndarray:
+    """The high and the low 64 bits of each. Text that is no address lies in no network."""
+    if addresses.null_count() == len(addresses):
+        return _words([_UNREADABLE]).repeat(len(addresses), axis=0)
+    from .address_kernels import read_ipv4
+
+    text, numbers = addresses.fill_null(""), np.zeros((len(addresses), 2), np.uint64)
+    joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
+    read_ipv4(joined, text.str.len_bytes().to_numpy(writable=True), numbers)
+    if len(others := np.flatnonzero(numbers[:, 0])):
+        rest = text.gather(others)
+        distinct = rest.unique()
+        table = np.frombuffer(b"".join(map(_ipv6_bytes, distinct.to_list())), ">u8").reshape(-1, 2)
+        numbers[others] = table[rest.replace_strict(distinct, np.arange(len(distinct))).to_numpy()]
+    return numbers
+
+
+def within(numbers: np.ndarray, networks: Iterable[Network]) -> np.ndarray:
+    """Whether each of `as_numbers` lies in any of the networks."""
+    from .address_kernels import find_inside
+
+    inside = np.empty(len(numbers), np.bool_)
+    find_inside(numbers, _edges(tuple(networks)), inside)
+    return inside
+
+
+@lru_cache(maxsize=1024)
+def _edges(networks: tuple[Network, ...]) -> np.ndarray:
+    """Where each stretch that the networks cover begins and ends."""
+    spans = []
+    for network in networks:
+        # IPv4 is kept inside IPv6's numbers, and yet ::/0 must not hold it.
+        around = isinstance(network, ipaddress.IPv6Network) and network.supernet_of(_IPV4)
+        for part in network.address_exclude(_IPV4) if around and network != _IPV4 else [network]:  # type: ignore[arg-type]
+            first = int(part.network_address) + int(_IPV4.network_address) * (part.version == 4)
+            spans.append((first, min(first + part.num_addresses, _UNREADABLE)))
+    edges: list[int] = []
+    for first, end in sorted(spans):
+        if edges and first <= edges[-1]:
+            edges[-1] = max(edges[-1], end)
+        else:
+            edges += first, end
+    return _words(edges)
+
+
+def _words(numbers: list[int]) -> np.ndarray:
+    return np.array([divmod(number, 2**64) for number in numbers], np.uint64).reshape(-1, 2)
+
+
+def parse_networks(texts: Iterable[str], what: str) -> tuple[Network, ...]:
+    """Networks or single addresses; each text may hold several, with commas between."""
+    try:
+        pieces = [piece for text in texts for piece in text.replace(",", " ").split()]
+        return tuple(ipaddress.ip_network(piece, strict=False) for piece in pieces)
+    except ValueError as error:
+        raise InputError(f"{what}: {error}. Write it like 192.168.1.0/24.") from None
+
+
+def canonical(text: str) -> str | None:
+    """One spelling of a hardware or IP address, or None if the text is neither."""
+    text = text.strip().lower()
+    if is_hardware(text):
+        return bytes.fromhex(re.sub("[:.-]", "", text)).hex(":")
+    try:
+        return str(ipaddress.ip_address(text))
+    except ValueError:
+        return None
+
+
+def is_hardware(address: str) -> bool:
+    return _HARDWARE.fullmatch(address) is not None
+
+
+def _ipv6_bytes(text: str) -> bytes:
+    try:
+        return socket.inet_pton(socket.AF_INET6, text)
+    except (OSError, ValueError):
+        return _UNREADABLE.to_bytes(16)

@@ -1,8 +1,8 @@
 """The allow-list: behaviour that the operator expects, and does not want to hear of."""
 
 import re
-import tomllib
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -12,11 +12,11 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from ..errors import InputError, InputWarning
-from ..features.addresses import Net, as_numbers, canonical, parse_networks, within
 from ..features.devices import Devices
+from ..files import read_toml
+from ..flows.addresses import Network, as_numbers, canonical, parse_networks, within
+from ..flows.cells.numbers import in_ranges, port_range
 from .behaviours import BEHAVIOURS
-
-MAX_BYTES = 1 << 20
 
 
 class Rule(BaseModel):
@@ -25,7 +25,7 @@ class Rule(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     device: tuple[str, ...] = ()
-    network: tuple[Net, ...] = ()
+    network: tuple[Network, ...] = ()
     port: tuple[tuple[int, int], ...] = ()
     behaviour: tuple[str, ...] = ()
     expires: datetime | None = None
@@ -38,20 +38,13 @@ class Rule(BaseModel):
 
     @field_validator("network", mode="before")
     @classmethod
-    def _networks(cls, value: object) -> tuple[Net, ...]:
+    def _networks(cls, value: object) -> tuple[Network, ...]:
         return parse_networks(_texts(value), "not a network")
 
     @field_validator("port", mode="before")
     @classmethod
     def _ports(cls, value: object) -> list[tuple[int, int]]:
-        spans = []
-        for text in _texts(value):
-            match = re.fullmatch(r"\s*(\d{1,5})\s*(?:-\s*(\d{1,5})\s*)?", text)
-            low, high = (int(match[1]), int(match[2] or match[1])) if match else (1, 0)
-            if not low <= high <= 65535:
-                raise ValueError(f"expected a port or a range such as '8000-8080', got {text!r}")
-            spans.append((low, high))
-        return spans
+        return [port_range(text) for text in _texts(value)]
 
     @field_validator("behaviour", mode="before")
     @classmethod
@@ -75,19 +68,14 @@ class Rule(BaseModel):
                 raise ValueError(f"expected a date such as 2030-01-31, got {text!r}") from None
         return end if end.tzinfo else end.replace(tzinfo=UTC)
 
-    def matches(self, rows: pl.DataFrame, devices: Devices) -> np.ndarray:
-        """Which flows meet the conditions on device, network and port."""
+    def condition(self, devices: Devices) -> pl.Expr:
+        """Whether a flow meets the conditions on device and port."""
         met = pl.lit(True)
         if self.device:
             met &= devices.is_called(self.device)
         if self.port:
-            on_port = (pl.col("dst_port").is_between(low, high) for low, high in self.port)
-            met &= pl.any_horizontal(on_port) & pl.col("protocol").ne_missing("icmp")
-        found = rows.with_columns(met=met.fill_null(False))["met"].to_numpy(writable=True)
-        if self.network and len(rest := np.flatnonzero(found)):
-            ends = (as_numbers(rows[end].gather(rest)) for end in ("src_ip", "dst_ip"))
-            found[rest] = np.logical_or(*(within(numbers, self.network) for numbers in ends))
-        return found
+            met &= in_ranges(pl.col("dst_port"), self.port) & pl.col("protocol").ne_missing("icmp")
+        return met.fill_null(False)
 
 
 @dataclass(frozen=True)
@@ -100,16 +88,12 @@ class AllowList:
 
     def allowed(self, rows: pl.DataFrame, devices: Devices) -> np.ndarray:
         """Which flows are allowed whatever behaviour they are part of."""
-        found = np.zeros(rows.height, bool)
-        for rule in self.in_force():
-            if not rule.behaviour:
-                found |= rule.matches(rows, devices)
-        return found
+        return _matched([r for r in self.in_force() if not r.behaviour], rows, devices)
 
-    def silences(self, behaviour: str, rows: pl.DataFrame, devices: Devices) -> bool:
-        """Whether every one of an alert's flows is allowed, for an alert of this behaviour."""
+    def silenced(self, behaviour: str, rows: pl.DataFrame, devices: Devices) -> np.ndarray:
+        """Which flows are allowed as part of this behaviour. All of an alert's must be."""
         rules = [r for r in self.in_force() if not r.behaviour or behaviour in r.behaviour]
-        return bool(rules) and bool(np.any([r.matches(rows, devices) for r in rules], axis=0).all())
+        return _matched(rules, rows, devices)
 
     def silences_site(self, behaviour: str) -> bool:
         """The same, for an alert that has no flows."""
@@ -117,15 +101,21 @@ class AllowList:
         return any(behaviour in rule.behaviour for rule in rules)
 
 
+def _matched(rules: Sequence[Rule], rows: pl.DataFrame, devices: Devices) -> np.ndarray:
+    """Which flows meet all the conditions of any of the rules."""
+    found, ends = np.zeros(rows.height, bool), []
+    if any(rule.network for rule in rules):
+        ends = [as_numbers(rows[end]) for end in ("src_ip", "dst_ip")]
+    for rule in rules:
+        met = rows.with_columns(met=rule.condition(devices))["met"].to_numpy() & ~found
+        if rule.network:
+            met[met] = np.logical_or(*(within(numbers[met], rule.network) for numbers in ends))
+        found |= met
+    return found
+
+
 def read_allow_list(path: Path) -> AllowList:
-    try:
-        with open(path, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise ValueError(f"it is over {MAX_BYTES:,} bytes")
-        content = tomllib.loads(data.decode("utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"Cannot read the allow-list {path} as UTF-8 TOML: {error}.") from error
+    content = read_toml(path, "allow-list")
     entries = content.pop("allow", [])
     if content:
         raise InputError(f"{path}: unknown key {min(content)!r}. Begin each rule with [[allow]].")

@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..flows.reading import Reader, read_interface
 from ..flows.record import RECORD, Traffic
 from .alerts import Alert, moment, stable_id
 from .behaviours import SENSOR_SILENT
+from .counted import Position, Start
 from .monitor import Monitor
 from .reasons import span
 from .summary import Detection
@@ -43,6 +45,7 @@ class Live:
         self.watch, self._silence, self._stop, self._on_summary = watch, silence, stop, on_summary
         self._feeds: list[Feed] = []
         self._lease_feeds: list[LogFeed] = []
+        self._streams: defaultdict[Feed, Start] = defaultdict(Start)
         self._heard = self._saved = self._summarised = time.monotonic()
         self._unsaved = self._arrived = False
 
@@ -99,25 +102,32 @@ class Live:
             # After the flows were read, so that every lease that was logged before them is known.
             self._read_leases()
             watch.reload()
-            self._take(traffic)
+            for part, is_new in watch.counted.split(traffic, *self._position(feed)):
+                self._take(part, is_new)
             self._heard, self._unsaved, self._arrived = time.monotonic(), True, True
             told = self._check_silence() | self._send()
             if savable:
                 self._chores(urgent=told)
                 if self._stop.is_set() or (self._feeds[1:] and self._heard - began > 0.5):
                     return
+        watch.counted.warn_of_repeats()
 
-    def _take(self, traffic: Traffic) -> None:
+    def _position(self, feed: Feed) -> tuple[Position, str]:
+        if isinstance(feed, FlowFeed) and getattr(feed, "place", None) is not None:
+            return feed.place, str(feed.logs.path)
+        return self._streams[feed], "the stream"
+
+    def _take(self, traffic: Traffic, is_new: bool) -> None:
         watch = self.watch
         try:
-            batch = watch.detector.examine(traffic, watch.observer.observe(traffic.flows))
+            batch = watch.detector.examine(traffic, watch.observe(traffic, is_new))
         except InputError as error:
             # Input that never suited the model is a mistake; one bare line must not stop the watch.
             if not watch.monitor.ledger.flows:
                 raise
             warnings.warn(f"Skipped {len(traffic):,} flows. {error}", InputWarning, stacklevel=2)
         else:
-            watch.take(batch)
+            watch.take(batch, is_new)
             watch.update_gauges()
 
     def _chores(self, *, urgent: bool) -> None:

@@ -64,7 +64,7 @@ def find(incident: str | Sequence[str], state: str | Path) -> list[Mark]:
     ends = time.monotonic() + _PATIENCE
     while True:
         monitor = State.load(existing(state)).monitor
-        held = {each.facts.id: each for each in monitor.incidents}
+        held = {each.facts.id: each for each in monitor.book.incidents}
         undone = {m.verdict.incident: _as(m, UNMARKED) for m in read_marks(state, undone=True)}
         kept = undone | {each.verdict.incident: each for each in read_marks(state)}
         try:
@@ -74,18 +74,16 @@ def find(incident: str | Sequence[str], state: str | Path) -> list[Mark]:
                 raise
             time.sleep(0.2)
         else:
-            return [
-                _draft(monitor, held[key], kept.get(key)) if key in held else kept[key]
-                for key in chosen
-            ]
+            drafts = _drafts(monitor, [held[key] for key in chosen if key in held], kept)
+            return [drafts.get(key) or kept[key] for key in chosen]
 
 
 def overview(state: str | Path) -> list[Mark]:
     """Every mark, and then the open incidents that have none."""
     marks, monitor = read_marks(state), State.load(Path(state)).monitor
     marked = {each.verdict.incident for each in marks}
-    waiting = (each for each in monitor.open.values() if each.facts.id not in marked)
-    return [*marks, *(_draft(monitor, each, None) for each in waiting)]
+    waiting = [each for each in monitor.book.open.values() if each.facts.id not in marked]
+    return [*marks, *_drafts(monitor, waiting, {}).values()]
 
 
 def _chosen(
@@ -108,9 +106,18 @@ def _as(mark: Mark, label: str) -> Mark:
     return replace(mark, verdict=mark.verdict.model_copy(update={"label": label}))
 
 
-def _draft(monitor: Monitor, incident: Incident, earlier: Mark | None) -> Mark:
+def _drafts(
+    monitor: Monitor, incidents: list[Incident], marks: Mapping[str, Mark]
+) -> dict[str, Mark]:
+    return {
+        each.facts.id: Mark(_verdict(monitor, each, marks.get(each.facts.id)), flows)
+        for each, flows in zip(incidents, monitor.book.flows_of(incidents), strict=True)
+    }
+
+
+def _verdict(monitor: Monitor, incident: Incident, earlier: Mark | None) -> Verdict:
     facts, totals = incident.facts, incident.facts.totals
-    verdict = Verdict(
+    return Verdict(
         incident=facts.id,
         label=earlier.verdict.label if earlier else UNMARKED,
         marked=earlier.verdict.marked if earlier else datetime.now(UTC),
@@ -126,4 +133,3 @@ def _draft(monitor: Monitor, incident: Incident, earlier: Mark | None) -> Mark:
         minute_peers=totals.minute_peers,
         ports=np.flatnonzero(np.unpackbits(incident.ports, bitorder="little")).tolist(),
     )
-    return Mark(verdict, monitor.flows_of(incident))

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from ..errors import printable
-from ..features.addresses import canonical
+from ..flows.addresses import canonical
 from .alerts import Alert, Sample
 from .behaviours import Severity
 

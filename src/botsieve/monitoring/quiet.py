@@ -30,9 +30,9 @@ def doubts(monitor: Monitor, marks: Sequence[Mark]) -> list[Doubt]:
         v.incident: Doubt(v.incident, v.device, v.service, v.first, v.last)
         for v in (mark.verdict for mark in marks)
     }
-    for incident in monitor.incidents:
+    for incident in monitor.book.incidents:
         facts = incident.facts
-        last = math.inf if facts.group in monitor.open else facts.totals.last
+        last = math.inf if facts.group in monitor.book.open else facts.totals.last
         found[facts.id] = Doubt(facts.id, facts.device, facts.service, facts.totals.first, last)
     excused = {mark.verdict.incident for mark in marks if mark.benign}
     return [doubt for key, doubt in sorted(found.items()) if key not in excused]

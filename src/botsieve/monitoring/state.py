@@ -39,24 +39,24 @@ class State:
     silence: Alert | None = None  # the open alert about a silent sensor
 
     def save(self, folder: Path) -> None:
-        monitor = self.monitor
-        where = np.nonzero(monitor.table["id"][: np.flatnonzero(monitor.used).max(initial=0) + 1])
-        slots = monitor.table[where]
+        monitor, book = self.monitor, self.monitor.book
+        where = np.nonzero(book.table["id"][: np.flatnonzero(book.used).max(initial=0) + 1])
+        slots = book.table[where]
         frames = {
-            "pending": monitor.evidence.pending, "kept": monitor.kept_flows(), "leases": self.leases
+            "pending": book.evidence.pending, "kept": book.kept_flows(), "leases": self.leases
         }  # fmt: skip
         head = {
             "ledger": monitor.ledger.model_dump(mode="json"),
             "places": self.places,
             "silence": self.silence and self.silence.model_dump(mode="json"),
-            "closed": len(monitor.closed),
+            "closed": len(book.closed),
             "inventory": monitor.devices.inventory.model_dump(mode="json"),
         }
         members = {
             "head": Stored(head, {k: as_array(f) for k, f in frames.items() if f is not None}),
             "windows": Stored({}, self.windows),
             "groups": Stored({}, {"where": np.array(where), **{n: slots[n] for n in _FIELDS}}),
-            "incidents": Incident.pack(monitor.incidents),
+            "incidents": Incident.pack(book.incidents),
         }
         # The flows in it say who talked to whom, so it is closed to other users.
         archive.write(folder / STATE_FILE, _KIND, Stored.nest(members), secret=True)
@@ -80,21 +80,19 @@ class State:
         head, slots = stored.member("head"), stored.member("groups").arrays
         ledger = Ledger.model_validate(head.settings["ledger"])
         monitor = Monitor(ledger.site)
-        monitor.ledger = ledger
+        monitor.ledger, book = ledger, monitor.book
         # The kernel trusts these rows.
-        if not all(
-            0 <= member.row < len(monitor.used) for member in ledger.roster.members.values()
-        ):
+        if not all(0 <= member.row < len(book.used) for member in ledger.roster.members.values()):
             raise ValueError("a device's row is out of range")
         rows, columns = slots["where"]
         for name in _FIELDS:
-            monitor.table[name][rows, columns] = slots[name]
-        np.maximum.at(monitor.used, rows, columns + 1)
+            book.table[name][rows, columns] = slots[name]
+        np.maximum.at(book.used, rows, columns + 1)
         incidents, n_closed = Incident.unpack(stored.member("incidents")), head.settings["closed"]
-        monitor.closed = incidents[:n_closed]
-        monitor.open = {incident.facts.group: incident for incident in incidents[n_closed:]}
+        book.closed = incidents[:n_closed]
+        book.open = {incident.facts.group: incident for incident in incidents[n_closed:]}
         frames = {name: pl.read_parquet(array.tobytes()) for name, array in head.arrays.items()}
-        monitor.evidence = Evidence(frames.get("pending"), frames.get("kept"))
+        book.evidence = Evidence(frames.get("pending"), frames.get("kept"))
         inventory = Inventory.model_validate(head.settings.get("inventory", {}))
         monitor.devices = Devices(inventory, frames["leases"])
         silence = head.settings["silence"] and Alert.model_validate(head.settings["silence"])

@@ -57,7 +57,9 @@ def summarise(
     monitor: Monitor, past: list[Alert], parts: tuple[str, ...], seconds: float
 ) -> Detection:
     """`past` holds the notices and the closed incidents."""
-    ongoing = (monitor.alert(i, "update" if i.facts.told else "new") for i in monitor.open.values())
+    ongoing = (
+        monitor.alert(i, "update" if i.facts.told else "new") for i in monitor.book.open.values()
+    )
     alerts = worst_first([*past, *filter(None, ongoing)])
     incidents = [alert for alert in alerts if alert.is_incident]
     return Detection(
@@ -109,10 +111,10 @@ def _ranked_devices(monitor: Monitor, incidents: list[Alert]) -> list[Device]:
 
 
 def _moments(monitor: Monitor) -> dict[str, list[datetime]]:
-    if (kept := monitor.kept_flows()) is None:
+    if (kept := monitor.book.kept_flows()) is None:
         return {}
     times = dict(kept.drop_nulls("start").group_by("group").agg("time").rows())
     return {
         facts.id: [moment(time) for time in times.get(facts.group, [])]
-        for facts in (incident.facts for incident in monitor.incidents)
+        for facts in (incident.facts for incident in monitor.book.incidents)
     }

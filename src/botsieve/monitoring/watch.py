@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import polars as pl
+
 from ..detector.detector import Detector, Scored, load
 from ..errors import InputError, InputWarning
 from ..features.devices import Devices
@@ -16,6 +18,7 @@ from ..features.site_files import devices_of
 from ..features.site_options import SiteOptions
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
+from ..flows.record import Traffic
 from ..stores.folder import listing
 from ..stores.marks import MARKS, read_marks
 from ..stores.recent import Recorder
@@ -23,6 +26,7 @@ from ..stores.updates import UPDATES, in_force
 from . import reasons
 from .alerts import Alert
 from .allow import AllowList, read_allow_list
+from .counted import Counted
 from .excuses import Excuses
 from .metrics import Gauges
 from .monitor import Monitor
@@ -70,7 +74,7 @@ class Watch:
         on_alert: Callable[[Alert], object],
         on_batch: Callable[[Scored], object],
     ) -> None:
-        self.settings, self._on_alert, self.on_batch = settings, on_alert, on_batch
+        self.settings, self._on_alert, self._on_batch = settings, on_alert, on_batch
         self._began = time.perf_counter()
         self._stamps = {name: _stamp(paths) for name, paths in self._watched().items()}
         self.detector = settings.load_detector()
@@ -78,6 +82,8 @@ class Watch:
         self.monitor = self.state.monitor
         self.monitor.allow = self._allow_list()
         self.observer = Observer(Devices(leases=self.state.leases), self.state.windows)
+        self._rereader = Observer(Devices())
+        self.counted = Counted(settings.state and self.state.places.setdefault("files", {}))
         self._adopt(self.detector, sources)
         self.past: list[Alert] = []
         if settings.state is not None:
@@ -90,10 +96,14 @@ class Watch:
         return replace(self.settings.reading, features=self.detector.features, block_bytes=_BLOCK)
 
     def use(self, devices: Devices) -> None:
-        self.observer.devices = self.monitor.devices = devices
+        self.observer.devices = self._rereader.devices = self.monitor.devices = devices
 
-    def take(self, batch: Scored) -> None:
-        self.on_batch(self.monitor.take(batch))
+    def observe(self, traffic: Traffic, is_new: bool) -> pl.DataFrame:
+        """Flows that were counted before still get their scores, but change nothing."""
+        return (self.observer if is_new else self._rereader).observe(traffic.flows)
+
+    def take(self, batch: Scored, is_new: bool) -> None:
+        self._on_batch(self.monitor.take(batch) if is_new else self.monitor.cleared(batch))
         self.gauges.last_flow = time.time()
 
     def send(self, alerts: Sequence[Alert]) -> None:
@@ -180,9 +190,9 @@ class Watch:
         gauges.flows, gauges.flagged = ledger.flows, ledger.flagged
         gauges.devices = ledger.roster.device_count
         gauges.open_incidents = Counter(
-            reasons.severity_of(incident, behaviour).word
-            for incident in self.monitor.open.values()
-            if not self.monitor.is_silenced(incident, behaviour := reasons.behaviour_of(incident))
+            reasons.severity_of(incident, reasons.behaviour_of(incident)).word
+            for incident in self.monitor.book.open.values()
+            if not self.monitor.is_silenced(incident)
         )
 
 
