@@ -1,8 +1,6 @@
 """A reproduction's findings as plain data: claims, and sections of tables, figures and notes."""
 
-import math
-import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -10,21 +8,7 @@ from typing import Any, TypeAlias
 import polars as pl
 
 from ..reports.charts import Chart
-
-
-@dataclass(frozen=True)
-class Mean:
-    mean: float
-    spread: float | None = None  # the standard deviation, where there are several values
-
-    @classmethod
-    def of(cls, values: Iterable[float | None]) -> "Mean | None":
-        """Of the values that exist; None if none does."""
-        known = [float(value) for value in values if value is not None and math.isfinite(value)]
-        if not known:
-            return None
-        return cls(statistics.fmean(known), statistics.stdev(known) if len(known) > 1 else None)
-
+from ..simulation.statistics import Mean
 
 Cell: TypeAlias = Mean | float | int | str | None
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..reports.page import write_page
 from ..reports.plots import embedded
-from .document import Cell, Document, Figure, Mean, Table
+from ..simulation.statistics import Mean
+from .document import Cell, Document, Figure, Table
 
 
 def write_report(

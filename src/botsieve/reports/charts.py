@@ -159,7 +159,10 @@ class Lines(_SeriesChart):
 
 @dataclass(frozen=True)
 class Bars(_SeriesChart):
-    """A group for each category of x, with a bar for each series."""
+    """A group for each category of x, with a bar for each series.
+
+    Series whose only category is their own name stand apart, and need no legend.
+    """
 
     _: KW_ONLY
     missing: str = "never reached"  # what the cross in place of a bar means
@@ -174,18 +177,20 @@ class Bars(_SeriesChart):
             }
             for name, look in self._looks().items()
         }
-        keys: dict[str, Artist] = {name: Patch(**look) for name, look in looks.items()}
-        cross: dict[str, Any] = {"marker": "x", "linestyle": "", "markersize": 5}
         every = [s for series in self.panels.values() for s in series]
+        apart = all(list(s.x) == [s.name] for s in every)
+        keys: dict[str, Artist] = {n: Patch(**look) for n, look in looks.items() if not apart}
+        cross: dict[str, Any] = {"marker": "x", "linestyle": "", "markersize": 5}
         if any(np.isnan(_floats(s.y)).any() for s in every):
             keys[self.missing] = Line2D([], [], color="black", **cross)
         most = max(sum(len(s.x) for s in series) for series in self.panels.values())
         across = self.across or (1 if most > 30 else min(len(self.panels), 2))
         for axes, series, named in self._frames(plot, keys, across):
-            width = 0.84 / max(len(series), 1)
+            width = 0.84 if apart else 0.84 / max(len(series), 1)
             for order, s in enumerate(series):
-                x, y = _places(s, named) - 0.42 + width * (order + 0.5), _floats(s.y)
-                whiskers = {"yerr": _spread(s), "error_kw": {"elinewidth": 0.8}}
+                shift = 0 if apart else width * (order + 0.5) - 0.42
+                x, y = _places(s, named) + shift, _floats(s.y)
+                whiskers: dict[str, Any] = {"yerr": _spread(s), "error_kw": {"elinewidth": 0.8}}
                 axes.bar(x, y, width, **whiskers, **looks[s.name])
                 absent, foot = x[np.isnan(y)], axes.get_xaxis_transform()
                 colour = looks[s.name]["facecolor"]
@@ -235,7 +240,7 @@ def label_columns(axes: Axes, names: Sequence[str], room: float) -> float:
 
 def _legend(plot: Figure, keys: Mapping[str, Artist]) -> float:
     """Add one legend under all panels, and return its height."""
-    if len(keys) < 2:
+    if not any(keys):
         return 0
     names = [short(name, 70) for name in keys]
     down = math.ceil(len(names) / max(1, int((WIDTH - 0.2) / (inches(names) + 0.75))))

@@ -5,7 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from ...errors import InputError, printable
+from ...errors import printable
+from ..comma_lists import listed
 from ..input_options import Files, Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, progress_bar
@@ -27,6 +28,7 @@ Quick = Annotated[bool, typer.Option("--quick", help="A small grid, to see that 
 Seeds = Annotated[
     str | None, typer.Option(metavar="N,N,...", help="Repeat the experiments with these seeds.")
 ]
+Rows = Annotated[int | None, typer.Option(metavar="N", help="Sample at most this many rows.")]
 
 
 @command.command()
@@ -36,6 +38,7 @@ def fedsecure(
     out: Out,
     quick: Quick = False,
     seed: Seeds = None,
+    rows: Rows = None,
     test: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE", help="Another data set to test on. May be repeated."),
@@ -47,7 +50,13 @@ def fedsecure(
     as_json: AsJson = False,
 ) -> None:
     """FedSecure: federated detection under skewed data and poisoning."""
-    options = {"quick": quick, "test": test or None, "rounds": rounds, "threads": threads}
+    options = {
+        "quick": quick,
+        "test": test or None,
+        "rounds": rounds,
+        "rows": rows,
+        "threads": threads,
+    }
     _run("fedsecure", files, out, seed, as_json, **options, **vars(reading))
 
 
@@ -58,13 +67,15 @@ def ga_ensemble(
     out: Out,
     quick: Quick = False,
     seed: Seeds = None,
+    rows: Rows = None,
     *,
     reading: Reading,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """A genetic search for features, and a tree ensemble tuned by annealing."""
-    _run("ga-ensemble", files, out, seed, as_json, quick=quick, threads=threads, **vars(reading))
+    options = {"quick": quick, "rows": rows, "threads": threads}
+    _run("ga-ensemble", files, out, seed, as_json, **options, **vars(reading))
 
 
 def _run(
@@ -72,10 +83,7 @@ def _run(
 ) -> None:
     from ...papers.api import reproduce
 
-    try:
-        seeds = None if seed is None else [int(each) for each in seed.split(",")]
-    except ValueError:
-        raise InputError(f"--seed takes whole numbers between commas, got {seed!r}.") from None
+    seeds = None if seed is None else listed("seed", seed, int)
     with progress_bar() as progress:
         document = reproduce(paper, files, out, seeds=seeds, progress=progress, **options)
     if as_json:

@@ -1,0 +1,1 @@
+"""The second paper: a genetic search for features, and a tree ensemble tuned by annealing."""

@@ -1,0 +1,157 @@
+"""All the trials of a reproduction: which they are, running them, and their rates."""
+
+import hashlib
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed, parallel_config
+from numpy.typing import ArrayLike
+from pydantic import TypeAdapter, ValidationError
+
+from ...errors import InputWarning
+from ...files import replacing
+from ...flows.record import BENIGN, Traffic
+from ...metrics import summarise
+from ...training.options import Progress
+from . import published
+from .data import ATTACK
+from .trial import DEFAULT, EAGLE, HARD, N_FOLDS, PAPER, UNSEARCHED, Result, Trial, run
+
+# The paper's names, and ours. All are shown in %, but for MCC.
+METRICS = {
+    "Accuracy": "accuracy",
+    "Specificity": "specificity",
+    "Sensitivity": "detection_rate",
+    "Precision": "precision",
+    "F-measure": "f1",
+    "FPR": "false_positive_rate",
+    "FNR": "false_negative_rate",
+    "MCC": "mcc",
+}
+RATES = ("Accuracy", "Sensitivity", "FPR")  # those of Tables 4 to 6
+OURS = (PAPER, DEFAULT)
+
+_RESULT = TypeAdapter(Result)
+
+
+@dataclass(frozen=True)
+class Size:
+    rows: int
+    seeds: tuple[int, ...]
+    attack_shares: tuple[float, ...]
+    at_risk: tuple[float, ...]
+    epochs: int
+    effort: float
+
+
+FULL = Size(
+    rows=published.BOTNET_ROWS + published.NORMAL_ROWS,
+    seeds=(0, 1, 2, 3, 4),
+    attack_shares=(0.2, 0.3, 0.4, 0.5),
+    at_risk=(0.2, 0.45, 0.7),
+    epochs=50,
+    effort=1,
+)
+QUICK = Size(
+    rows=1500, seeds=(0,), attack_shares=(0.2, 0.5), at_risk=(0.2, 0.7), epochs=10, effort=0.1
+)
+
+
+class Study:
+    """The 80/20 trials are repeated for every seed. The folds, 70/30 and Figure 4 use the first."""
+
+    def __init__(self, size: Size, baselines: Sequence[str]) -> None:
+        self.size, self.baselines = size, tuple(baselines)
+        self.methods = (*baselines, *OURS)
+        self.results: dict[Trial, Result] = {}
+
+    def trial(self, method: str, seed: int | None = None, **how: Any) -> Trial:
+        seed = self.size.seeds[0] if seed is None else seed
+        return Trial(method, seed, epochs=self.size.epochs, effort=self.size.effort, **how)
+
+    def trials(self) -> Iterator[Trial]:
+        for method in (*OURS, HARD, UNSEARCHED, *self.baselines):
+            yield from (self.trial(method, seed) for seed in self.size.seeds)
+        for method in OURS:
+            yield self.trial(method, holdout=0.3)
+            yield from (self.trial(method, fold=fold) for fold in range(N_FOLDS))
+        for method in (*OURS, *self.baselines):
+            for share in self.size.attack_shares:
+                yield from (
+                    self.trial(method, attack_share=share, at_risk=r) for r in self.size.at_risk
+                )
+
+    def run(
+        self, rows: Mapping[int, Traffic], folder: Path, cores: int, progress: Progress | None
+    ) -> None:
+        """Each result is kept in `folder` as it comes, and none that is there is run again."""
+        paths = {trial: folder / self._file(trial) for trial in self.trials()}
+        for trial, path in paths.items():
+            with suppress(FileNotFoundError, ValidationError):
+                self.results[trial] = _RESULT.validate_json(path.read_bytes())
+        if self.results:
+            message = f"{len(self.results)} of {len(paths)} trainings were finished earlier"
+            warnings.warn(f"{message}, and are read from {folder}.", InputWarning, stacklevel=2)
+        missing = [trial for trial in paths if trial not in self.results]
+        folder.mkdir(parents=True, exist_ok=True)
+        report = progress or (lambda *_: None)
+        report("training", len(self.results), len(paths))
+        # Processes, since the small networks spend their time in Python.
+        with parallel_config("loky", inner_max_num_threads=1):
+            pool = Parallel(
+                min(cores, len(missing) or 1), return_as="generator_unordered", batch_size=1
+            )
+            for trial, result in pool(delayed(_named)(t, rows[t.seed]) for t in missing):
+                with replacing(paths[trial]) as file:
+                    file.write(_RESULT.dump_json(result))
+                self.results[trial] = result
+                report("training", len(self.results), len(paths))
+
+    def result(self, method: str, **how: Any) -> Result:
+        return self.results[self.trial(method, **how)]
+
+    def by_seed(self, method: str) -> list[Result]:
+        return [self.result(method, seed=seed) for seed in self.size.seeds]
+
+    def rates(self, method: str, metric: str) -> list[float | None]:
+        """On the test rows of each seed. `method` may be a member of the paper's vote."""
+        if method in self.result(PAPER).members:
+            return [rate(result.members[method], metric) for result in self.by_seed(PAPER)]
+        return [rate(result.test, metric) for result in self.by_seed(method)]
+
+    def fold_rates(self, method: str, metric: str) -> list[float | None]:
+        return [rate(self.result(method, fold=fold).test, metric) for fold in range(N_FOLDS)]
+
+    def curves(self, role: str) -> dict[str, np.ndarray]:
+        """For each optimiser of the "selector" or "tuner", its best costs, with a row per seed."""
+        runs = [result.curves[role] for result in self.by_seed(PAPER)]
+        return {name: np.array([curves[name] for curves in runs]) for name in runs[0]}
+
+    def checkpoints(self) -> list[int]:
+        """The evaluations that stand for the paper's five iterations: fifths of the budget."""
+        budget = self.curves("selector")[EAGLE].shape[1]
+        return [budget * step // published.ITERATIONS[-1] for step in published.ITERATIONS]
+
+    def at_risk(self, method: str, attack_share: float, metric: str) -> list[float | None]:
+        """For each share of devices at risk."""
+        results = (
+            self.result(method, attack_share=attack_share, at_risk=r) for r in self.size.at_risk
+        )
+        return [rate(result.test, metric) for result in results]
+
+    def _file(self, trial: Trial) -> str:
+        return f"{hashlib.sha256(repr((trial, self.size.rows)).encode()).hexdigest()[:24]}.json"
+
+
+def rate(confusion: ArrayLike, metric: str) -> float | None:
+    value = summarise(np.array(confusion), (BENIGN, ATTACK), BENIGN)[METRICS[metric]]
+    return value if value is None or metric == "MCC" else 100 * value
+
+
+def _named(trial: Trial, traffic: Traffic) -> tuple[Trial, Result]:
+    return trial, run(trial, traffic)
