@@ -191,7 +191,10 @@ class Bars(_SeriesChart):
                 shift = 0 if apart else width * (order + 0.5) - 0.42
                 x, y = _places(s, named) + shift, _floats(s.y)
                 whiskers: dict[str, Any] = {"yerr": _spread(s), "error_kw": {"elinewidth": 0.8}}
-                axes.bar(x, y, width, **whiskers, **looks[s.name])
+                bars = axes.bar(x, y, width, **whiskers, **looks[s.name])
+                if apart:
+                    axes.bar_label(bars, fmt=lambda v: f"{v:.3g}" if v == v else "", padding=2)
+                    axes.set_ymargin(0.12)
                 absent, foot = x[np.isnan(y)], axes.get_xaxis_transform()
                 colour = looks[s.name]["facecolor"]
                 axes.plot(absent, np.full(len(absent), 0.03), color=colour, transform=foot, **cross)

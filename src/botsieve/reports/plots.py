@@ -22,6 +22,8 @@ _STYLE = {
     "axes.axisbelow": True,
     "axes.titlelocation": "left",
     "grid.color": "#e8ecf0",
+    "figure.constrained_layout.h_pad": 0.07,
+    "figure.constrained_layout.w_pad": 0.07,
     "font.size": 9,
     "legend.frameon": False,
     "svg.hashsalt": "botsieve",  # the same plot gives the same bytes

@@ -57,12 +57,12 @@ def reproduce(
 
     first = draws.rows[size.seeds[0]]
     notes = [
-        f'"{PAPER}" is the paper\'s method, as `train --recipe paper` runs it, and "{DEFAULT}" is '
-        "plain `train`. The claims are about the first.",
+        f'"{PAPER}" is the paper\'s method, as train --recipe paper runs it, and "{DEFAULT}" is '
+        "train with no options. The claims are about the first.",
         " ".join([*draws.notes, _copies(study, first)]),
     ]
     if "CNN" not in study.baselines:
-        notes.append("The CNN is left out, since it needs PyTorch: install the extra `papers`.")
+        notes.append("The CNN is left out, since it needs PyTorch: install the extra 'papers'.")
     if quick:
         notes.append(
             f"This is a quick run: few rows, {size.epochs} epochs and {size.effort:.0%} of each "

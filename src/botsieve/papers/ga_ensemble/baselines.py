@@ -48,12 +48,13 @@ def fit_baseline(
     coded = [] if name == "CNN" else np.flatnonzero(categorical).tolist()
     encoder = make_column_transformer((one_hot, coded), remainder=numbers)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        warnings.filterwarnings("ignore", "Got `batch_size`")  # which is then all the rows
         # scikit-learn's networks answer Ctrl-C with a warning and half a model.
         warnings.filterwarnings("error", "Training interrupted")
         try:
             return make_pipeline(encoder, _classifier(name, epochs, seed)).fit(inputs, labels)
-        except UserWarning:
-            raise KeyboardInterrupt from None
+        except UserWarning as warning:
+            raise warning.__context__ or warning from None
 
 
 def _classifier(name: str, epochs: int, seed: int) -> Any:

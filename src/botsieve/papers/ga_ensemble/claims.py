@@ -47,7 +47,7 @@ def _headline(study: Study) -> Claim:
         f"positives, on {published.DATA} (Table 4).",
         all(_SIGNS[m] * (a - b) >= 0 for m, a, b in zip(RATES, ours, published.RATES, strict=True)),
         "All three means are at least as good on this data.",
-        f"{_spelt(ours)}.",
+        f"{_spelt(ours).capitalize()}.",
     )
 
 

@@ -1,6 +1,8 @@
 """The CNN of the paper's Table 2. It alone needs PyTorch."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -23,8 +25,7 @@ class Convolutional(ClassifierMixin, BaseEstimator):
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
         self.classes_, codes = np.unique(y, return_inverse=True)
         images, labels = _images(X), torch.from_numpy(codes)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.seed)
+        with _repeatable(self.seed):
             self.network_ = network(images.shape[-1], len(self.classes_))
             optimiser = torch.optim.Adam(self.network_.parameters(), fused=True)
             for _ in range(self.epochs):
@@ -39,7 +40,8 @@ class Convolutional(ClassifierMixin, BaseEstimator):
 
     @torch.no_grad()
     def predict(self, X: np.ndarray) -> np.ndarray:
-        logits = torch.cat([self.network_(batch) for batch in _images(X).split(1024)])
+        with _repeatable(self.seed):
+            logits = torch.cat([self.network_(batch) for batch in _images(X).split(1024)])
         return self.classes_[logits.argmax(dim=1).numpy()]
 
 
@@ -58,6 +60,19 @@ def network(side: int, n_classes: int) -> nn.Sequential:
         layers += [nn.Linear(width, units), nn.ReLU(), nn.Dropout(_DROPOUT)]
         width = units
     return nn.Sequential(*layers, nn.Linear(width, n_classes))
+
+
+@contextmanager
+def _repeatable(seed: int) -> Iterator[None]:
+    """One thread and our seed, and afterwards the caller's own again."""
+    threads = torch.get_num_threads()
+    try:
+        torch.set_num_threads(1)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _images(rows: np.ndarray) -> torch.Tensor:

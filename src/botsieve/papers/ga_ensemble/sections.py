@@ -99,8 +99,8 @@ def _baselines(study: Study, data: str) -> list[Table | Figure | str]:
                 "text", published.DATA, [PAPER], {_with_unit(k): [v] for k, v in theirs.items()}
             )
         ],
-        note="The paper gives its baselines' results only as bars. Here every method learns from "
-        "the same 80% of the rows, and the baselines get the paper's cleaning and balancing.",
+        note="The paper gives its baselines' results only as pictures. Here every method learns "
+        "from the same 80% of the rows, and the baselines get the paper's cleaning and balancing.",
     )
     return [bars(2, list(METRICS)[:4]), bars(3, list(METRICS)[4:]), table]
 

@@ -93,8 +93,6 @@ def split(trial: Trial, traffic: Traffic) -> tuple[np.ndarray, np.ndarray]:
 
 def run(trial: Trial, traffic: Traffic) -> Result:
     learnt, tested = map(traffic.take, split(trial, traffic))
-    if trial.method == "CNN":
-        import torch  # noqa: F401  (now, so that the limit below reaches its threads too)
     with threadpool_limits(1):
         return (_ensemble if trial.method in _TRAINING else _baseline)(trial, learnt, tested)
 
