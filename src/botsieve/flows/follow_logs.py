@@ -39,6 +39,8 @@ class Place:
     lines: int = 0  # before `offset`, for messages
     packed_size: int | None = None  # of a compressed copy that needs no more reading
     seen: float = 0.0
+    first_flow: str | None = None  # these two are kept by whoever counts the log's flows
+    flows: int = 0
 
     def advance(self, head: bytes, offset: int) -> None:
         self.offset, self.head = offset, min(offset, len(head))

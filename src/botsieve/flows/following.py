@@ -53,6 +53,7 @@ class LogFeed:
 class FlowFeed(LogFeed):
     def __init__(self, path: Path, saved: dict[str, Any], options: ReadOptions) -> None:
         super().__init__(path, saved, live_name="conn.log")
+        self.place: Place | None = None  # of the batches that `poll` is yielding
         self._options = options
         self._decoder: tuple[Place, Decoder] | None = None
         self._proven = any(place.lines > 1 for place in self.logs.places)
@@ -64,6 +65,7 @@ class FlowFeed(LogFeed):
 
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
         for place, path, text in self.logs.read():
+            self.place = place
             try:
                 batches = self._decode(place, path, text)
             except InputError as error:
