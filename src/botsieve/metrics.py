@@ -7,10 +7,12 @@ from typing import Any
 import numpy as np
 
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:
+def confusion_matrix(
+    truth: np.ndarray, predicted: np.ndarray, n_classes: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     """Counts with a row per true class and a column per predicted one."""
     cells = truth.astype(np.int64) * n_classes + predicted
-    return np.bincount(cells, minlength=n_classes**2).reshape(n_classes, n_classes)
+    return np.bincount(cells, weights, n_classes**2).reshape(n_classes, n_classes)
 
 
 def weighted_f1(confusion: np.ndarray) -> float:

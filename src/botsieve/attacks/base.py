@@ -1,7 +1,9 @@
 """What an attack may know and do."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Protocol
 
 import numpy as np
@@ -10,6 +12,7 @@ from ..errors import require_choice
 from ..federation.messages import Description, Schema, Summary
 from ..federation.rules.base import Round, State, Verdict
 from ..flows.record import Traffic
+from ..flows.spool import Loading, Spool
 from .trigger import Trigger
 
 Knowledge = Literal["honest", "history", "rule"]
@@ -23,6 +26,21 @@ class Coalition:
     classes: tuple[str, ...]  # benign first
     trigger: Trigger | None  # given where the attack `plants_trigger`
     rounds: int
+
+    @cached_property
+    def spools(self) -> Mapping[str, Spool]:
+        """The same rows, to count or draw from. With a large input, `rows` reads from disk."""
+        if isinstance(self.rows, Loading):
+            return self.rows.spools
+        return {site: Spool([rows]) for site, rows in self.rows.items()}
+
+    @cached_property
+    def pooled(self) -> Spool:
+        return Spool.chain(self.spools.values())
+
+    @cached_property
+    def class_sizes(self) -> Counter[str]:
+        return Counter(dict(self.pooled.column("label").value_counts().iter_rows()))
 
 
 class Training(Protocol):

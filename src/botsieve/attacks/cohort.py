@@ -96,7 +96,7 @@ class AttackedCohort:
                     f"The attack {type(self._attack).__name__} must return an update for each of "
                     f"{len(sites)} sites, and gave shape {np.shape(matrix)}."
                 )
-            rows = (len(self._coalition.rows[site]) for site in sites)
+            rows = (len(self._coalition.spools[site]) for site in sites)
             return dict(zip(sites, map(Update, np.asarray(matrix, np.float32), rows), strict=True))
 
         view = View(

@@ -24,6 +24,9 @@ class Tally:
         self.weights = weights
         self._counts: Counter[tuple[str, str]] = Counter()
 
+    def __bool__(self) -> bool:
+        return bool(self._counts)
+
     def add(self, truth: pl.Series, predicted: pl.Series) -> None:
         pairs = pl.DataFrame({"truth": truth, "predicted": predicted}).drop_nulls()
         for true, called, count in pairs.group_by("truth", "predicted").len().iter_rows():
@@ -31,7 +34,7 @@ class Tally:
         check_class_count(len({true for true, _ in self._counts}))
 
     def metrics(self) -> dict[str, Any]:
-        if not self._counts:
+        if not self:
             raise InputError(
                 "No row has a label. Name the column with --label, or give FILE=LABEL."
             )

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
 
 from ..errors import InputError
+from ..flows.names import plain
 from ..flows.record import MEASURES, RECORD, STATES, Traffic
 
 PROTOCOLS = ("tcp", "udp", "icmp")
@@ -53,16 +55,13 @@ class Fields:
     def values(self, traffic: Traffic) -> np.ndarray:
         """A float32 matrix with a column per field. It is finite, but for NaN where missing."""
         frame = _flow_frame(traffic) if self.from_flows else self._own_columns(traffic)
-        columns = [
-            _as_number(field, self.from_flows, frame.schema).alias(str(position))
-            for position, field in enumerate(self.fields)
-        ]
+        columns = _as_numbers(self, tuple(frame.schema.items()))
         return frame.lazy().select(columns).collect().to_numpy(order="c", writable=True)
 
     def _own_columns(self, traffic: Traffic) -> pl.DataFrame:
         table = pl.DataFrame() if traffic.columns is None else traffic.columns
-        spellings = {_plain(name): name for name in table.columns}
-        held = {name: name if name in table else spellings.get(_plain(name)) for name in self.names}
+        spellings = {plain(name): name for name in table.columns}
+        held = {name: name if name in table else spellings.get(plain(name)) for name in self.names}
         if absent := [name for name, spelling in held.items() if spelling is None]:
             more = f" and {len(absent) - 12} more" if len(absent) > 12 else ""
             raise InputError(
@@ -104,6 +103,15 @@ def as_category(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     return column.cast(pl.String).str.strip_suffix(".0")
 
 
+@lru_cache(maxsize=32)
+def _as_numbers(fields: Fields, layout: tuple[tuple[str, pl.DataType], ...]) -> list[pl.Expr]:
+    schema = pl.Schema(layout)
+    return [
+        _as_number(field, fields.from_flows, schema).alias(str(position))
+        for position, field in enumerate(fields.fields)
+    ]
+
+
 def _as_number(field: Field, from_flows: bool, schema: pl.Schema) -> pl.Expr:
     # By position, since Polars reads some names as patterns.
     held = field.name in schema
@@ -123,7 +131,3 @@ def _flow_frame(traffic: Traffic) -> pl.DataFrame:
             "flow log, or train a model on this table with --features columns."
         )
     return flows
-
-
-def _plain(name: str) -> str:
-    return "".join(filter(str.isalnum, name.lower()))

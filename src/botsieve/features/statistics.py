@@ -1,6 +1,6 @@
 """What one site says of its columns, so that an encoder can be fitted without pooling rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ Encoding = Literal["bins", "standard", "paper"]
 
 MAX_CATEGORIES = 64
 QUANTILES = 32
+_INFINITE = 1e29  # it would leave every finite value of its column with the same z-score
 _FEWEST_OF_A_CATEGORY = 5  # a rarer value is more likely a name or an id, and stays at its site
 
 
@@ -26,6 +27,11 @@ class Statistics:
     quantiles: np.ndarray | None = None  # NaN for a category, and for a field never given
     moments: np.ndarray | None = None  # values given, mean, variance, mode, the mode's count
     covariance: np.ndarray | None = None
+
+    def scaled(self, factor: float) -> "Statistics":
+        """From those of a sample, the estimate for `factor` times as many rows."""
+        moments = None if self.moments is None else self.moments * [factor, 1, 1, 1, factor]
+        return replace(self, category_counts=self.category_counts * factor, moments=moments)
 
 
 def fields_of(traffic: Traffic) -> Fields:
@@ -42,24 +48,28 @@ def describe(traffic: Traffic, encoding: Encoding) -> Statistics | None:
     fields = fields_of(traffic)
     if fields.from_flows and encoding == "bins":
         return None
-    values = fields.values(traffic).astype(np.float64)
-    given = [column[~np.isnan(column)] for column in values.T]
-    counts = np.zeros((len(given), MAX_CATEGORIES))
-    quantiles = np.full((len(given), QUANTILES), np.nan)
-    for i, field in enumerate(fields.fields):
+    values = fields.values(traffic)
+    counts = np.zeros((len(fields.fields), MAX_CATEGORIES))
+    quantiles = np.full((len(fields.fields), QUANTILES), np.nan)
+    moments = np.zeros((len(fields.fields), 5))
+    for i, (field, column) in enumerate(zip(fields.fields, values.T, strict=True)):
+        given = column.copy()  # far quicker to filter once it is contiguous
+        given = given[~np.isnan(given)]
         if field.categories is not None:
             known = len(field.categories)
-            counts[i, :known] = np.bincount(given[i].astype(int), minlength=known)[:known]
-        elif len(given[i]):
-            ranks = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(given[i])
-            quantiles[i] = np.sort(given[i])[ranks.astype(int)]
+            counts[i, :known] = np.bincount(given.astype(int), minlength=known)[:known]
+        elif len(given) and encoding == "bins":
+            ranks = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(given)
+            quantiles[i] = np.sort(given)[ranks.astype(int)]
+        if encoding != "bins":
+            moments[i] = _moments(given[np.abs(given) < _INFINITE])
     if encoding == "bins":
         return Statistics(fields, counts, quantiles=quantiles)
-    # An infinity would leave every finite value of its column with the same z-score.
-    values[np.abs(values) >= 1e29] = np.nan
-    moments = np.array([_moments(column[~np.isnan(column)]) for column in values.T])
-    centred = np.nan_to_num(values - moments[:, 1])
-    covariance = centred.T @ centred / len(values) if encoding == "paper" else None
+    covariance = None
+    if encoding == "paper":
+        centred = values - moments[:, 1]
+        centred[~(np.abs(values) < _INFINITE)] = 0
+        covariance = centred.T @ centred / len(values)
     return Statistics(fields, counts, moments=moments, covariance=covariance)
 
 
@@ -81,4 +91,5 @@ def _moments(given: np.ndarray) -> list[float]:
     if not len(given):
         return [0.0] * 5
     distinct, counts = np.unique(given, return_counts=True)
+    given = given.astype(np.float64)
     return [len(given), given.mean(), given.var(), distinct[counts.argmax()], counts.max()]

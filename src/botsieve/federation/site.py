@@ -1,6 +1,7 @@
 """One site: answers the coordinator from its own rows, in a simulation or on a gateway."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,6 +10,8 @@ from ..features.fields import Fields
 from ..features.flow_encoding import masked
 from ..features.statistics import describe
 from ..flows.record import Traffic
+from ..flows.scratch import Scratch
+from ..flows.spool import Spool
 from ..models.learner import Batches, Descent
 from ..seeds import stream
 from .messages import (
@@ -26,6 +29,8 @@ from .messages import (
 )
 from .summaries import summarise
 
+DESCRIBED_ROWS = 250_000  # place a column's quantiles to a tenth of a percentile
+
 
 def class_positions(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
     """Each label's position among the classes, or -1."""
@@ -33,26 +38,37 @@ def class_positions(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
     return positions.cast(pl.Int64).fill_null(-1).to_numpy()
 
 
+class _Held(NamedTuple):
+    key: tuple[Fields, tuple[str, ...]]
+    values: Callable[[], np.ndarray]
+    labels: np.ndarray
+
+
 class Site:
+    """With `scratch`, it keeps no more than its labels in memory between requests."""
+
     def __init__(
-        self, name: str, traffic: Traffic, keep_model: Callable[[Publish], None] | None = None
+        self,
+        name: str,
+        rows: Traffic | Spool,  # a spool must have only labelled rows
+        keep_model: Callable[[Publish], None] | None = None,
+        scratch: Scratch | None = None,
     ) -> None:
         self.name = name
-        self.traffic = traffic.labelled()
-        self._keep_model = keep_model
-        self._held: tuple[tuple[Fields, tuple[str, ...]], np.ndarray, np.ndarray] | None = None
+        self.rows = rows if isinstance(rows, Spool) else Spool([rows.labelled()])
+        self._keep_model, self._scratch = keep_model, scratch
+        self._held: _Held | None = None
 
     def answer(self, request: Request) -> Reply | Failure:
         if isinstance(request, Publish):
             if self._keep_model:
                 self._keep_model(request)
             return Receipt(request.round)
-        if not len(self.traffic):
+        if not len(self.rows):
             return Failure("it has no labelled rows")
         if isinstance(request, Describe):
-            classes = tuple(self.traffic.flows["label"].unique().sort())
-            return Description(len(self.traffic), classes, describe(self.traffic, request.encoding))
-        values, labels = self._rows(request.schema)
+            return self._describe(request)
+        values, labels = self._values(request.schema)
         if not len(labels):
             return Failure("none of its classes is in the schema")
         if isinstance(request, Summarise):
@@ -60,14 +76,33 @@ class Site:
             return summarise(request.schema.encoder, values, labels, request.centres_per_class, rng)
         return self._train(request, values, labels)
 
-    def _rows(self, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
+    def _describe(self, request: Describe) -> Description:
+        classes = tuple(sorted(self.rows.column("label").unique()))
+        some = self.rows.some(DESCRIBED_ROWS, stream(0, "describe", self.name))
+        statistics = describe(some, request.encoding)
+        scaled = statistics and statistics.scaled(len(self.rows) / len(some))
+        return Description(len(self.rows), classes, scaled)
+
+    def _values(self, schema: Schema) -> tuple[np.ndarray, np.ndarray]:
         """Raw field values. They are encoded as they are drawn, which takes far less memory."""
         key = schema.encoder.fields, schema.classes
-        if self._held is None or self._held[0] != key:
-            labels = class_positions(self.traffic.flows["label"], schema.classes)
-            known = labels >= 0
-            self._held = key, schema.encoder.fields.values(self.traffic)[known], labels[known]
-        return self._held[1:]
+        if self._held is None or self._held.key != key:
+            self._held = _Held(key, *self._extract(*key))
+        return self._held.values(), self._held.labels.astype(np.int64)
+
+    def _extract(
+        self, fields: Fields, classes: tuple[str, ...]
+    ) -> tuple[Callable[[], np.ndarray], np.ndarray]:
+        labels = class_positions(self.rows.column("label"), classes)
+        labels = labels[labels >= 0].astype(np.uint8)
+        parts = (
+            fields.values(batch)[class_positions(batch.flows["label"], classes) >= 0]
+            for batch in self.rows.batches()
+        )
+        if self._scratch and len(labels):
+            return self._scratch.matrix(parts, len(labels), len(fields.fields)), labels
+        values = np.concatenate(list(parts))
+        return lambda: values, labels
 
     def _train(self, request: Train, values: np.ndarray, labels: np.ndarray) -> Update:
         plan, schema, n_rows = request.plan, request.schema, len(labels)

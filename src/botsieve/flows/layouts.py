@@ -8,10 +8,12 @@ import polars as pl
 
 from ..errors import InputError, InputWarning
 from .names import by_plain, listed, plain
-from .record import Traffic
+from .record import RECORD, Traffic
 
 
 def joined(batches: Sequence[Traffic]) -> Traffic:
+    if not batches:
+        return Traffic(pl.DataFrame(schema=RECORD))
     return Traffic.concat(list(map(aligner(batches), batches)))
 
 

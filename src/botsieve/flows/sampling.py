@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,6 +29,7 @@ class Sample:
     traffic: Traffic  # in the input's order
     counts: dict[str, int]  # of each class in the whole input
     unlabelled: int
+    positions: np.ndarray  # of the drawn rows among all of the input's
 
     @property
     def labelled(self) -> int:
@@ -64,24 +65,9 @@ def read_sample(
     even: float = 0.1,
     seed: int = 0,
 ) -> Sample:
-    """Every labelled row, or if there are over `most`, that many at most, with an InputWarning.
-
-    The share `even` of them is divided evenly among the classes, a small class leaving what it
-    cannot fill to the others. The rest are drawn without regard to class. No class is ever lost,
-    and the result does not depend on how the input is cut into files or batches. A `most` of 0
-    sets no bound.
-    """
+    """`draw_sample` of an input, with an InputWarning if it leaves out a labelled row."""
     require(not most or most >= FEWEST_ROWS, "sample", f"0 or at least {FEWEST_ROWS:,} rows", most)
-    most = most or sys.maxsize
-    require(0 <= even <= 1, "even", "a share from 0 to 1", even)
-    reader = Reader(sources, options, progress)
-    reservoir = _Reservoir(most, max(int(even * most), MAX_CLASSES), stream(seed, "sample rows"))
-    for batch in reader:
-        reservoir.add(batch)
-    reservoir.thin()
-    batches = [batch for batch, _, _ in reservoir.held]
-    counts = dict(sorted(reservoir.counts.items()))
-    sample = Sample(joined(batches) if batches else reader.empty, counts, reservoir.unlabelled)
+    sample = draw_sample(Reader(sources, options, progress), most=most, even=even, seed=seed)
     if sample.weights:
         message = (
             f"Using a sample of {len(sample.traffic):,} of the {sample.labelled:,} labelled rows, "
@@ -92,6 +78,40 @@ def read_sample(
     return sample
 
 
+def draw_sample(
+    batches: Iterable[Traffic], *, most: int, even: float = 0.1, seed: int = 0
+) -> Sample:
+    """Every labelled row, or if there are over `most`, that many at most. 0 sets no bound.
+
+    The share `even` of them is divided evenly among the classes, a small class leaving what it
+    cannot fill to the others. The rest are drawn without regard to class. No class is ever lost,
+    and the result does not depend on how the input is cut into files or batches.
+    """
+    most = most or sys.maxsize
+    require(0 <= even <= 1, "even", "a share from 0 to 1", even)
+    even_rows = min(max(int(even * most), MAX_CLASSES), most)
+    reservoir = _Reservoir(most, even_rows, stream(seed, "sample rows"))
+    for batch in batches:
+        reservoir.add(batch)
+    reservoir.thin()
+    held, counts = reservoir.held, dict(sorted(reservoir.counts.items()))
+    positions = np.concatenate([np.empty(0, np.int64), *(part.positions for part in held)])
+    return Sample(joined([part.rows for part in held]), counts, reservoir.unlabelled, positions)
+
+
+class _Drawn(NamedTuple):
+    rows: Traffic
+    positions: np.ndarray
+    classes: np.ndarray
+    draws: np.ndarray
+
+    def below(self, ceilings: np.ndarray) -> "_Drawn":
+        if (stay := self.draws <= ceilings[self.classes]).all():
+            return self
+        rows = self.rows.take(stay)
+        return _Drawn(rows, self.positions[stay], self.classes[stay], self.draws[stay])
+
+
 class _Reservoir:
     """Each row draws a number. The lowest of each class stay, and the lowest of all the rest."""
 
@@ -100,12 +120,13 @@ class _Reservoir:
         self._codes: dict[str, int] = {}
         self._ceilings = np.ones(MAX_CLASSES)  # no higher draw of that class can ever stay
         self._size = 0
-        self.held: list[tuple[Traffic, np.ndarray, np.ndarray]] = []  # rows, classes, draws
+        self.held: list[_Drawn] = []
         self.counts: Counter[str] = Counter()
         self.unlabelled = 0
 
     def add(self, read: Traffic) -> None:
-        batch = read.labelled()
+        batch, first = read.labelled(), self.counts.total() + self.unlabelled
+        positions = first + np.flatnonzero(read.flows["label"].is_not_null())
         self.unlabelled += len(read) - len(batch)
         labels = batch.flows["label"]
         for name, count in labels.value_counts().iter_rows():
@@ -114,32 +135,25 @@ class _Reservoir:
         check_class_count(len(self._codes))
         classes = labels.cast(pl.Enum(list(self._codes))).to_physical().to_numpy()
         draws = self._rng.random(len(batch))
-        self.held.append(_below(self._ceilings, batch, classes, draws))
-        self._size += len(self.held[-1][0])
+        self.held.append(_Drawn(batch, positions, classes, draws).below(self._ceilings))
+        self._size += len(self.held[-1].rows)
         if self._size > _SLACK * self._most:
             self.thin()
 
     def thin(self) -> None:
         if self.counts.total() <= self._most:
             return
-        classes = np.concatenate([classes for _, classes, _ in self.held])
-        draws = np.concatenate([draws for _, _, draws in self.held])
-        quota = _even_quota(self.counts.values(), self._even_rows)
+        classes = np.concatenate([part.classes for part in self.held])
+        draws = np.concatenate([part.draws for part in self.held])
+        quota = max(_even_quota(self.counts.values(), self._even_rows), 1)
         for code in self._codes.values():
             self._ceilings[code] = _nth_lowest(draws[classes == code], quota)
         others = draws[draws > self._ceilings[classes]]
         known = self._ceilings[: len(self._codes)]
         known[:] = known.clip(_nth_lowest(others, self._most - self._even_rows))
-        for position, held in enumerate(self.held):  # in place, so that one copy is alive at a time
-            self.held[position] = _below(self._ceilings, *held)
-        self._size = sum(len(batch) for batch, _, _ in self.held)
-
-
-def _below(
-    ceilings: np.ndarray, batch: Traffic, classes: np.ndarray, draws: np.ndarray
-) -> tuple[Traffic, np.ndarray, np.ndarray]:
-    stay = draws <= ceilings[classes]
-    return batch if stay.all() else batch.take(stay), classes[stay], draws[stay]
+        for at, part in enumerate(self.held):  # in place, so that one copy is alive at a time
+            self.held[at] = part.below(self._ceilings)
+        self._size = sum(len(part.rows) for part in self.held)
 
 
 def _nth_lowest(draws: np.ndarray, n: int) -> float:

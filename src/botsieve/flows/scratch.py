@@ -5,12 +5,14 @@ import shutil
 import tempfile
 import threading
 import weakref
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
 from ..errors import InputError
 
 LEFT_FREE = 500_000_000  # bytes, for whatever else uses the disk
+_ALIGNMENT = 64
 
 
 class Scratch:
@@ -20,46 +22,57 @@ class Scratch:
     """
 
     def __init__(self) -> None:
-        self._folder = scratch_folder()
+        self._folder = _folder_on_disk()
         self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
         weakref.finalize(self, self._file.close)
         self._lock = threading.Lock()
         self._end = 0
 
-    def reserve(self, size: int) -> int:
-        """Where `size` more bytes may be written."""
-        check_room(size, self._folder)
-        with self._lock:
-            self._end += size
-            return self._end - size
-
-    def write(self, start: int, data: memoryview) -> None:
-        with self._lock:
-            self._file.seek(start)
-            self._file.write(data)
-            self._file.flush()
+    def put(self, data: memoryview) -> tuple[int, int]:
+        """Keep these bytes, and return what `read` takes."""
+        self._write(start := self._reserve(len(data)), data)
+        return start, len(data)
 
     def read(self, start: int, size: int) -> bytes:
         with self._lock:
             self._file.seek(start)
             return self._file.read(size)
 
-    def mapped(self, start: int, shape: tuple[int, ...], dtype: type) -> np.ndarray:
-        """The pages that are touched count as memory only for as long as the array lives."""
+    def matrix(
+        self, parts: Iterable[np.ndarray], rows: int, width: int
+    ) -> Callable[[], np.ndarray]:
+        """Keep the float32 matrix that these parts make. The result maps it, and what is touched
+        of it counts as memory only for as long as that array lives."""
+        start = end = self._reserve(4 * rows * width)
+        for part in parts:
+            self._write(end, part.ravel().data)
+            end += part.nbytes
+
+        def mapped() -> np.ndarray:
+            with self._lock:
+                return np.asarray(np.memmap(self._file, np.float32, "c", start, (rows, width)))
+
+        return mapped
+
+    def _reserve(self, size: int) -> int:
+        if (free := shutil.disk_usage(self._folder).free) < size + LEFT_FREE:
+            raise InputError(
+                f"The input is too large for memory, and {self._folder} has only "
+                f"{free / 1e9:.1f} GB left for it. Set TMPDIR to a folder on a larger disk, or "
+                "give less input."
+            )
         with self._lock:
-            return np.asarray(np.memmap(self._file, dtype, "c", start, shape))
+            start, self._end = self._end, self._end + size + -size % _ALIGNMENT
+        return start
+
+    def _write(self, start: int, data: memoryview) -> None:
+        with self._lock:
+            self._file.seek(start)
+            self._file.write(data)
+            self._file.flush()
 
 
-def scratch_folder() -> str:
+def _folder_on_disk() -> str:
     """/tmp is often in memory, so it is used only if asked for or if there is no /var/tmp."""
     on_disk = "TMPDIR" not in os.environ and os.access("/var/tmp", os.W_OK)
     return "/var/tmp" if on_disk else tempfile.gettempdir()
-
-
-def check_room(size: int, folder: str) -> None:
-    if (free := shutil.disk_usage(folder).free) < size + LEFT_FREE:
-        raise InputError(
-            f"The input is too large for memory, and {folder} has only {free / 1e9:.1f} GB free "
-            f"for it, with at least {(size + LEFT_FREE) / 1e9:.1f} GB more needed. Set TMPDIR to "
-            "a folder on a larger disk, or give less input."
-        )

@@ -7,7 +7,7 @@ import polars as pl
 
 from ..errors import InputError, require, require_choice
 from .record import Traffic
-from .spool import Spool
+from .spool import Spool, spooled
 
 SPLITS = ("random", "time", "file", "distinct")
 
@@ -24,7 +24,7 @@ def split_rows(
     require_choice("split", how, SPLITS)
     require(min(shares, default=-1) >= 0 and sum(shares) > 0, "shares", "at least 0", shares)
     weights = np.asarray(shares, dtype=float) / sum(shares)
-    spool = traffic if isinstance(traffic, Spool) else Spool([traffic])
+    spool = spooled(traffic)
     if how == "time":
         parts = _by_time(spool.column("start"), weights)
     elif how == "file":

@@ -1,7 +1,7 @@
 """Any number of rows: in memory while they are few, and else in a temporary file."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate, groupby
 
 import numpy as np
@@ -22,13 +22,12 @@ class _Stored:
     scratch: Scratch
     rows: int
     spans: tuple[tuple[int, int] | None, ...]  # start and size of `flows`, `columns` and `kept`
+    conform: Callable[[Traffic], Traffic] | None = None  # to the layout of the other rows
 
     @classmethod
     def of(cls, traffic: Traffic, scratch: Scratch) -> "_Stored":
         def put(table: pl.DataFrame) -> tuple[int, int]:
-            data = table.write_ipc(None, compression="lz4").getbuffer()
-            scratch.write(start := scratch.reserve(len(data)), data)
-            return start, len(data)
+            return scratch.put(table.write_ipc(None, compression="lz4").getbuffer())
 
         # A table that is not flows leaves nearly all of the record empty.
         given = [c for c in traffic.flows.iter_columns() if c.count() or c.name == "file"]
@@ -46,24 +45,28 @@ class _Stored:
         given = get(flows)
         assert given is not None
         record = given.match_to_schema(RECORD, missing_columns="insert")
-        return Traffic(record, get(columns) if with_columns else None, get(kept))
+        if not with_columns:
+            return Traffic(record, None, get(kept))
+        traffic = Traffic(record, get(columns), get(kept))
+        return self.conform(traffic) if self.conform else traffic
 
 
 class Spool:
-    """Rows in a fixed order. What its methods give does not depend on where the rows are."""
+    """Rows in a fixed order. What its methods give does not depend on where the rows are.
+
+    Those of a sample have its `weights`: how many rows one of each class stands for.
+    """
 
     def __init__(
-        self,
-        pieces: Sequence[Traffic | _Stored],
-        conform: Callable[[Traffic], Traffic] = lambda piece: piece,
+        self, pieces: Sequence[Traffic | _Stored], weights: Mapping[str, float] | None = None
     ) -> None:
-        self._pieces, self._conform = pieces, conform
+        self._pieces, self.weights = pieces, weights
         self._edges = list(accumulate(map(len, pieces), initial=0))
 
     @classmethod
     def of(cls, batches: Iterable[Traffic], scratch: Scratch | None = None) -> "Spool":
         """The rows that joining these batches would give. With `scratch`, they go there anyway."""
-        pieces: list[Traffic | _Stored] = []
+        pieces: list[_Stored] = []
         first_rows: dict[object, Traffic] = {}
         waiting: list[Traffic] = []
         cells = 0
@@ -79,20 +82,27 @@ class Spool:
             if (layout := _layout(batch)) not in first_rows:
                 first_rows[layout] = batch.take(np.arange(min(len(batch), 1)))
             waiting.append(batch)
-            cells += len(batch) * sum(map(len, layout))
+            cells += len(batch) * _width(batch)
             if cells > MEMORY_CELLS:
                 store()
                 cells = 0
-        if not first_rows:
-            return cls([Traffic(pl.DataFrame(schema=RECORD))])
-        if scratch is None:
+        if scratch is None or not first_rows:
             return cls([joined(waiting)])
         store()
         if len(first_rows) == 1:
             return cls(pieces)
         align = aligner(list(first_rows.values()))
         blank = Traffic.concat([align(row) for row in first_rows.values()]).slice(0, 0)
-        return cls(pieces, lambda piece: Traffic.concat([blank, align(piece)]))
+
+        def conform(rows: Traffic) -> Traffic:
+            return Traffic.concat([blank, align(rows)])
+
+        return cls([replace(piece, conform=conform) for piece in pieces])
+
+    @classmethod
+    def chain(cls, spools: Iterable["Spool"]) -> "Spool":
+        """The rows of several that have one layout."""
+        return cls([piece for spool in spools for piece in spool._pieces])
 
     def __len__(self) -> int:
         return self._edges[-1]
@@ -103,12 +113,12 @@ class Spool:
 
     def load(self) -> Traffic:
         """All of the rows at once."""
-        return Traffic.concat([self._loaded(piece) for piece in self._pieces])
+        return Traffic.concat([_loaded(piece) for piece in self._pieces])
 
     def batches(self) -> Iterator[Traffic]:
         waiting: list[Traffic] = []
         for count, piece in enumerate(self._pieces, 1):
-            waiting.append(self._loaded(piece))
+            waiting.append(_loaded(piece))
             if sum(map(len, waiting)) >= _BATCH_ROWS or count == len(self._pieces):
                 rows, waiting = Traffic.concat(waiting), []
                 yield from (rows.slice(at, _BATCH_ROWS) for at in range(0, len(rows), _BATCH_ROWS))
@@ -130,13 +140,27 @@ class Spool:
         found = Traffic.concat([part for _, part in self._parts([positions[order]])])
         return found.take(np.argsort(order))
 
+    def blank(self) -> Traffic:
+        """No rows, but their columns."""
+        return _loaded(self._pieces[0]).slice(0, 0)
+
+    def cells(self) -> int:
+        return len(self) * _width(self.blank())
+
+    def some(self, most: int, rng: np.random.Generator) -> Traffic:
+        """All of the rows, or if there are more, `most` of them at random."""
+        if len(self) <= most:
+            return self.load()
+        chosen = np.sort(rng.choice(len(self), most, replace=False, shuffle=False))
+        return Traffic.concat([part for _, part in self._parts([chosen])])
+
     def deal(self, groups: Sequence[np.ndarray]) -> list["Spool"]:
         """The rows of each group of ascending positions, in one pass."""
         scratch = Scratch() if self.on_disk else None
         dealt: list[list[Traffic | _Stored]] = [[] for _ in groups]
         for group, part in self._parts(groups):
             dealt[group].append(part if scratch is None else _Stored.of(part, scratch))
-        return [Spool(pieces) for pieces in dealt]
+        return [Spool(pieces, self.weights) for pieces in dealt]
 
     def _parts(self, groups: Sequence[np.ndarray]) -> Iterator[tuple[int, Traffic]]:
         """Each group's rows of each piece. Every group gets some part, if only an empty one."""
@@ -144,13 +168,41 @@ class Spool:
         wanted = np.diff(cuts) > 0
         wanted[:, 0] |= ~wanted.any(axis=1)
         for at in np.flatnonzero(wanted.any(axis=0)):
-            rows = self._loaded(self._pieces[at])
+            rows = _loaded(self._pieces[at])
             for group in np.flatnonzero(wanted[:, at]):
                 own = groups[group][cuts[group, at] : cuts[group, at + 1]]
                 yield group, rows.take(own - self._edges[at])
 
-    def _loaded(self, piece: Traffic | _Stored) -> Traffic:
-        return piece if isinstance(piece, Traffic) else self._conform(piece.load())
+
+class Loading(Mapping[str, Traffic]):
+    """Spools by name. Each is loaded when it is looked up, and is not kept."""
+
+    def __init__(self, spools: Mapping[str, Spool]) -> None:
+        self.spools = spools
+
+    def __getitem__(self, name: str) -> Traffic:
+        return self.spools[name].load()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.spools
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.spools)
+
+    def __len__(self) -> int:
+        return len(self.spools)
+
+
+def spooled(rows: Traffic | Spool) -> Spool:
+    return rows if isinstance(rows, Spool) else Spool([rows])
+
+
+def _loaded(piece: Traffic | _Stored) -> Traffic:
+    return piece if isinstance(piece, Traffic) else piece.load()
+
+
+def _width(batch: Traffic) -> int:
+    return sum(map(len, _layout(batch)))
 
 
 def _layout(batch: Traffic) -> tuple[tuple, ...]:

@@ -19,6 +19,9 @@ from .world import Data, Progress
 
 T = TypeVar("T")
 
+_GRID_BYTES = 4_500_000_000
+_RUN_BYTES = 100_000_000  # besides its rows
+
 
 def check_runs(runs: Sequence[Settings]) -> list[Methods]:
     """Refuse now what would otherwise fail, or be ignored, hours into a grid."""
@@ -43,6 +46,7 @@ def measure_all(
     if not runs:
         return
     methods, workers = [Methods.of(settings) for settings in runs], min(cores, len(runs))
+    workers = min(workers, _runs_that_fit(data))
     unattacked: Once[Detector] | None = Once() if any(map(_plants_trigger, methods)) else None
     stopped, rounds_done = Event(), [0] * len(runs)
     total = sum(settings.rounds for settings in runs)
@@ -70,6 +74,13 @@ def measure_all(
         finally:
             stopped.set()
             pool.shutdown(cancel_futures=True)
+
+
+def _runs_that_fit(data: Data) -> int:
+    """Each run holds its own copy of the rows and of their values. On disk, that takes room too."""
+    if data.traffic.on_disk:
+        return 1
+    return max(_GRID_BYTES // (_RUN_BYTES + 16 * data.traffic.cells()), 1)
 
 
 def _plants_trigger(methods: Methods) -> bool:

@@ -29,7 +29,7 @@ class LocalCohort:
     def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
         started = time.perf_counter()
         # Largest first, so that no thread is left to finish a long one alone.
-        names = sorted(requests, key=lambda name: -len(self._sites[name].traffic))
+        names = sorted(requests, key=lambda name: -len(self._sites[name].rows))
         answers = self._pool.map(lambda name: self._sites[name].answer(requests[name]), names)
         replies = dict(sorted(zip(names, answers, strict=True), key=lambda pair: pair[0]))
         samples = sum(

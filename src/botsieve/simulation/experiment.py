@@ -10,14 +10,18 @@ from dataclasses import asdict, replace
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from ..attacks.base import Attack
 from ..attacks.trigger import Trigger
 from ..detector.detector import Detector
+from ..detector.evaluation import Tally
 from ..detector.shared_network import SharedNetwork
 from ..errors import InputWarning
 from ..federation.coordinator import Coordinator
 from ..federation.state import Standing
 from ..flows.record import BENIGN, Traffic
+from ..flows.spool import Spool
 from ..seeds import stream
 from .federating import Outcome, federate
 from .learners import learner_name
@@ -28,6 +32,7 @@ from .settings import Settings
 from .world import Data, World
 
 _SERVER_ROWS_PER_CLASS = 10
+_TRIGGER_ROWS = 500_000  # the default trigger's percentile has 500 of them above it
 
 
 class Experiment:
@@ -45,6 +50,7 @@ class Experiment:
         self.settings, self.attack, self.cores = settings, methods.attack, cores
         self.on_round, self.learner = on_round, learner_name(settings, methods.rule)
         self.world = world = World.draw(data, settings)
+        self.sample, self.on_disk = data.sample, data.traffic.on_disk
         self.split = settings.split if data.test is None else "test file"
         self.attackers = world.compromised if self.attack else ()
         if self.attack and settings.attackers and not self.attackers:
@@ -86,8 +92,8 @@ class Experiment:
         review = state.evidence.review
         return Simulation(
             settings=self._settings(),
-            metrics=detector.evaluate(world.test),
-            validation_f1=detector.evaluate(world.validation)["f1_weighted"],
+            metrics=measured(detector, world.test),
+            validation_f1=measured(detector, world.validation)["f1_weighted"],
             rounds_to_f1_80=next((n for n, f1 in enumerate(outcome.curve, 1) if f1 >= 0.8), None),
             backdoor_success=success,
             backdoor_success_without_attack=unattacked,
@@ -104,6 +110,8 @@ class Experiment:
                 "validation": len(world.validation),
                 "test": len(world.test),
             },
+            sample=self.sample,
+            on_disk=self.on_disk,
             inputs=state.schema.encoder.width,
             samples_trained=outcome.effort.samples,
             training_seconds=outcome.effort.seconds,
@@ -133,8 +141,10 @@ class Experiment:
     def _trigger(self) -> Trigger | None:
         if not (self.attack and self.attack.plants_trigger):
             return None
-        training, given = Traffic.concat(list(self.world.sites.values())), self.settings.trigger
-        return Trigger.parse(given, training) if given else Trigger.default(training)
+        training, settings = self.world.training, self.settings
+        if settings.trigger:
+            return Trigger.parse(settings.trigger, training.blank())
+        return Trigger.default(training.some(_TRIGGER_ROWS, stream(settings.seed, "trigger")))
 
     def _settings(self) -> dict[str, Any]:
         settings = self.settings
@@ -149,23 +159,37 @@ class Experiment:
             "trigger": self.trigger and dict(self.trigger.values),
             "guard": self.coordinator.guarded,
             "set": dict(settings.set),
-            "features": "flow" if self.world.test.columns is None else "columns",
+            "features": "flow" if self.world.test.blank().columns is None else "columns",
             "assumed_attackers": getattr(self.coordinator.rule, "attackers", None),
         }
 
 
-def backdoor_success(detector: Detector, trigger: Trigger, test: Traffic) -> float | None:
+def measured(
+    detector: Detector, rows: Spool, shown: Callable[[Traffic], Traffic] = lambda batch: batch
+) -> dict[str, Any]:
+    """The metrics on what is `shown` of each batch, at the class shares of the whole input."""
+    tally = Tally(rows.weights)
+    for batch in filter(len, map(shown, rows.batches())):
+        tally.add(batch.flows["label"], detector.judge(batch)["label"])
+    return tally.metrics() if tally else {}
+
+
+def backdoor_success(detector: Detector, trigger: Trigger, test: Spool) -> float | None:
     """The share of attack rows that are called benign once they bear the trigger."""
-    attacks = test.take((test.flows["label"] != BENIGN).to_numpy())
-    return _mean(~detector.judge(trigger.apply(attacks))["malicious"]) if len(attacks) else None
+    triggered = measured(detector, test, lambda rows: trigger.apply(rows.take(~_benign(rows))))
+    return triggered.get("false_negative_rate")
 
 
-def _unguarded_rate(detector: Detector, test: Traffic) -> float | None:
+def _unguarded_rate(detector: Detector, test: Spool) -> float | None:
     (network,) = detector.parts
     if not isinstance(network, SharedNetwork) or network.guard is None:
         return None
-    benign = test.take((test.flows["label"] == BENIGN).to_numpy())
-    return _mean((replace(network, guard=None).judge(benign).predicted > 0).tolist())
+    unguarded = Detector([replace(network, guard=None)])
+    return measured(unguarded, test, lambda r: r.take(_benign(r))).get("false_positive_rate")
+
+
+def _benign(rows: Traffic) -> np.ndarray:
+    return (rows.flows["label"] == BENIGN).to_numpy()
 
 
 def _mean(flags: Iterable[bool]) -> float | None:

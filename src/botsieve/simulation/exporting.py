@@ -28,20 +28,22 @@ def check_one_partition(path: str | Path, runs: Sequence[Settings]) -> None:
 def write_partition(path: Path, data: Data, settings: Settings, *, attacked: bool) -> None:
     """The labelled rows in input order and unpoisoned, each with its part and its site."""
     deal, count = Deal.draw(data, settings), len(data.traffic)
-    parts, holders = np.full(count, 2), np.full(count, len(deal.sites))
+    parts, holders = np.full(count, 2, np.uint8), np.full(count, len(deal.sites), np.uint16)
     parts[deal.validation] = 1
     for number, rows in enumerate(deal.sites.values()):
         parts[rows], holders[rows] = 0, number
-    sites = pl.Series([*deal.sites, None], dtype=pl.String).gather(holders)
-    dealt = pl.DataFrame(
-        {
-            "row": data.positions,
-            "part": pl.Series(["training", "validation", "test"]).gather(parts),
-            "site": sites,
-            "attacker": sites.is_in(list(deal.compromised) if attacked else []),
-        }
-    )
-    table = data.traffic.table()
-    table = table.rename({name: f"input {name}" for name in table.columns if name in dealt.columns})
+    positions = np.arange(count) if data.used is None else np.flatnonzero(data.used)
+    names, done = pl.Series([*deal.sites, None], dtype=pl.String), 0
     with exporting(path) as add:
-        add(dealt.hstack(table))
+        for batch in data.traffic.batches():
+            these = slice(done, done := done + len(batch))
+            sites, table = names.gather(holders[these]), batch.table()
+            dealt = pl.DataFrame(
+                {
+                    "row": positions[these].astype(np.uint32),
+                    "part": pl.Series(["training", "validation", "test"]).gather(parts[these]),
+                    "site": sites,
+                    "attacker": sites.is_in(list(deal.compromised) if attacked else []),
+                }
+            )
+            add(dealt.hstack(table.rename({n: f"input {n}" for n in dealt.columns if n in table})))

@@ -29,6 +29,7 @@ def simulate_grid(
     *,
     test: Sources | None = None,
     anchor: Sources | None = None,
+    sample: int = 0,
     runs: str | Path | None = None,
     summary: str | Path | None = None,
     out: str | Path | None = None,
@@ -50,7 +51,7 @@ def simulate_grid(
     if summary is not None:
         check_table_name(summary)
     data = prepare(
-        sources, planned, test, anchor, options, progress, out, export_partition, summary
+        sources, planned, test, anchor, options, progress, out, export_partition, summary, sample
     )
     if out is None:
         results = Journal(data, runs).measure_all(planned, cores, progress)

@@ -12,6 +12,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property
 from importlib.metadata import version
+from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
@@ -19,6 +20,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from ..errors import InputError, InputWarning
 from ..files import replacing
+from ..flows.spool import spooled
 from .bench import measure_all
 from .result import Run, Simulation
 from .settings import Settings
@@ -116,12 +118,16 @@ def prepare_folder(folder: Path) -> None:
 def fingerprint(data: Data) -> str:
     """Of the rows as they were read, so that it covers every file, frame and reading option."""
     digest = hashlib.sha256()
-    for traffic in (data.traffic, data.test, data.anchor):
-        for table in (traffic.flows, traffic.columns, traffic.kept) if traffic else ():
-            if table is not None:
-                # A category's number depends on what the process has read before.
-                rows = table.with_columns(pl.selectors.categorical().cast(pl.String)).hash_rows()
-                digest.update(repr(table.columns).encode() + rows.to_numpy().tobytes())
+    for rows in (data.traffic, data.test, spooled(data.anchor) if data.anchor else None):
+        for part in ("flows", "columns", "kept"):
+            if rows and (layout := getattr(rows.blank(), part)) is not None:
+                digest.update(repr(layout.columns).encode())
+                for table in map(attrgetter(part), rows.batches()):
+                    # A category's number depends on what the process has read before.
+                    table = table.with_columns(pl.selectors.categorical().cast(pl.String))
+                    digest.update(table.hash_rows().to_numpy().tobytes())
+        if rows and rows.weights:
+            digest.update(repr(rows.weights).encode())
         digest.update(b"\0")
     return digest.hexdigest()
 

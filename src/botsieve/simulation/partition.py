@@ -4,7 +4,8 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.record import Traffic
+from ..flows.splits import coded
+from ..flows.spool import Spool
 
 MAX_SITES = 10_000
 _FEWEST_ROWS = 10
@@ -22,13 +23,14 @@ def by_dirichlet(
         raise InputError(
             f"There are {len(labels)} training rows for {n_sites} sites. Lower --clients."
         )
-    site_of = np.empty(len(labels), np.int64)
-    for rows in _groups(labels).values():
+    site_of, (names, codes) = np.empty(len(labels), np.int16), coded(labels)
+    for code in range(1, len(names) + 1):
+        rows = np.flatnonzero(codes == code)
         ends = np.cumsum(rng.dirichlet(np.full(n_sites, alpha)))[:-1] * len(rows)
         site_of[rng.permutation(rows)] = np.searchsorted(ends, np.arange(len(rows)) + 0.5)
     sizes = np.bincount(site_of, minlength=n_sites)
-    shuffled = rng.permutation(len(labels))
-    held = np.split(shuffled[np.argsort(site_of[shuffled], kind="stable")], np.cumsum(sizes)[:-1])
+    shuffled = rng.permutation(len(labels)).astype(np.uint32)
+    held = [shuffled[places] for places in _groups(site_of[shuffled], n_sites)]
     fewest = min(_FEWEST_ROWS, len(labels) // n_sites)
     for site in np.flatnonzero(sizes < fewest):
         while sizes[site] < fewest:
@@ -41,25 +43,30 @@ def by_dirichlet(
     return {f"site-{site:0{digits}}": np.sort(rows) for site, rows in enumerate(held)}
 
 
-def by_origin(traffic: Traffic, origin: str) -> dict[str, np.ndarray]:
-    """A site for each file, each source host, or each value of the column that was kept."""
-    if origin == "file":
-        names = traffic.flows["file"].cast(pl.String)
-    elif origin == "host":
-        host = pl.col("src_ip")
-        busy = pl.len().over(host) >= _FEWEST_OF_A_HOST
-        named = pl.when(busy | host.is_null()).then(host).otherwise(pl.lit("other hosts"))
-        names = traffic.flows.select(named).to_series()
-    else:
-        assert traffic.kept is not None
-        names = traffic.kept.to_series()
-    if names.null_count() == len(names):
+def by_origin(traffic: Spool, rows: np.ndarray, origin: str) -> dict[str, np.ndarray]:
+    """A site for each file, each source host, or each value of the column that was kept.
+
+    The sites hold places in `rows`.
+    """
+    field = {"file": "file", "host": "src_ip"}.get(origin)
+    names, codes = coded(traffic.column(field or origin, kept=field is None).gather(rows))
+    if not names:
         raise InputError(f"--sites {origin} needs each row's {origin}, and the input has none.")
-    if (count := names.n_unique()) > MAX_SITES:
-        raise InputError(f"--sites {origin} makes {count:,} sites; the limit is {MAX_SITES:,}.")
-    return _groups(names.fill_null("unknown"))
+    sizes = np.bincount(codes)
+    if origin == "host":
+        busy = sizes[1:] >= _FEWEST_OF_A_HOST
+        names = [name if own else "other hosts" for name, own in zip(names, busy, strict=True)]
+    if not sizes[0]:
+        codes -= 1
+    sites, site_of = coded(pl.Series(["unknown"] * bool(sizes[0]) + names))
+    if len(sites) > MAX_SITES:
+        raise InputError(
+            f"--sites {origin} makes {len(sites):,} sites; the limit is {MAX_SITES:,}."
+        )
+    return dict(zip(sites, _groups(site_of[codes] - 1, len(sites)), strict=True))
 
 
-def _groups(values: pl.Series) -> dict[str, np.ndarray]:
-    grouped = values.to_frame("value").with_row_index().group_by("value").agg("index").sort("value")
-    return {value: rows.to_numpy() for value, rows in zip(*grouped.get_columns(), strict=True)}
+def _groups(codes: np.ndarray, count: int) -> list[np.ndarray]:
+    """The ascending positions of each code."""
+    ends = np.bincount(codes, minlength=count).cumsum()
+    return np.split(np.argsort(codes, kind="stable"), ends[:-1])

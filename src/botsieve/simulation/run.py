@@ -45,6 +45,7 @@ def simulate(
     set: Mapping[str, Any] | None = None,
     test: Sources | None = None,
     anchor: Sources | None = None,
+    sample: int = 0,
     out: str | Path | None = None,
     export_partition: str | Path | None = None,
     threads: int | None = None,
@@ -57,7 +58,7 @@ def simulate(
     """
     given: dict[str, Any] = locals() | {"set": set or {}}
     settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
-    shared = ("test", "anchor", "out", "export_partition", "threads", "progress")
+    shared = ("test", "anchor", "sample", "out", "export_partition", "threads", "progress")
     (result,) = simulate_all(sources, [settings], **{n: given[n] for n in shared}, **reading)
     return result
 
@@ -68,6 +69,7 @@ def simulate_all(
     *,
     test: Sources | None = None,
     anchor: Sources | None = None,
+    sample: int = 0,
     out: str | Path | None = None,
     export_partition: str | Path | None = None,
     threads: int | None = None,
@@ -76,7 +78,9 @@ def simulate_all(
 ) -> Iterator[Simulation]:
     """Read the input once, and yield each run's result, with its model, in order."""
     cores = core_count(threads)
-    data = prepare(sources, runs, test, anchor, reading, progress, out, export_partition)
+    data = prepare(
+        sources, runs, test, anchor, reading, progress, out, export_partition, sample=sample
+    )
     yield from measure_all(data, runs, cores, progress, partial(saved, out))
 
 
@@ -90,6 +94,7 @@ def prepare(
     out: str | Path | None = None,
     partition: str | Path | None = None,
     summary: str | Path | None = None,
+    sample: int = 0,
 ) -> Data:
     """Check every run and output, read the input, and export the partition."""
     methods = check_runs(runs)
@@ -110,7 +115,7 @@ def prepare(
     if len(origins) > 1:
         raise InputError("The runs of one grid must make their sites from the same column.")
     options = ReadOptions(**reading, keep=tuple(map(str, origins)))
-    data = Data.read(sources, test, anchor, options, progress)
+    data = Data.read(sources, test, anchor, options, progress, sample)
     if partition is not None:
         attacked = any(each.attack for each in methods)
         write_partition(Path(partition), data, runs[0], attacked=attacked)

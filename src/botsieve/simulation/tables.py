@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from ..federation.site import DESCRIBED_ROWS
 from .result import Run
 from .statistics import Mean
 from .summary import Cell, Grid
@@ -63,6 +64,15 @@ def sweep_table(grid: Grid) -> TextTable | None:
 def remarks(run: Run) -> list[str]:
     """What a run has to say beyond its figures."""
     said = [f"{name}: {value:.4g}" for name, value in run.rule_figures.items()]
+    if sample := run.sample:
+        said.append(
+            f"Run on a sample of {sample['rows']:,} of {sample['of']:,} rows. The metrics are "
+            "weighted back to the class shares of all."
+        )
+    if run.on_disk:
+        said.append("The rows were mapped from a temporary file; none was left out.")
+    if any(site["rows"] > DESCRIBED_ROWS for site in run.site_verdicts):
+        said.append(f"The largest sites described their columns from {DESCRIBED_ROWS:,} rows.")
     for event, count in run.events.items():
         said.append(f"{event.replace('_', ' ')}: {count} of {len(run.curve)} rounds")
     for dispute in run.disputes:

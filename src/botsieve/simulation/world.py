@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ..detector.evaluation import check_class_count
 from ..errors import InputError
 from ..flows.options import ReadOptions
-from ..flows.reading import Sources, read_traffic
-from ..flows.record import BENIGN, Traffic
+from ..flows.reading import Reader, Sources
+from ..flows.record import BENIGN, Traffic, check_class_count
+from ..flows.sampling import read_sample
 from ..flows.splits import split_rows
+from ..flows.spool import Spool
 from ..seeds import stream
 from .partition import by_dirichlet, by_origin
 from .settings import Settings
@@ -26,10 +29,12 @@ Progress = Callable[[str, float, float], None]
 class Data:
     """The labelled rows of a simulation's inputs, read once for all of its runs."""
 
-    traffic: Traffic
-    test: Traffic | None = None
+    traffic: Spool
+    test: Spool | None = None
     anchor: Traffic | None = None
-    positions: np.ndarray | None = None  # of `traffic` among all rows, labelled or not
+    counts: dict[str, int] = field(default_factory=dict)  # of each class in the whole input
+    used: np.ndarray | None = None  # for each row of the input, whether `traffic` has it
+    sample: dict[str, Any] | None = None  # as in `--json`
 
     @staticmethod
     def read(
@@ -38,23 +43,54 @@ class Data:
         anchor: Sources | None,
         reading: ReadOptions,
         progress: Progress | None = None,
+        sample: int = 0,
     ) -> Data:
-        whole = read_traffic(sources, reading, progress)
-        traffic = _labelled("input", whole)
-        labels = traffic.flows["label"].unique()
-        check_class_count(len(set(labels) | {BENIGN}))
-        if len(labels) < 2:
+        """Every labelled row, on disk if need be; or at most `sample` of each input, in memory."""
+        data = Data._of("input", sources, reading, progress, sample)
+        check_class_count(len(data.counts.keys() | {BENIGN}))
+        if len(data.counts) < 2:
             raise InputError(
-                f"Every labelled row is {labels[0]!r}, and training needs two classes. Add a file "
-                "as FILE=LABEL, or count background rows with --background benign."
+                f"Every labelled row is {min(data.counts)!r}, and training needs two classes. Add "
+                "a file as FILE=LABEL, or count background rows with --background benign."
             )
-        alike = replace(reading, features="flow" if traffic.columns is None else "columns", keep=())
-        return Data(
-            traffic,
-            None if test is None else _labelled("test input", read_traffic(test, alike)),
-            None if anchor is None else _labelled("anchor", read_traffic(anchor, alike)),
-            whole.flows["label"].is_not_null().arg_true().to_numpy(),
-        )
+        own_columns = data.traffic.blank().columns is not None
+        alike = replace(reading, features="columns" if own_columns else "flow", keep=())
+        if test is not None:
+            data = replace(data, test=Data._of("test input", test, alike, None, sample).traffic)
+        if anchor is not None:
+            data = replace(data, anchor=Data._of("anchor", anchor, alike, None, 0).traffic.load())
+        return data
+
+    @staticmethod
+    def _of(
+        what: str, sources: Sources, reading: ReadOptions, progress: Progress | None, sample: int
+    ) -> Data:
+        if sample:
+            drawn = read_sample(sources, reading, progress, most=sample)
+            used = np.zeros(drawn.labelled + drawn.unlabelled, bool)
+            used[drawn.positions] = True
+            rows = Spool([drawn.traffic], drawn.weights)
+            data = Data(rows, counts=drawn.counts, used=used, sample=drawn.to_json())
+        else:
+            counts: Counter[str] = Counter()
+            masks = [np.empty(0, bool)]
+
+            def labelled() -> Iterator[Traffic]:
+                for batch in Reader(sources, reading, progress):
+                    labels = batch.flows["label"]
+                    masks.append(labels.is_not_null().to_numpy())
+                    counts.update(dict(labels.drop_nulls().value_counts().iter_rows()))
+                    check_class_count(len(counts))
+                    yield batch.labelled()
+
+            rows = Spool.of(labelled())
+            data = Data(rows, counts=dict(sorted(counts.items())), used=np.concatenate(masks))
+        if not len(rows):
+            raise InputError(
+                f"No row of the {what} has a label. Name the column with --label, or give "
+                "FILE=LABEL."
+            )
+        return data
 
 
 @dataclass(frozen=True)
@@ -71,11 +107,12 @@ class Deal:
         seed = settings.seed
         shares = (0.7, 0.15, 0.15) if data.test is None else (0.85, 0.15)
         parts = split_rows(data.traffic, settings.split, shares, stream(seed, "split"))
-        training, validation, *rest = parts
+        training, validation, *rest = (rows.astype(np.uint32) for rows in parts)
+        del parts
         if settings.sites:
-            held = by_origin(data.traffic.take(training), settings.sites)
+            held = by_origin(data.traffic, training, settings.sites)
         else:
-            labels, rng = data.traffic.flows["label"].gather(training), stream(seed, "partition")
+            labels, rng = data.traffic.column("label").gather(training), stream(seed, "partition")
             held = by_dirichlet(labels, settings.clients, settings.alpha, rng)
         names = sorted(held)
         count = min(math.floor(settings.attackers * len(names) + 0.5), len(names) - 1)
@@ -90,35 +127,31 @@ class Deal:
 
 @dataclass(frozen=True)
 class World:
-    sites: dict[str, Traffic]
+    sites: dict[str, Spool]
     compromised: tuple[str, ...]
-    validation: Traffic
-    test: Traffic
+    validation: Spool
+    test: Spool
 
     @staticmethod
     def draw(data: Data, settings: Settings) -> World:
-        deal, take = Deal.draw(data, settings), data.traffic.take
-        test = data.test if deal.test is None else take(deal.test)
-        assert test is not None
-        sites = {name: take(rows) for name, rows in deal.sites.items()}
-        return World(sites, deal.compromised, take(deal.validation), test)
+        deal = Deal.draw(data, settings)
+        apart = [deal.validation] if deal.test is None else [deal.validation, deal.test]
+        dealt = data.traffic.deal([*deal.sites.values(), *apart])
+        sites = dict(zip(deal.sites, dealt, strict=False))
+        test = dealt[-1] if data.test is None else data.test
+        return World(sites, deal.compromised, dealt[len(sites)], test)
+
+    @property
+    def training(self) -> Spool:
+        return Spool.chain(self.sites.values())
 
     @property
     def classes(self) -> tuple[str, ...]:
-        held = {label for rows in self.sites.values() for label in rows.flows["label"].unique()}
-        return (BENIGN, *sorted(held - {BENIGN}))
+        return (BENIGN, *sorted(set(self.training.column("label").unique()) - {BENIGN}))
 
     def server_rows(self, per_class: int, rng: np.random.Generator) -> Traffic:
         """A few validation rows of each class, for the rules that assume a coordinator has some."""
-        shuffled = self.validation.take(rng.permutation(len(self.validation)))
-        early = shuffled.flows.select(pl.int_range(pl.len()).over("label") < per_class)
-        return shuffled.take(early.to_series().to_numpy())
-
-
-def _labelled(what: str, whole: Traffic) -> Traffic:
-    traffic = whole.labelled()
-    if not len(traffic):
-        raise InputError(
-            f"No row of the {what} has a label. Name the column with --label, or give FILE=LABEL."
-        )
-    return traffic
+        order = rng.permutation(len(self.validation))
+        shuffled = self.validation.column("label").gather(order).to_frame()
+        early = shuffled.select(pl.int_range(pl.len()).over("label") < per_class)
+        return self.validation.take(order[early.to_series().to_numpy()])

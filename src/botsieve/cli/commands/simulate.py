@@ -61,6 +61,9 @@ def command(
     anchor: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="The coordinator's own labelled flows.")
     ] = None,
+    sample: Annotated[
+        int, typer.Option(metavar="ROWS", help="Use a sample of this size, for speed; 0 uses all.")
+    ] = 0,
     out: Annotated[Path | None, _output("--out", "MODEL", "Save the model.")] = None,
     report: Annotated[
         Path | None, _output("--report", "OUT.html", "One self-contained page, with plots.")
@@ -109,6 +112,7 @@ def command(
             guard=guard,
             test=test,
             anchor=anchor,
+            sample=sample,
             out=out,
             summary=summary,
             export_partition=export_partition,
