@@ -51,7 +51,7 @@ def measure(sites, source):
             print(f"idle {name}: {(cpu_seconds(process) - then) / IDLE_SECONDS:.2%} of a core")
 
         folder = Folder(bench.folder)
-        learning = Learning(folder, folder.read_roster().keys)
+        learning = Learning(folder, folder.read_roster())
         state = learning.state
         request = Train(state.schema, 0, 0, state.weights, learning.coordinator.plan)
         summary = max(len(wire.encode(summary)) for summary in state.summaries.values())

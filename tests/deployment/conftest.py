@@ -1,7 +1,8 @@
 import pytest
 from deployment.rig import Rig
 
-from botsieve.deployment import fleet, gateway, learning, quorum, serving
+from botsieve.deployment import enrolling, fleet, learning, quorum, serving
+from botsieve.gateway import answering
 from botsieve.models.network import single_threaded_blas
 
 
@@ -9,9 +10,9 @@ from botsieve.models.network import single_threaded_blas
 def rig(tmp_path, monkeypatch):
     """Its threads pause less and train fewer rounds than a deployment. Its processes do not."""
     monkeypatch.setattr(fleet, "HOLD_SECONDS", 0.5)
-    monkeypatch.setattr(gateway, "LONGEST_RETRY_SECONDS", 0.1)
+    monkeypatch.setattr(answering, "LONGEST_RETRY_SECONDS", 0.1)
     monkeypatch.setattr(quorum, "GATHER_SECONDS", 0.1)
-    monkeypatch.setattr(serving, "ENROL_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr(enrolling, "PAUSE_SECONDS", 0.2)
     monkeypatch.setattr(serving, "TICK_SECONDS", 0.05)
     monkeypatch.setattr(learning, "ROUNDS_FOR_NEWCOMERS", 8)
     monkeypatch.setattr(learning, "ROUNDS_FOR_CHANGES", 3)

@@ -12,10 +12,10 @@ import polars as pl
 
 from botsieve.deployment import admin
 from botsieve.deployment.documents import Invitation
-from botsieve.deployment.gateway import Gateway
 from botsieve.deployment.serving import serve
 from botsieve.deployment.status import status
 from botsieve.flows.record import RECORD, Traffic
+from botsieve.gateway.answering import Gateway
 
 PATIENCE = 180  # only a failing test waits this long
 _KINDS = {"benign": (443, 12, "SF"), "scan": (23, 1, "S0"), "flood": (80, 300, "RSTO")}

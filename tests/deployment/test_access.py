@@ -12,11 +12,12 @@ import pytest
 from cryptography import x509
 from deployment.rig import PATIENCE, Rig
 
-from botsieve.deployment import admin, certificates, listener, serving, superlink, uplink
+from botsieve.deployment import admin, certificates, listener, serving, superlink
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import Folder
-from botsieve.deployment.uplink import Away, Uplink
 from botsieve.errors import InputError
+from botsieve.gateway import uplink
+from botsieve.gateway.uplink import Away, Uplink
 
 
 @pytest.fixture
@@ -78,15 +79,19 @@ def test_a_known_public_key_is_nothing_without_its_private_half(invited):
         link.connect()
 
 
-def test_a_wrong_clock_is_named(invited, monkeypatch):
-    class Fast(datetime):
+@pytest.mark.parametrize(("seconds", "way"), [(10, "ahead of"), (-1800, "behind")])
+def test_a_wrong_clock_is_named_and_allowed_for(invited, monkeypatch, seconds, way):
+    class Wrong(datetime):
         @classmethod
         def now(cls, tz=None):
-            return datetime.now(UTC) + timedelta(minutes=30)
+            return datetime.now(UTC) + timedelta(seconds=seconds)
 
-    monkeypatch.setattr(uplink, "datetime", Fast)
-    with pytest.raises(Away, match=r"this clock is ahead of .* NTP"):
-        Uplink(invited).connect()
+    monkeypatch.setattr(uplink, "datetime", Wrong)
+    link = Uplink(invited)
+    with pytest.raises(Away, match=f"this clock is .* s {way} its own"):
+        link.connect()
+    link.connect()
+    assert link.receive("", "") is None
 
 
 def test_a_silent_stranger_is_dropped_and_plain_http_gets_nothing(invited, monkeypatch):

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 from deployment.rig import PATIENCE, Rig
 
-from botsieve.deployment import fleet, gateway, wire
-from botsieve.deployment.gateway import Gateway
-from botsieve.deployment.uplink import Uplink
+from botsieve.deployment import fleet, wire
 from botsieve.federation.messages import Failure, Train, Update
+from botsieve.gateway import answering
+from botsieve.gateway.answering import Gateway
+from botsieve.gateway.uplink import Uplink
 
 
 def replying(wrongly):
@@ -61,7 +62,7 @@ def two_rounds(rig):
 @pytest.fixture(scope="module")
 def without_the_odd_site(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gateway, "Uplink", replying(lambda *_: wire.encode(Failure("absent"))))
+        patch.setattr(answering, "Uplink", replying(lambda *_: wire.encode(Failure("absent"))))
         rig = Rig(tmp_path_factory.mktemp("absent"))
         try:
             return two_rounds(rig)
@@ -72,7 +73,7 @@ def without_the_odd_site(tmp_path_factory):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_bad_reply_is_named_and_leaves_no_trace(rig, monkeypatch, fault, without_the_odd_site):
     wrongly, reason = FAULTS[fault]
-    monkeypatch.setattr(gateway, "Uplink", replying(wrongly))
+    monkeypatch.setattr(answering, "Uplink", replying(wrongly))
     assert two_rounds(rig) == without_the_odd_site
     assert rig.status.round == 2
     assert reason in rig.site("odd").reason
@@ -92,7 +93,7 @@ def test_a_reply_to_an_earlier_round_is_turned_away(rig, monkeypatch):
                 self.earlier = to, payload
             return super().reply(to, payload)
 
-    monkeypatch.setattr(gateway, "Uplink", Repeating)
+    monkeypatch.setattr(answering, "Uplink", Repeating)
     rig.join("a")
     rig.train(3)
     assert accepted == [False] * 3  # before two updates and a receipt
@@ -119,7 +120,7 @@ def test_a_site_cannot_answer_the_request_of_another(rig, monkeypatch):
                         taken.set()
             return super().reply(to, payload)
 
-    monkeypatch.setattr(gateway, "Uplink", Meddling)
+    monkeypatch.setattr(answering, "Uplink", Meddling)
     rig.join("a"), rig.join("odd")
     rig.train(1, min_sites=2)
     assert rig.site("a").weight > 0
@@ -137,7 +138,7 @@ def test_a_lost_request_is_sent_again(rig, monkeypatch):
                 return None
             return message
 
-    monkeypatch.setattr(gateway, "Uplink", Lossy)
+    monkeypatch.setattr(answering, "Uplink", Lossy)
     rig.join("a")
     rig.train(2, deadline=PATIENCE * 2)
     assert len(lost) >= 4

@@ -9,8 +9,9 @@ import pytest
 
 from botsieve.deployment import admin
 from botsieve.deployment.documents import Invitation, Settings
-from botsieve.deployment.status import Dispute, SiteStatus, Status, status
+from botsieve.deployment.status import SiteStatus, Status, status
 from botsieve.errors import InputError
+from botsieve.federation.objections import Dispute
 from botsieve.reports.federation import write_status
 
 

@@ -9,13 +9,13 @@ from deployment.rig import PATIENCE, generated
 
 import botsieve
 from botsieve.deployment.folder import Folder
-from botsieve.deployment.gateway import Gateway
 from botsieve.deployment.learning import Learning
 from botsieve.federation.coordinator import Coordinator
 from botsieve.federation.messages import Train
 from botsieve.federation.recipe import RECIPES
 from botsieve.federation.rules.sieve import Sieve
 from botsieve.flows.reading import read_traffic
+from botsieve.gateway.answering import Gateway
 from botsieve.simulation.federating import federate
 from botsieve.simulation.world import World
 
@@ -90,7 +90,7 @@ def test_kills_and_a_full_disk_lose_no_round(rig):
     rig.until_more_rounds()
 
     folder = Folder(rig.folder)
-    so_far = Learning(folder, folder.read_roster().keys).model()
+    so_far = Learning(folder, folder.read_roster()).model()
     gateway.kill()
     rig.until(lambda: not rig.site("c").online)
     rig.until_more_rounds()

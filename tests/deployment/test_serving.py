@@ -143,7 +143,7 @@ def test_the_seed_is_a_secret_and_the_options_take_effect(rig):
     notes = newest(rig)[1]
     assert notes.seed > 2**64
     assert str(notes.seed) not in rig.status.model_dump_json()
-    restored = learning.Learning(learning.Folder(rig.folder), {})
+    restored = learning.Learning(learning.Folder(rig.folder), learning.Roster())
     assert len(restored.state.evidence.anchor) == 300
 
 

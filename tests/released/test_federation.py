@@ -10,11 +10,11 @@ from released.test_models_and_state import like
 import botsieve
 from botsieve.deployment import admin, wire
 from botsieve.deployment.documents import Invitation
-from botsieve.deployment.gateway import Gateway
 from botsieve.deployment.rollback import rollback
 from botsieve.deployment.status import status
 from botsieve.federation.messages import Description, Update
 from botsieve.flows.reading import read_traffic
+from botsieve.gateway.answering import Gateway
 from botsieve.gateway.api import disclose, join
 
 ROUND = 65

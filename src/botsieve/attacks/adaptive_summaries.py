@@ -15,7 +15,7 @@ _ROWS = 3000
 
 def pooled(coalition: Coalition, rng: np.random.Generator, rows: int = _ROWS) -> Traffic:
     """A sample of all members' rows. With it, one member seems to hold every kind of traffic."""
-    everything = Traffic.concat(list(coalition.rows.values()))
+    everything = coalition.pooled
     return everything.take(rng.permutation(len(everything))[:rows])
 
 

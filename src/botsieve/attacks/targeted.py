@@ -25,8 +25,7 @@ class Targeted(Attack):
         if self.target is not None:
             require_choice("target", self.target, attacks)
             return self.target
-        labels = pl.concat([rows.flows["label"] for rows in coalition.rows.values()])
-        counts = dict(labels.value_counts().iter_rows())
+        counts = coalition.class_sizes
         return max(attacks, key=lambda name: counts.get(name, 0))
 
     def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:

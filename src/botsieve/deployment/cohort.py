@@ -4,18 +4,15 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from ..errors import InputError
 from ..federation.codec import members_of
-from ..federation.messages import Description, Failure, Reply, Request, Train, Update
-from ..flows.record import BENIGN
+from ..federation.messages import Failure, Reply, Request, Train, Update
 from . import log, wire
-from .documents import Settings
+from .documents import Roster, Settings
 from .lines import Presence
 from .listener import Listener
-from .spelling import respell
 from .superlink import SuperLink
 
 _AT_ONCE = 100  # Flower's cost for a call grows with the number of messages that wait
@@ -27,16 +24,15 @@ _REASON_LENGTH = 300
 class FlowerCohort:
     def __init__(
         self,
-        keys: Callable[[], Mapping[str, str]],
+        roster: Callable[[], Roster],
         settings: Settings,
         certificate: Path,
         deadline: float,
     ) -> None:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
-        self.classes: Sequence[str] = (BENIGN,)  # whose spelling a description is given
-        self.enrolled: Mapping[str, str] = {}  # each site's token for the rows that it summarised
+        self.enrolled: Mapping[str, str] = {}  # each site that may train, and its rows' token
         self._deadline = deadline
-        self._link = SuperLink(keys, self.changed.set)
+        self._link = SuperLink(roster, self.changed.set)
         self.listener = Listener(self._link, settings.listen, settings.port, certificate, deadline)
         self._misses: dict[str, float] = defaultdict(float)
         self._rests: dict[str, float] = defaultdict(float)
@@ -70,7 +66,7 @@ class FlowerCohort:
         for name, reply in replies.items():
             if isinstance(reply, Update) and not self._as_summarised(name, presences.get(name)):
                 replies[name] = Failure("its rows changed during the round")
-        return self._respelt(replies)
+        return replies
 
     def close(self) -> None:
         self.listener.call(self._link.release())
@@ -85,14 +81,6 @@ class FlowerCohort:
         rest = max(waited, 1) * min(2**misses, _LONGEST_REST) if misses > 1 else 0
         self._rests[site] = time.monotonic() + rest
         log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
-
-    def _respelt(self, replies: dict[str, Reply | Failure]) -> dict[str, Reply | Failure]:
-        described = {site: r for site, r in replies.items() if isinstance(r, Description)}
-        agreed = respell((name for r in described.values() for name in r.classes), self.classes)
-        return replies | {
-            site: replace(reply, classes=tuple(sorted({agreed[name] for name in reply.classes})))
-            for site, reply in described.items()
-        }
 
 
 def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:

@@ -1,6 +1,7 @@
 """What both ends add to Flower's fleet protocol.
 
-This file, `superlink.py` and `uplink.py` hold every call into Flower, whose API there is private.
+This file, `relay.py`, `superlink.py` and the gateway's `uplink.py` hold every call into Flower,
+whose API there is private.
 A payload travels inside its message, so that a round takes two calls a site rather than a dozen.
 """
 
@@ -40,6 +41,14 @@ def wrap(payload: bytes, metadata: Any) -> tuple[Any, Any]:
     record = message.content.items.add(key="botsieve").config_record
     record.items.add(key="payload").value.bytes = payload
     return message, messages.ObjectTree(object_id=message.metadata.message_id)
+
+
+def wrap_reply(payload: bytes, to: Any) -> tuple[Any, Any]:
+    message, tree = wrap(payload, to.metadata)
+    sent, asked = message.metadata, to.metadata
+    sent.src_node_id, sent.dst_node_id = asked.dst_node_id, asked.src_node_id
+    sent.reply_to_message_id = asked.message_id
+    return message, tree
 
 
 def unwrap(message: Any) -> bytes:

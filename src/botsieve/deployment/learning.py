@@ -12,12 +12,14 @@ from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort, Publish, Summary
 from ..federation.recipe import RECIPES
 from ..federation.rules.sieve import Sieve
-from ..federation.state import Approvals, Federation
+from ..federation.state import Federation
 from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
-from ..flows.record import Traffic
+from ..flows.record import BENIGN, Traffic
 from . import log, wire
+from .documents import Roster
 from .folder import Folder
+from .naming import AgreedNames
 
 ROUNDS_FOR_NEWCOMERS = 200  # after a new site or class
 ROUNDS_FOR_CHANGES = 50  # after new rows of known classes, or a revocation
@@ -42,7 +44,7 @@ class Notes:
 
 class Learning:
     def __init__(
-        self, folder: Folder, keys: Mapping[str, str], round: int | None = None, **given: Any
+        self, folder: Folder, roster: Roster, round: int | None = None, **given: Any
     ) -> None:
         """Go on from a round, by default the newest. `given` replaces fields of its notes."""
         self.checkpoints = Checkpoints(folder.checkpoints)
@@ -65,19 +67,26 @@ class Learning:
             per_round=notes.per_round,
             seed=notes.seed,
             anchor=_read_anchor(notes.anchor),
-            approvals=folder.read_roster().approvals,
+            approvals=roster.approvals,
         )
-        if self.state and not self.drop_revoked(keys):
+        if self.state and not self._drop_revoked(roster.keys):
             self._adopt(self.coordinator.weigh_evidence(self.state))
+            self._recall_left_out()
 
     @property
     def round(self) -> int:
         return self.state.round if self.state else 0
 
+    @property
+    def tokens(self) -> dict[str, str]:
+        """Each site's token for the rows that it has summarised."""
+        return {site: then.rows for site, then in self.notes.enrolled.items() if then.rows}
+
     def enrol(self, cohort: Cohort, tokens: Mapping[str, str], keys: Mapping[str, str]) -> None:
         """Take in the sites that `tokens` names, each with its token for the rows that it has."""
         before = self.state
-        self._adopt(state := self.coordinator.enrol(before, cohort, tokens))
+        named = AgreedNames(cohort, before.schema.classes if before else (BENIGN,))
+        self._adopt(state := self.coordinator.enrol(before, named, tokens))
         members, summaries = (before.members, _latest(before)) if before else ({}, {})
         latest = _latest(state)
         enrolled = dict(self.notes.enrolled)
@@ -88,11 +97,14 @@ class Learning:
             enrolled[site] = Enrolment(_key_id(keys[site]), tokens[site] if summarised else "")
             if summarised:
                 log.info("%s has %s labelled rows.", site, f"{state.members[site].rows:,}")
+            if lacking := _left_out(state, site):
+                log.warning("There is no room for %d of the classes of %s.", len(lacking), site)
         self.notes = replace(self.notes, enrolled=enrolled)
 
-    def decide(self, approvals: Approvals) -> None:
-        """Take up the operator's approvals, if they have changed."""
-        if approvals != self.coordinator.approvals:
+    def follow(self, roster: Roster) -> None:
+        """Take up the operator's revocations and approvals, if they have changed."""
+        self._drop_revoked(roster.keys)
+        if (approvals := roster.approvals) != self.coordinator.approvals:
             self.coordinator = replace(self.coordinator, approvals=approvals)
             if self.state:
                 self._adopt(self.coordinator.weigh_evidence(self.state))
@@ -107,7 +119,7 @@ class Learning:
         # With no attack to tell from benign, there is nothing to learn but a model to hand out.
         self._train_for(rounds if len(classes_to_publish(state)) > 1 else 1)
 
-    def drop_revoked(self, keys: Mapping[str, str]) -> bool:
+    def _drop_revoked(self, keys: Mapping[str, str]) -> bool:
         """Forget each site whose key is no longer admitted, and say whether there was one."""
         enrolled, state = self.notes.enrolled, self.state
         gone = {site for site, then in enrolled.items() if then.key != _key_id(keys.get(site, ""))}
@@ -129,9 +141,19 @@ class Learning:
         self.state = state
         self._adopt(self.coordinator.weigh_evidence(state))
         self.notes = replace(self.notes, enrolled=rest(enrolled))
+        self._recall_left_out()
         self._train_for(ROUNDS_FOR_CHANGES)
         log.info("Dropped what %s had described: revoked.", ", ".join(sorted(gone)))
         return True
+
+    def _recall_left_out(self) -> None:
+        """Have the sites enrol again that hold a class for which there was no room."""
+        assert self.state
+        enrolled = {
+            site: replace(then, rows="") if _left_out(self.state, site) else then
+            for site, then in self.notes.enrolled.items()
+        }
+        self.notes = replace(self.notes, enrolled=enrolled)
 
     def model(self) -> Publish:
         assert self.state
@@ -140,6 +162,10 @@ class Learning:
     def _train_for(self, rounds: int) -> None:
         until = max(self.notes.train_until, self.round + rounds)
         self.notes = replace(self.notes, train_until=until)
+
+
+def _left_out(state: Federation, site: str) -> set[str]:
+    return set(state.members[site].classes).difference(state.schema.classes)
 
 
 def _latest(state: Federation) -> dict[str, Summary]:

@@ -1,10 +1,12 @@
 """The coordinator's one port: TLS and HTTP, on a thread of their own."""
 
 import asyncio
+import resource
 import socket
 import ssl
 import threading
 from collections.abc import Coroutine
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -39,6 +41,7 @@ class Listener:
         self, link: SuperLink, address: str, port: int, certificate: Path, deadline: float
     ) -> None:
         self._certificate = certificate
+        _allow_many_connections()
         config = uvicorn.Config(
             link,
             interface="asgi3",
@@ -76,6 +79,13 @@ class Listener:
     def _run(self, bound: socket.socket) -> None:
         with bound, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
             runner.run(self._server.serve([bound]))
+
+
+def _allow_many_connections() -> None:
+    """Each site holds one, and a shell's usual limit is 1,024 open files."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS states no limit, and has one
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def _bind(address: str, port: int) -> socket.socket:

@@ -9,7 +9,7 @@ from ..federation.state import Federation
 from . import log
 from .folder import Folder
 from .lines import Presence
-from .status import Dispute, Proposal, SiteStatus, last_written
+from .status import SiteStatus, last_written
 
 _REFRESH_SECONDS = 30  # when nothing but the time of last contact has changed
 
@@ -57,11 +57,9 @@ class Reporter:
                 log.warning("%s is flagged: %s", name, site.reason)
                 self._flagged.add(name)
         self.status.round, self.status.classes = state.round, list(state.schema.classes)
-        self.status.disputes = [Dispute(classes=d.classes, sites=d.sites) for d in disputes]
+        self.status.disputes = list(disputes)
         told = {(each.site, each.label) for each in self.status.proposals}
-        self.status.proposals = [
-            Proposal.model_validate(each, from_attributes=True) for each in state.evidence.proposals
-        ]
+        self.status.proposals = list(state.evidence.proposals)
         for each in self.status.proposals:
             if (each.site, each.label) not in told:
                 log.warning("Awaiting a decision: %s", each.sentence)

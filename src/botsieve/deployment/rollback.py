@@ -17,7 +17,7 @@ def rollback(directory: str | Path, round: int) -> None:
     """
     folder = Folder.existing(directory)
     with folder.changing(), single_threaded_blas():
-        learning = Learning(folder, folder.read_roster().keys, round)
+        learning = Learning(folder, folder.read_roster(), round)
         assert learning.state
         with replacing(folder.model) as file:
             file.write(learning.model().model)

@@ -17,16 +17,16 @@ from ..models.network import single_threaded_blas
 from . import certificates, log
 from .cohort import FlowerCohort
 from .documents import Settings
+from .enrolling import Enroller
 from .folder import Folder
-from .keys import AdmittedKeys
 from .learning import Learning
 from .locks import sole_holder
 from .publisher import Publisher
 from .quorum import Quorum
 from .reporting import Reporter
+from .roster import CurrentRoster
 
 FIRST_ROUND_FOR_GATEWAYS = 30  # an earlier model raises false alarms, unless it is the last
-ENROL_PAUSE_SECONDS = 10.0  # between two enrolments of one site
 RENEWAL_CHECK_SECONDS = 3600.0
 _PUBLISH_SECONDS = 5  # between models in the middle of training, or ten times what one takes
 TICK_SECONDS = 1.0
@@ -80,15 +80,13 @@ class _Service:
     ) -> None:
         self.folder, self.given, self.quorum, self.stop = folder, given, quorum, stop
         self.settings = settings = Settings.read(folder.settings)
-        self.keys, self.reporter = AdmittedKeys(folder), Reporter(folder)
+        self.roster, self.reporter = CurrentRoster(folder), Reporter(folder)
         self.published: Federation | None = None
-        self.next_publication = self.next_renewal = self.next_any_enrolment = 0.0
-        self.next_enrolment: dict[str, float] = {}
-        self.enrolment_fault: str | None = None
+        self.next_publication = self.next_renewal = 0.0
         self._resume()
         certificates.renew(folder, settings.host)
-        self.cohort = FlowerCohort(self.keys, settings, folder.certificate, deadline)
-        self.publisher = Publisher(self.cohort)
+        self.cohort = FlowerCohort(self.roster, settings, folder.certificate, deadline)
+        self.enroller, self.publisher = Enroller(self.cohort), Publisher(self.cohort)
         log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
 
     def run(self, rounds: int | None) -> None:
@@ -118,7 +116,7 @@ class _Service:
             for folder in self.folder.path, self.folder.checkpoints:
                 for draft in folder.glob(".*.tmp"):  # of a write that was killed
                     draft.unlink()
-            self.learning = Learning(self.folder, self.keys(), **self.given)
+            self.learning = Learning(self.folder, self.roster(), **self.given)
         self.reporter.status.round = self.learning.round
 
     def _turn(self, regardless: bool) -> bool:
@@ -128,8 +126,7 @@ class _Service:
         if learning.checkpoints.disturbed():
             raise _RolledBack
         self._renew_certificate()
-        learning.drop_revoked(self.keys())
-        learning.decide(self.keys.approvals)
+        learning.follow(self.roster())
         waiting = self._reason_to_wait()
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
@@ -141,43 +138,15 @@ class _Service:
         return False
 
     def _reason_to_wait(self) -> str | None:
-        online, invited = len(self.cohort.reachable()), len(self.keys())
-        if reason := self.quorum.to_begin(online, len(self.learning.notes.enrolled), invited):
+        learning, roster = self.learning, self.roster()
+        online, members = len(self.cohort.reachable()), len(learning.notes.enrolled)
+        if reason := self.quorum.to_begin(online, members, len(roster.keys)):
             return reason
-        self._enrol()
-        state, enrolled = self.learning.state, self.learning.notes.enrolled
-        self.cohort.enrolled = {
-            site: then.rows
-            for site, then in enrolled.items()
-            if then.rows and state and site not in state.waiting
-        }
+        self.enroller.enrol(learning, roster)
+        waiting = learning.state.waiting if learning.state else {}
+        self.cohort.enrolled = {s: rows for s, rows in learning.tokens.items() if s not in waiting}
         reason = self.quorum.to_go_on(len(self.cohort.sites()), len(self.cohort.enrolled))
-        return self.enrolment_fault or reason
-
-    def _enrol(self) -> None:
-        now, keys, learning = time.monotonic(), self.keys(), self.learning
-        known = {site: then.rows for site, then in learning.notes.enrolled.items() if then.rows}
-        tokens = {
-            site: presence.rows
-            for site, presence in self.cohort.reachable().items()
-            if site in keys
-            and presence.rows != known.get(site)
-            and now >= self.next_enrolment.get(site, 0)
-        }
-        if not tokens or now < self.next_any_enrolment:
-            return
-        self.next_enrolment |= dict.fromkeys(tokens, now + ENROL_PAUSE_SECONDS)
-        if learning.state:
-            self.cohort.classes = learning.state.schema.classes
-        try:
-            learning.enrol(self.cohort, tokens, keys)
-            self.enrolment_fault = None
-        except InputError as error:
-            if learning.state:
-                raise
-            self.enrolment_fault = f"waiting for sites that can train: {error}"
-        # As long again is left for training, however many sites keep bringing rows.
-        self.next_any_enrolment = 2 * time.monotonic() - now
+        return self.enroller.fault or reason
 
     def _train(self) -> None:
         learning, before = self.learning, self.learning.state

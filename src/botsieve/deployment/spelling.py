@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+_MOST_PUNCTUATION = 16  # or a site could pad a name, and have every other site's take that size
+
 
 def respell(names: Iterable[str], agreed: Iterable[str]) -> dict[str, str]:
     """Each name's agreed spelling: the first that differs only in case, spaces or punctuation."""
@@ -13,4 +15,6 @@ def respell(names: Iterable[str], agreed: Iterable[str]) -> dict[str, str]:
 
 
 def _letters(name: str) -> str:
-    return "".join(filter(str.isalnum, name.casefold())) or name
+    folded = name.casefold()
+    letters = "".join(filter(str.isalnum, folded))
+    return letters if letters and len(folded) - len(letters) <= _MOST_PUNCTUATION else name

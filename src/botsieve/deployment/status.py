@@ -7,11 +7,10 @@ from pydantic import BaseModel, Field
 
 from ..errors import InputError
 from ..federation.disk import numbered
+from ..federation.objections import Dispute, Proposal
 from .documents import Document
 from .folder import Folder
 from .locks import is_held
-
-_EFFECTS_SHOWN = 10
 
 
 class SiteStatus(BaseModel):
@@ -27,46 +26,6 @@ class SiteStatus(BaseModel):
     weight: float = 0.0
     flagged: bool = False
     reason: str = ""
-
-
-class Dispute(BaseModel):
-    classes: tuple[str, str]  # the label that the model follows, then the one set aside
-    sites: tuple[tuple[str, ...], tuple[str, ...]]  # those that give each of the two labels
-
-    @property
-    def sentence(self) -> str:
-        one, other = (", ".join(names) for names in self.sites)
-        followed, set_aside = self.classes
-        return f"what is {followed} at {one} (as in the model) is {set_aside} at {other}."
-
-
-class Effect(BaseModel):
-    site: str
-    label: str
-    flows: int
-    share: float
-
-
-class Proposal(BaseModel):
-    site: str
-    label: str
-    flows: int
-    kinds: list[str]
-    effects: list[Effect]
-
-    @property
-    def sentence(self) -> str:
-        return f"{self.site} calls {self.flows:,} flows {self.label}, and other sites disagree."
-
-    @property
-    def details(self) -> list[str]:
-        lines = [f"Contested: {kind}" for kind in self.kinds] + [
-            f"It would {'flag' if each.label == 'benign' else 'clear'} up to {each.flows:,} "
-            f"{each.label} flows at {each.site} ({each.share:.1%} of them)"
-            for each in self.effects[:_EFFECTS_SHOWN]
-        ]
-        more = len(self.effects) - _EFFECTS_SHOWN
-        return lines + [f"and less at {more:,} more"] * (more > 0)
 
 
 class Status(Document):

@@ -13,8 +13,8 @@ import numpy as np
 
 from ..features.decoding import draw_values
 from ..seeds import stream
-from .evidence import Effect, Proposal
 from .messages import Schema, Summary
+from .objections import Effect, Proposal
 from .review.likeness import Likeness, Spots
 from .review.overruling import part_of
 from .review.pool import Pool
@@ -23,6 +23,7 @@ from .state import Approvals, Federation
 # A class that is accepted may grow at its edges by less than these shares without a decision.
 _OF_THEIRS, _OF_ITS_OWN = 0.02, 0.1
 _KINDS_DESCRIBED = 3
+MAX_CLASSES_SUMMARISED = 64  # of one site, since the review compares every group with every other
 # Shares of one site's class that the model gets wrong: of a new one, and of an approved one.
 _UNKNOWN, _MISSED = 0.25, 0.05
 
@@ -32,6 +33,7 @@ def admit(
 ) -> tuple[Federation, tuple[Proposal, ...]]:
     """Move what needs no decision, or has one, from `waiting` to `summaries`."""
     state, classes = _withdrawn(state, approvals), state.schema.classes
+    state = replace(state, waiting=_within_bounds(state.waiting))
     accepted = {site: each for site, each in state.summaries.items() if site not in excluded}
     proposals = [
         proposal
@@ -95,6 +97,18 @@ def classes_to_publish(state: Federation) -> list[int]:
         for label, name in enumerate(state.schema.classes)
         if not label or label in believed or (label not in summarised and holders[name] > 1)
     ]
+
+
+def _within_bounds(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
+    """With only benign and the largest other classes, of a site that has very many."""
+    cut = {}
+    for site, summary in summaries.items():
+        rows = np.bincount(summary.labels, summary.counts)
+        if np.count_nonzero(rows) > MAX_CLASSES_SUMMARISED:
+            rows[0] = np.inf
+            largest = np.argsort(-rows, kind="stable")[:MAX_CLASSES_SUMMARISED]
+            cut[site] = part_of(summary, np.isin(summary.labels, largest))
+    return {**summaries, **cut} if cut else summaries
 
 
 def _withdrawn(state: Federation, approvals: Approvals) -> Federation:

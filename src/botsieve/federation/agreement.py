@@ -1,17 +1,17 @@
 """From the sites' descriptions to the schema that they train under."""
 
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ..detector.evaluation import MAX_CLASSES
 from ..features.flow_encoding import flow_encoder
 from ..features.pooling import fit_encoder
 from ..features.statistics import Encoding
-from ..flows.record import BENIGN
-from .messages import Description, Schema
+from ..flows.record import BENIGN, MAX_CLASSES
+from .messages import Description, Schema, Summary
+from .places import share_out
+from .review.overruling import part_of
 from .state import Federation
 
 
@@ -27,31 +27,66 @@ def first_schema(
     statistics = [member.statistics for member in alike if member.statistics]
     rows = [member.rows for member in alike]
     encoder = fit_encoder(statistics, rows, encoding) if statistics else flow_encoder()
-    return Schema(encoder, _with_new_classes((BENIGN,), members), hidden)
+    held = {str(number): member.classes for number, member in enumerate(members)}
+    return Schema(encoder, _classes((BENIGN,), members, held, ()), hidden)
 
 
 def with_members(state: Federation, members: Mapping[str, Description]) -> Federation:
     """Take in these descriptions, and give the network an output for each new class."""
-    classes = _with_new_classes(state.schema.classes, list(members.values()))
-    state = replace(state, members={**state.members, **members})
-    if classes == state.schema.classes:
-        return state
-    network = state.schema.perceptron
-    weights, average = (
-        network.with_classes(vector, len(classes))[1] for vector in (state.weights, state.average)
-    )
+    # Their statistics are large, and of no use once the encoder is settled.
+    bare = {site: replace(member, statistics=None) for site, member in members.items()}
+    state, known = replace(state, members={**state.members, **bare}), state.schema.classes
+    held = {site: set(member.classes) for site, member in state.members.items()}
+    for site, summary in state.summaries.items():
+        held[site].update(known[label] for label in np.unique(summary.labels))
+    approved = {name for names in state.granted.values() for name in names}
+    classes = _classes(known, members.values(), held, approved)
+    return state if classes == known else _with_classes(state, classes)
+
+
+def _classes(
+    known: tuple[str, ...],
+    newcomers: Iterable[Description],
+    held: Mapping[str, Collection[str]],
+    approved: Collection[str],
+) -> tuple[str, ...]:
+    """New classes are appended. Only where there is not room for all can one lose its place."""
+    new = {name for member in newcomers for name in member.classes}.difference(known)
+    names = (*known, *sorted(new))
+    if len(names) <= MAX_CLASSES:
+        return names
+    sure = {BENIGN, *approved}
+    others = [name for name in names if name not in sure]
+    kept = sure | share_out(others, held, MAX_CLASSES - len(sure))
+    return tuple(name for name in names if name in kept)
+
+
+def _with_classes(state: Federation, classes: tuple[str, ...]) -> Federation:
+    """`classes` are those of the state's that stay, in their order, and then the new ones."""
+    network, schema = state.schema.perceptron, replace(state.schema, classes=classes)
+    stays = np.array([name in classes for name in state.schema.classes])
+    fewer = replace(schema, classes=classes[: stays.sum()]).perceptron
+
+    def resized(weights: np.ndarray) -> np.ndarray:
+        last = np.vstack(network.layers(weights)[-1])
+        left = np.concatenate([weights[: -last.size], last[:, stays].ravel()])
+        return fewer.with_classes(left, len(classes))[1]
+
+    def renumbered(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
+        if stays.all():
+            return summaries
+        left = {site: part_of(each, stays[each.labels]) for site, each in summaries.items()}
+        return {
+            s: replace(each, labels=stays.cumsum()[each.labels] - 1) for s, each in left.items()
+        }
+
     return replace(
         state,
-        schema=replace(state.schema, classes=classes),
-        weights=weights,
-        average=average,
-        velocity=np.zeros_like(weights),
+        schema=schema,
+        weights=resized(state.weights),
+        average=resized(state.average),
+        velocity=np.zeros(schema.perceptron.size, np.float32),
         memory={k: a for k, a in state.memory.items() if a.shape[-1:] != (network.size,)},
+        summaries=renumbered(state.summaries),
+        waiting=renumbered(state.waiting),
     )
-
-
-def _with_new_classes(known: tuple[str, ...], members: Sequence[Description]) -> tuple[str, ...]:
-    """Where there is not room for all, the classes that more sites hold come first."""
-    holders = Counter(name for member in members for name in member.classes if name not in known)
-    admitted = sorted(holders, key=lambda name: (-holders[name], name))[: MAX_CLASSES - len(known)]
-    return (*known, *sorted(admitted))

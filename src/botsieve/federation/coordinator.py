@@ -18,8 +18,9 @@ from ..seeds import stable_id, stream
 from .admission import admit, approved_groups, classes_to_publish, is_news, misses_approved
 from .agreement import first_schema, with_members
 from .asking import ask
-from .evidence import Proposal, Review, Rows
+from .evidence import Review, Rows
 from .messages import Cohort, Describe, Summarise, Train, Update
+from .objections import Proposal
 from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .review.probes import review

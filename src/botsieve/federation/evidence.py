@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..features.encoder import Encoder
+from .objections import Dispute
 
 
 @dataclass(frozen=True)
@@ -17,35 +18,6 @@ class Rows:
 
     def __len__(self) -> int:
         return len(self.labels)
-
-
-@dataclass(frozen=True)
-class Dispute:
-    """Two sets of sites label one kind of traffic differently, and either could be the liars."""
-
-    classes: tuple[str, str]  # the label that the model follows, then the one set aside
-    sites: tuple[tuple[str, ...], tuple[str, ...]]  # those that give each
-
-
-@dataclass(frozen=True)
-class Effect:
-    """The flows in one site's summary that a proposal would relabel, at most."""
-
-    site: str
-    label: str  # what that site calls them
-    flows: int
-    share: float  # of its flows with that label
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """One site's class, which other sites' traffic contradicts, and which awaits a decision."""
-
-    site: str
-    label: str
-    flows: int
-    kinds: tuple[str, ...]  # of its contested flows, in words
-    effects: tuple[Effect, ...]  # the largest share first
 
 
 @dataclass(frozen=True)

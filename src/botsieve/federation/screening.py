@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from ..detector.evaluation import MAX_CLASSES
 from ..features.fields import FLOW_FIELDS
 from ..features.statistics import MAX_CATEGORIES, QUANTILES, Statistics
+from ..flows.record import MAX_CLASSES
 from .messages import (
     Describe,
     Description,

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..models.trees import Forest
-from .evidence import Proposal, Review, Rows
+from .evidence import Review, Rows
 from .messages import Description, Schema, Summary
+from .objections import Proposal
 from .rules.base import State
 
 Approvals = Mapping[str, Mapping[str, str]]  # by site and class, a time that sorts as text

@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..deployment import disclosure, log
+from ..deployment import log
 from ..deployment.documents import Invitation
-from ..deployment.gateway import Gateway
-from ..deployment.holdings import LabelledFiles
 from ..errors import InputError, require
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
 from ..stores.recent import DAY, DAYS_KEPT
+from . import disclosure
+from .answering import Gateway
 from .contribution import QUIET_DAYS, Contribution
+from .holdings import LabelledFiles
 
 SETTLE = 3600.0
 _MOST_SETTLE = (DAYS_KEPT - QUIET_DAYS) * DAY

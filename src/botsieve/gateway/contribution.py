@@ -7,7 +7,6 @@ from time import monotonic
 import polars as pl
 
 from ..deployment import log
-from ..deployment.holdings import LabelledFiles, anonymous, renamed, sample
 from ..errors import InputError
 from ..federation.disk import stamp
 from ..federation.summaries import SMALLEST_GROUP
@@ -15,6 +14,7 @@ from ..flows.record import BENIGN, RECORD, Traffic
 from ..stores.folder import listing
 from ..stores.marks import MARKS, Mark, labelled, read_marks
 from ..stores.recent import RECENT
+from .holdings import LabelledFiles, anonymous, renamed, sample
 
 QUIET_FLOWS, QUIET_DAYS = 20_000, 7
 REFRESH_SECONDS = 6 * 3600.0  # every change of rows costs the whole federation some rounds

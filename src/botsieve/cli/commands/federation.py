@@ -10,7 +10,8 @@ from typing import Annotated, Any
 import typer
 
 from ...errors import InputError, printable, require
-from ..input_options import Background, Features, InputFormat, Label, Labels, Timezone
+from ..input_options import Reading
+from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table
 from ..service import check_flower, log_to_stderr
 from . import detect
@@ -122,6 +123,7 @@ def serve(
 
 
 @command.command()
+@with_groups
 def join(
     invitation: Annotated[Path, typer.Argument(metavar="INVITE", help="From `invite`.")],
     files: Annotated[
@@ -151,12 +153,8 @@ def join(
         list[str] | None,
         typer.Option(metavar="OURS=THEIRS", help="Call a class what the other sites call it."),
     ] = None,
-    features: Features = None,
-    label: Label = None,
-    labels: Labels = None,
-    background: Background = "unlabelled",
-    timezone: Timezone = None,
-    input_format: InputFormat = None,
+    *,
+    reading: Reading,
     threads: Threads = None,
 ) -> None:
     """Run a site's gateway. It only dials out, and trains on files, marks and quiet traffic."""
@@ -164,12 +162,7 @@ def join(
         "rename": dict(map(_renaming, rename or ())),
         "unflagged": unflagged or bool(follow),
         "settle": settle,
-        "features": features,
-        "label": label,
-        "labels": labels,
-        "background": background,
-        "timezone": timezone,
-        "format": input_format,
+        **vars(reading),
     }
     if show:
         from ...gateway.api import disclose
@@ -185,15 +178,14 @@ def join(
             "logs with `botsieve train --baseline LOGS --out MODEL`."
         )
     if model is not None:
-        if rename or features or label or labels or input_format or background != "unlabelled":
+        if rename or reading != Reading(timezone=reading.timezone):
             raise InputError(
                 "--follow reads its input as it is. To give such options, run `detect --follow` "
                 "and `federation join --unflagged` with the same --state."
             )
         joining: dict[str, Any] = {"join": invitation, "settle": settle, "labelled": files}
-        detect.command(
-            model, follow, follow=True, state=state, timezone=timezone, threads=threads, **joining
-        )
+        common: dict[str, Any] = {"state": state, "timezone": reading.timezone, "threads": threads}
+        detect.command(model, follow, follow=True, **common, **joining)
         return
     with _service():
         from ...detector.footprint import keep_small

@@ -1,14 +1,15 @@
 """Runs the review's checks in order over one pool, and puts what they find into words."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
 
-from ..evidence import Dispute
 from ..messages import Schema
+from ..objections import Dispute
 from .blame import MOST_LIARS, convicted, proven
 from .conflicts import Quarrel, quarrels
+from .copies import copied
 from .pool import Pool
 from .triggers import CLEAR, triggered
 from .votes import label_noise, outvoted
@@ -22,6 +23,7 @@ class Findings:
     believed: np.ndarray  # per centre
     excluded: dict[str, str] = field(default_factory=dict)
     disputes: list[Dispute] = field(default_factory=list)
+    trigger_found: bool = False
 
 
 def examine(
@@ -37,7 +39,28 @@ def examine(
     site's word: to resemble those is no sign of a backdoor, or one mark could convict the rest.
     """
     vouched = trusted[pool.groups]
-    findings = Findings(vouched | ~label_noise(pool))
+    believed = vouched | ~label_noise(pool)
+    findings = _examine(pool, schema, trusted, population, hearsay, believed.copy())
+    if findings.trigger_found and not (findings.believed & _small_benign(pool)[pool.groups]).any():
+        return findings
+    # Among all centres: triggered ones may have outvoted the benign traffic that shows them up.
+    doubted = copied(pool, schema.encoder, believed) & ~vouched
+    if not (doubted & findings.believed).any():
+        return findings
+    if findings.trigger_found:
+        return replace(findings, believed=findings.believed & ~doubted)
+    return _examine(pool, schema, trusted, population, hearsay, believed & ~doubted)
+
+
+def _examine(
+    pool: Pool,
+    schema: Schema,
+    trusted: np.ndarray,
+    population: float,
+    hearsay: np.ndarray | None,
+    believed: np.ndarray,
+) -> Findings:
+    vouched, findings = trusted[pool.groups], Findings(believed)
     found = quarrels(pool, _heard(pool, findings), trusted)
     settled = list(compress(found, proven(pool, found, trusted, population)))
     if _exclude_liars(pool, schema, settled, trusted, findings):
@@ -60,6 +83,7 @@ def examine(
         )
         _exclude(pool, int(site), reason, findings)
     if (trigger >= 0).any():
+        findings.trigger_found = True
         findings.believed &= vouched | ~_too_blurred_to_clear(pool, findings)
     findings.believed &= vouched | ~outvoted(pool, _heard(pool, findings))
     findings.disputes.sort(key=lambda dispute: -min(map(len, dispute.sites)))
@@ -80,8 +104,12 @@ def _hiding_places(pool: Pool, found: list[Quarrel], findings: Findings) -> np.n
 
 def _too_blurred_to_clear(pool: Pool, findings: Findings) -> np.ndarray:
     """Small sites' benign centres, in which a trigger would not show. Larger ones must remain."""
-    benign, small = pool.group_labels == 0, np.bincount(pool.groups) < _CENTRES_TO_SHOW_A_TRIGGER
-    return (benign & small & (benign & ~small & _heard(pool, findings)).any())[pool.groups]
+    small = _small_benign(pool)
+    return (small & ((pool.group_labels == 0) & ~small & _heard(pool, findings)).any())[pool.groups]
+
+
+def _small_benign(pool: Pool) -> np.ndarray:
+    return (pool.group_labels == 0) & (np.bincount(pool.groups) < _CENTRES_TO_SHOW_A_TRIGGER)
 
 
 def _heard(pool: Pool, findings: Findings) -> np.ndarray:

@@ -1,32 +1,28 @@
-"""What a running coordinator admits, following `invite`, `revoke` and `approve` at once."""
+"""The roster as a running coordinator sees it, following `invite`, `revoke` and `approve`."""
 
 import threading
-from collections.abc import Mapping
 
 from ..errors import InputError
 from ..federation.disk import stamp
 from . import log
+from .documents import Roster
 from .folder import Folder
 
 
-class AdmittedKeys:
-    """Call it for each site's public key. It returns the same object until they change."""
+class CurrentRoster:
+    """Call it from any thread. It returns the same object until the file changes."""
 
     def __init__(self, folder: Folder) -> None:
         self._folder, self._lock = folder, threading.Lock()
         self._stamp = stamp(folder.roster)
-        self._read()
+        self._roster = folder.read_roster()
 
-    def _read(self) -> None:
-        roster = self._folder.read_roster()
-        self._keys, self.approvals = roster.keys, roster.approvals
-
-    def __call__(self) -> Mapping[str, str]:
+    def __call__(self) -> Roster:
         with self._lock:
             if (found := stamp(self._folder.roster)) != self._stamp:
                 self._stamp = found
                 try:
-                    self._read()
+                    self._roster = self._folder.read_roster()
                 except InputError as error:
                     log.error("Keeping the list of sites read before. %s", error)
-            return self._keys
+            return self._roster

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from ..deployment import wire
+from ..deployment.spelling import respell
 from ..features.encoder import Code, Encoder
 from ..features.statistics import Statistics
 from ..federation.coordinator import HIDDEN
 from ..federation.messages import Describe, Description, Schema, Summarise, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS
 from ..models.network import single_threaded_blas
-from . import wire
-from .gateway import LAST_SUMMARISE, OWN_FOLDER, Gateway
-from .spelling import respell
+from .answering import LAST_SUMMARISE, OWN_FOLDER, Gateway
 
 
 def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:

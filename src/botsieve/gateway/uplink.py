@@ -5,7 +5,7 @@ Flower's own client would follow a redirect to any host, and read an answer of a
 
 import ssl
 from base64 import b64encode
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
 from http import HTTPStatus
 from http.client import HTTPException, HTTPResponse, HTTPSConnection
@@ -15,15 +15,17 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from google.protobuf.message import DecodeError
 
+from ..deployment import fleet
+from ..deployment.certificates import load_key, public_pem
+from ..deployment.documents import Invitation
+from ..deployment.fleet import calls
+from ..deployment.wire import MAX_REQUEST_BYTES
 from ..errors import InputError
-from . import fleet
-from .certificates import load_key, public_pem
-from .documents import Invitation
-from .fleet import calls
-from .wire import MAX_REQUEST_BYTES
 
 _CONNECT_SECONDS = 10
 _SILENCE_SECONDS = 15  # beyond the time for which a call is held
+_CLOCK_STEP = timedelta(seconds=3)  # the time that an answer states is up to 2 s old
+_LARGEST_CLOCK_ERROR = timedelta(days=366)
 
 
 class Away(Exception):
@@ -48,6 +50,7 @@ class Uplink:
         except (ValueError, TypeError, ssl.SSLError, HTTPException) as error:
             raise InputError("The invitation is damaged. Ask for a new one.") from error
         self._public_key = public_pem(self._key).encode()
+        self._clock_error = timedelta()
         self.node_id = 0  # while not connected
 
     def connect(self) -> None:
@@ -63,10 +66,7 @@ class Uplink:
 
     def reply(self, to: Any, payload: bytes) -> bool:
         """False if the coordinator had stopped waiting for it."""
-        message, tree = fleet.wrap(payload, to.metadata)
-        sent, asked = message.metadata, to.metadata
-        sent.src_node_id, sent.dst_node_id = asked.dst_node_id, asked.src_node_id
-        sent.reply_to_message_id = asked.message_id
+        message, tree = fleet.wrap_reply(payload, to)
         call = calls.PushMessagesRequest(
             node={"node_id": self.node_id}, messages_list=[message], message_object_trees=[tree]
         )
@@ -99,7 +99,7 @@ class Uplink:
         if self._http.sock is None:
             self._http.connect()
         self._http.sock.settimeout(fleet.HOLD_SECONDS + _SILENCE_SECONDS)
-        timestamp = datetime.now(UTC).isoformat()
+        timestamp = (datetime.now(UTC) - self._clock_error).isoformat()
         signature = self._key.sign(timestamp.encode(), ec.ECDSA(hashes.SHA256()))
         signed = {
             "content-type": "application/protobuf",
@@ -115,7 +115,7 @@ class Uplink:
             case HTTPStatus.GONE:
                 return _TooLate()
             case HTTPStatus.UNAUTHORIZED:
-                return Away(f"it refuses our signature: {_clock_fault(response)}")
+                return Away(f"it refuses our signature{self._follow_clock(response)}")
             case HTTPStatus.FORBIDDEN:
                 return InputError(
                     f"The coordinator at {self._invitation.address} refuses the key of "
@@ -123,17 +123,20 @@ class Uplink:
                 )
         return Away(f"{body[:200].decode(errors='replace')} (status {response.status})")
 
+    def _follow_clock(self, response: HTTPResponse) -> str:
+        """Flower refuses a signature that is 5 s ahead, so the next is by its own clock."""
+        try:
+            error = datetime.now(UTC) - parsedate_to_datetime(response.headers["date"] or "")
+        except (ValueError, TypeError, OverflowError):
+            return ""
+        if abs(error - self._clock_error) < _CLOCK_STEP or abs(error) > _LARGEST_CLOCK_ERROR:
+            return ""
+        self._clock_error, way = error, "ahead of" if error > timedelta() else "behind"
+        seconds = abs(error).total_seconds()
+        return f", as this clock is {seconds:,.0f} s {way} its own. Allowing for that"
+
 
 def _cause(error: Exception) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return f"its certificate does not fit the invitation, or this clock: {error.verify_message}"
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
-
-
-def _clock_fault(response: HTTPResponse) -> str:
-    try:
-        ahead = datetime.now(UTC) > parsedate_to_datetime(response.headers["date"] or "")
-    except (ValueError, TypeError):
-        return "check both clocks"
-    way = "ahead of" if ahead else "behind"
-    return f"this clock is {way} the coordinator's. Set both by NTP"

@@ -5,18 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 from time import monotonic
 
-import numpy as np
 import polars as pl
 
+from ..deployment import log
+from ..deployment.spelling import respell
 from ..errors import InputError
 from ..federation.disk import stamp
 from ..flows.options import ReadOptions
-from ..flows.reading import Reader, Sources, read_traffic
+from ..flows.reading import Reader, Sources
 from ..flows.record import MEASURES, RECORD, Traffic
+from ..flows.sampling import draw_sample
 from ..flows.sources import inputs_of
-from ..seeds import stream
-from . import log
-from .spelling import respell
 
 MAX_ROWS = 100_000
 _BLOCK_BYTES = 1 << 20
@@ -91,24 +90,6 @@ def relabelled(traffic: Traffic, names: Mapping[str, str]) -> Traffic:
     return replace(traffic, flows=traffic.flows.with_columns(pl.col("label").replace(changes)))
 
 
-def sample(batches: Iterable[Traffic], most: int = MAX_ROWS) -> Traffic:
-    """Every row, in order, up to `most`. Past that, the largest classes are evenly thinned."""
-    rng = stream(0, "gateway rows")
-    held, draws = [], np.empty(0)
-    for batch in batches:
-        held.append(batch)
-        draws = np.concatenate([draws, rng.random(len(batch))])
-        if len(draws) > 1.25 * most:
-            held, draws = _thinned(held, draws, most)
-    if len(draws) > most:
-        held, draws = _thinned(held, draws, most)
-    return read_traffic(held) if held else Traffic(pl.DataFrame(schema=RECORD))
-
-
-def _thinned(held: list[Traffic], draws: np.ndarray, most: int) -> tuple[list[Traffic], np.ndarray]:
-    """The rows with the lowest draws in their class, which makes each class a fair sample."""
-    rows = read_traffic(held)
-    frame = pl.DataFrame({"label": rows.flows["label"], "draw": draws})
-    ranks = frame.select(pl.col("draw").rank("ordinal").over("label")).to_series()
-    kept = np.sort(np.argsort(ranks.to_numpy(), kind="stable")[:most])
-    return [rows.take(kept)], draws[kept]
+def sample(batches: Iterable[Traffic]) -> Traffic:
+    """Every row, in order, up to the limit. Past that, the largest classes are evenly thinned."""
+    return draw_sample(batches, most=MAX_ROWS, even=1).traffic

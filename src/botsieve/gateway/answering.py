@@ -8,6 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from ..deployment import fleet, log, wire
+from ..deployment.documents import Invitation
+from ..deployment.folder import MODEL, make_private_folder
+from ..deployment.locks import sole_holder
+from ..deployment.spelling import respell
 from ..detector import archive
 from ..errors import InputError
 from ..federation.agreement import first_schema
@@ -29,12 +34,7 @@ from ..federation.summaries import SMALLEST_GROUP
 from ..files import replacing
 from ..flows.record import MEASURES, Traffic
 from ..models.network import single_threaded_blas
-from . import fleet, log, wire
-from .documents import Invitation
-from .folder import MODEL, make_private_folder
 from .holdings import relabelled
-from .locks import sole_holder
-from .spelling import respell
 from .uplink import Away, Uplink
 from .vetting import SITE_PARTS, vet
 

@@ -4,9 +4,9 @@ import io
 
 import numpy as np
 
+from ..deployment.wire import MAX_REQUEST_BYTES
 from ..detector import archive
 from ..detector.detector import Detector
-from ..detector.evaluation import MAX_CLASSES
 from ..detector.shared_network import SharedNetwork
 from ..errors import InputError
 from ..features.fields import FLOW_FIELDS
@@ -14,8 +14,7 @@ from ..features.flow_encoding import flow_encoder
 from ..features.statistics import MAX_CATEGORIES
 from ..federation.messages import Describe, Publish, Request, Schema, Summarise, Train
 from ..federation.summaries import SMALLEST_GROUP
-from ..flows.record import BENIGN
-from .wire import MAX_REQUEST_BYTES
+from ..flows.record import BENIGN, MAX_CLASSES
 
 MAX_WEIGHTS = 1_000_000
 MAX_LAYERS = 8

@@ -10,11 +10,7 @@ import polars as pl
 import pytest
 from deployment.rig import generated
 
-from botsieve.deployment import holdings
-from botsieve.deployment.disclosure import input_names
 from botsieve.deployment.documents import Invitation
-from botsieve.deployment.gateway import Gateway
-from botsieve.deployment.holdings import LabelledFiles, sample
 from botsieve.detector import archive
 from botsieve.detector.detector import Detector
 from botsieve.detector.shared_network import SharedNetwork
@@ -35,7 +31,11 @@ from botsieve.federation.messages import (
 )
 from botsieve.federation.recipe import Plan
 from botsieve.flows.options import ReadOptions
+from botsieve.gateway import holdings
+from botsieve.gateway.answering import Gateway
 from botsieve.gateway.api import disclose
+from botsieve.gateway.disclosure import input_names
+from botsieve.gateway.holdings import LabelledFiles, sample
 
 SCHEMA = Schema(flow_encoder(), ("benign", "scan"), (8,))
 WEIGHTS = SCHEMA.network.initial(np.random.default_rng(0))
@@ -171,13 +171,14 @@ def test_files_are_read_again_when_they_change_and_a_bad_one_loses_nothing(tmp_p
     assert len(files()) == 600
 
 
-def test_past_the_limit_rare_classes_stay_whole_and_common_ones_are_sampled_fairly():
+def test_past_the_limit_rare_classes_stay_whole_and_common_ones_are_sampled_fairly(monkeypatch):
+    monkeypatch.setattr(holdings, "MAX_ROWS", 1030)
     batches = [generated(seed, ["benign"], each=500) for seed in range(20)]
     batches = [
         replace(b, flows=b.flows.with_columns(dst_port=pl.lit(n, pl.Int32)))
         for n, b in enumerate(batches)
     ]
-    kept = sample([generated(0, ["scan"], each=30), *batches], most=1030).flows
+    kept = sample([generated(0, ["scan"], each=30), *batches]).flows
     assert dict(kept["label"].value_counts().rows()) == {"scan": 30, "benign": 1000}
     from_each = kept.filter(label="benign")["dst_port"].value_counts()["count"]
     assert len(from_each) == 20
