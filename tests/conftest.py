@@ -19,6 +19,13 @@ def _ctrl_c_interrupts():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory, pytestconfig):
+    """A grid resumes from the user's cache. Matplotlib's list of fonts is worth keeping."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ["MPLCONFIGDIR"] = str(pytestconfig.rootpath / ".pytest_cache" / "matplotlib")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data beside the checkout."""

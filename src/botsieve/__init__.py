@@ -3,10 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from . import kernel_cache
+
 if TYPE_CHECKING:
     from .detector.detector import Detector as Detector
     from .detector.detector import load as load
     from .errors import InputError as InputError
+    from .errors import InputWarning as InputWarning
     from .flows.inspection import inspect as inspect
     from .flows.reading import read_flows as read_flows
     from .monitoring.api import detect as detect
@@ -14,6 +17,9 @@ if TYPE_CHECKING:
     from .monitoring.marking import unmark as unmark
     from .monitoring.updating import undo_baseline as undo_baseline
     from .monitoring.updating import update_baseline as update_baseline
+    from .papers.api import reproduce as reproduce
+    from .reports.simulation import write_report as write_report
+    from .simulation.grid import simulate_grid as simulate_grid
     from .simulation.run import simulate as simulate
     from .training.api import train as train
 
@@ -21,18 +27,24 @@ if TYPE_CHECKING:
 _HOMES = {
     "Detector": "detector.detector",
     "InputError": "errors",
+    "InputWarning": "errors",
     "detect": "monitoring.api",
     "inspect": "flows.inspection",
     "load": "detector.detector",
     "mark": "monitoring.marking",
     "read_flows": "flows.reading",
+    "reproduce": "papers.api",
     "simulate": "simulation.run",
+    "simulate_grid": "simulation.grid",
     "train": "training.api",
     "undo_baseline": "monitoring.updating",
     "unmark": "monitoring.marking",
     "update_baseline": "monitoring.updating",
+    "write_report": "reports.simulation",
 }
 __all__ = list(_HOMES)
+
+kernel_cache.provide()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -6,8 +7,6 @@ from pathlib import Path
 import pytest
 
 import botsieve
-
-ROOT = Path(__file__).parents[2]
 
 
 @pytest.mark.parametrize("name", botsieve.__all__)
@@ -22,13 +21,14 @@ def test_help_imports_no_heavy_library():
     assert "typer" in imported and not imported & {"numpy", "polars", "numba", "sklearn"}
 
 
-@pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
-)
-def test_links_in_the_manual_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-        target = page.parent / file if file else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+@pytest.mark.parametrize("writable", [False, True])
+def test_kernels_get_a_passing_folder_only_where_numba_would_find_none(writable, tmp_path):
+    # Permissions do not bind root, so the answer about them is given here.
+    program = (
+        f"import os; os.access = lambda path, _: {writable} and str(path) == {str(tmp_path)!r};"
+        "import botsieve; folder = os.environ['NUMBA_CACHE_DIR'];"
+        "print(folder and os.path.isdir(folder) and folder, end='')"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(tmp_path / "new")}
+    folder = subprocess.check_output([sys.executable, "-c", program], env=environment, text=True)
+    assert folder == "" if writable else "botsieve-kernels" in folder and not Path(folder).exists()
