@@ -1,4 +1,4 @@
-# For `botsieve detect --format ecs`. Add this input to filebeat.yml.
+# Add this input to filebeat.yml, and change `--format eve` to `--format ecs` in the service.
 filebeat.inputs:
   - type: filestream
     id: botsieve

@@ -1,4 +1,5 @@
-<!-- Copy to /var/ossec/etc/rules/ on the manager. Wazuh's rule 86601 matches any EVE alert. -->
+<!-- Copy to /var/ossec/etc/rules/ on the manager, and restart it.
+     Wazuh's rule 86601 matches any EVE alert. -->
 <group name="ids,botsieve,">
   <rule id="100700" level="3">
     <if_sid>86601</if_sid>
@@ -20,5 +21,11 @@
     <if_sid>100700</if_sid>
     <field name="alert.severity">^3$</field>
     <description>$(alert.signature)</description>
+  </rule>
+  <!-- An incident keeps its severity as it closes, which should wake nobody. -->
+  <rule id="100704" level="3">
+    <if_sid>100701, 100702, 100703</if_sid>
+    <field name="alert.metadata.status">closed</field>
+    <description>$(alert.signature) (closed)</description>
   </rule>
 </group>
