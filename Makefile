@@ -10,7 +10,7 @@ TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/test_formats.py 
 # would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types pytest wheels lowest
+.PHONY: demo test lint types pytest reference wheels lowest
 
 demo: .venv-demo/ready
 	.venv-demo/bin/botsieve demo
@@ -29,6 +29,9 @@ types: .venv/ready
 
 pytest: .venv/ready
 	.venv/bin/pytest -n 2 --dist loadfile
+
+reference: .venv/ready
+	.venv/bin/python tests/manual/reference.py
 
 wheels: .venv/ready
 	.venv/bin/pytest tests/dependencies/check_wheels.py

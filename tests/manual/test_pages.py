@@ -1,0 +1,130 @@
+"""What every page says of commands, names and other pages is true of the code."""
+
+import configparser
+import pkgutil
+import re
+import shlex
+from itertools import takewhile
+
+import click
+import pytest
+from manual import reference
+from manual.pages import PAGES, ROOT, blocks, page_id, prose
+
+COMMANDS = reference.commands()
+every_page = pytest.mark.parametrize("page", PAGES, ids=page_id)
+
+
+def command_named_by(words):
+    name = next((name for name in COMMANDS if words[: name.count(" ") + 1] == name.split()), None)
+    return (COMMANDS[name], words[name.count(" ") + 1 :]) if name else (None, words)
+
+
+def options_of(*commands):
+    return {name for c in commands for p in c.params for name in (*p.opts, *p.secondary_opts)}
+
+
+def parse(words):
+    """Check a command line as the command would, without running it or its callbacks."""
+    command, arguments = command_named_by(words)
+    if words not in (["--help"], ["--version"]):
+        assert command, words
+        context = click.Context(command)
+        given, unexpected, _ = command.make_parser(context).parse_args(arguments)
+        assert not unexpected
+        for parameter in command.params:
+            value = given.get(parameter.name)
+            if isinstance(value, str | list | tuple) and value:
+                parameter.type_cast_value(context, value)
+            else:
+                assert not parameter.required, f"{parameter.name} is missing from {words}"
+
+
+def calls_in(words):
+    """The arguments of each `botsieve` that a line of shell runs."""
+    for place, word in enumerate(words):
+        begins = place == 0 or words[place - 1] in ("&&", "|", ";")
+        if (begins and word == "botsieve") or word.endswith("/bin/botsieve"):
+            yield list(takewhile(lambda each: each[:1] not in set("|&;<>)"), words[place + 1 :]))
+
+
+@every_page
+def test_each_command_line_parses(page):
+    for block in blocks(page):
+        if block.language == "python":
+            compile(block.code, page.name, "exec")
+        for words in block.lines() if block.language == "sh" else ():
+            for call in calls_in(words):
+                parse(call)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "simulat flows.csv",
+        "simulate",
+        "simulate flows.csv --round 3",
+        "simulate flows.csv --rounds many",
+        "detect site.botsieve conn.log --format xml",
+        "federation status fed other",
+    ],
+)
+def test_a_wrong_line_would_be_caught(line):
+    (call,) = calls_in(f"cd examples && botsieve {line} | head".split())
+    with pytest.raises((AssertionError, click.UsageError)):
+        parse(call)
+
+
+@pytest.mark.parametrize("unit", sorted(ROOT.glob("docs/systemd/*.service")), ids=page_id)
+def test_each_service_starts_a_line_that_parses(unit):
+    settings = configparser.ConfigParser(interpolation=None)
+    settings.read(unit)
+    (call,) = calls_in(shlex.split(settings["Service"]["ExecStart"]))
+    parse(call)
+
+
+@every_page
+def test_each_option_in_the_text_exists(page):
+    if page.name == "CHANGELOG.md":
+        return  # It may name options that are gone.
+    scripts = "".join(file.read_text() for file in ROOT.glob("[bf]*/*.py"))  # benchmarks, fuzz
+    anywhere = options_of(*COMMANDS.values()) | set(re.findall(r'"(--[\w-]+)', scripts))
+    for span in re.findall(r"`([^`]+)`", prose(page)):
+        words = span.removeprefix("botsieve ").split()
+        command, _ = command_named_by(words)
+        if command or span.startswith("--"):
+            known = (options_of(command) if command else anywhere) | {"--help", "--version"}
+            assert set(re.findall(r"--[a-z][\w-]*", span)) <= known, span
+
+
+@every_page
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\]\(([^)#]+)", prose(ROOT / "README.md")))
+    assert {str(page.relative_to(ROOT)) for page in PAGES} - linked == {"README.md"}
+
+
+@pytest.mark.parametrize("page", reference.PAGES)
+def test_the_reference_is_that_of_the_code(page):
+    assert (reference.DOCS / page).read_text() == reference.written(page), "run `make reference`"
+
+
+def test_the_members_that_the_api_page_names_exist():
+    text = prose(reference.DOCS / "api.md")
+    rows = re.findall(r"^\| `(\w+)` \| `(botsieve[\w.]+)` \| (.*)", text, re.MULTILINE)
+    assert rows
+    for name, module, members in rows:
+        kind = pkgutil.resolve_name(f"{module}:{name}")
+        held = {
+            *dir(kind),
+            *(n for each in kind.__mro__ for n in getattr(each, "__annotations__", ())),
+        }
+        assert set(re.findall(r"`(\w+)(?:\(\))?`", members)) <= held, name
