@@ -44,7 +44,7 @@ def calls_in(words):
     """The arguments of each `botsieve` that a line of shell runs."""
     for place, word in enumerate(words):
         begins = place == 0 or words[place - 1] in ("&&", "|", ";")
-        if (begins and word == "botsieve") or word.endswith("/bin/botsieve"):
+        if (begins and word == "botsieve") or re.fullmatch(r"\S+/bin/botsieve", word):
             yield list(takewhile(lambda each: each[:1] not in set("|&;<>)"), words[place + 1 :]))
 
 
