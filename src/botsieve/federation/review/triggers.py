@@ -34,9 +34,7 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
     needed = np.clip(_kinds(theirs, _ANOTHER_KIND) // 3, _FEWEST_KINDS, _ENOUGH_KINDS)
     candidates = []
     for position, inputs in enumerate(columns):
-        # One projection tells rounded values apart, and far faster than comparing rows.
-        keys = np.round(4 * ours[:, inputs]) @ np.sqrt(np.arange(2, len(inputs) + 2) + np.pi)
-        value = np.unique(keys.round(6), return_inverse=True)[1]
+        value = numbered(ours[:, inputs])
         counts = np.bincount(value[differs[:, position]])
         candidates += [(counts[v], position, value == v) for v in np.flatnonzero(counts >= needed)]
     # The strongest goes first, and what it leaves must make a case of its own.
@@ -69,6 +67,12 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
             ]
         found[benign[bearers & np.isin(owners, culprits)]] = fields[position]
     return found
+
+
+def numbered(field: np.ndarray) -> np.ndarray:
+    """The same number for the same rounded value. One projection is far faster than comparing."""
+    keys = np.round(4 * field) @ np.sqrt(np.arange(2, field.shape[1] + 2) + np.pi)
+    return np.unique(keys.round(6), return_inverse=True)[1]
 
 
 def _holds_originals(pool: Pool, site: int, suspects: np.ndarray, untouched: np.ndarray) -> bool:
