@@ -236,3 +236,31 @@ def test_the_state_folders_network_joins_the_sites_own_parts(model, tmp_path):
         append(log, sweep(T1 + 900, PLUG, hosts=30))
         read(60)
     assert [(a.parts, a.attack) for a in alerts] == [(("baseline",), None), (("network",), "mirai")]
+
+
+@pytest.mark.filterwarnings("ignore:.*already counted")
+def test_runs_with_and_without_follow_count_a_log_once_between_them(model, tmp_path):
+    lines, state = beacon(T1, count=40), tmp_path / "state"
+    log = write(tmp_path / "conn.log", lines[:8])
+
+    def counted():
+        monitor = State.load(state).monitor
+        return monitor.ledger.flows, [each.facts.totals.flows for each in monitor.book.incidents]
+
+    detect(model, log, state=state)
+    append(log, lines[8:11])
+    with following(model, log, state=state) as (_, read):
+        read(11)
+        append(log, lines[11:15])
+        read(15)
+    assert counted() == (15, [15])
+    append(log, lines[15:20])
+    assert detect(model, log, state=state).flows == 20
+    append(log, lines[20:30])
+    with following(model, log, state=state) as (_, read):  # resumes after its own 15
+        read(15)
+        rotate(log, 1, "move")
+        append(log, lines[30:])
+        read(25)
+    assert counted() == (40, [40])
+    assert detect(model, [log, log.with_name("conn.log.1")], state=state).flows == 40

@@ -129,12 +129,15 @@ class SiteBaseline:
     def _entries(self, profile: np.ndarray, service: np.ndarray) -> np.ndarray:
         entry, port = self._table.entries(profile, service), service % INBOUND
         high = np.flatnonzero((entry < 0) & (port >= FIRST_HIGH_PORT) & (port < ICMP))
-        entry[high] = self._table.entries(profile[high], service[high] - port[high] + HIGH_PORTS)
+        if len(high):
+            entry[high] = self._table.entries(
+                profile[high], service[high] - port[high] + HIGH_PORTS
+            )
         return entry
 
     def _profile_of(self, seen: pl.DataFrame) -> np.ndarray:
         def position(column: str) -> pl.Expr:
-            return pl.col(column).replace_strict(self._positions, default=0, return_dtype=pl.Int32)
+            return pl.col(column).replace_strict(*self._position_table, default=0)
 
         own = position("device")
         if (seen["device"] != seen["alias"]).any():
@@ -146,6 +149,10 @@ class SiteBaseline:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {"": 0} | {device: i for i, device in enumerate(self.profiles, start=1)}
+
+    @cached_property
+    def _position_table(self) -> tuple[pl.Series, pl.Series]:
+        return pl.Series(list(self._positions)), pl.Series(self._positions.values(), dtype=pl.Int32)
 
     @cached_property
     def _table(self) -> Profiles:

@@ -120,9 +120,9 @@ def shapes_of(flows: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
         pl.col("local_peer") * 2,
     ]
     columns = [count.cast(pl.Float32) + floor for count, floor in counts] + marks
-    table = flows.hstack(seen.select("failed", "local_peer")).lazy()
+    table = flows.hstack(seen.select("failed", "local_peer"))
     shapes = table.select(c.cast(pl.Float32).alias(str(i)) for i, c in enumerate(columns))
-    matrix = shapes.collect().to_numpy(order="fortran", writable=True)
+    matrix = shapes.to_numpy(order="fortran", writable=True)
     np.log(matrix[:, : len(counts)], out=matrix[:, : len(counts)])
     matrix[:, 0] *= 0.5  # durations vary with the network, not only with the device
     return np.ascontiguousarray(np.minimum(matrix, 100, out=matrix))

@@ -36,16 +36,18 @@ class Profile:
     shapes: np.ndarray  # service after service, the commonest first; NaN where a value is unknown
 
     def __post_init__(self) -> None:
+        services, counts = self.services, self.shape_counts
         for name, (dtype, tail) in _LAYOUT.items():
             array = getattr(self, name)
-            rows = self.shape_counts.sum() if name == "shapes" else len(self.services)
+            rows = int(counts.sum()) if name == "shapes" else len(services)
             if array.dtype != dtype or array.shape != (rows, *tail):
                 raise ValueError(f"a profile's {name} have the wrong type or size")
-        if not len(self.services):
+        if not len(services):
             raise ValueError("a profile has no services")
-        if not ((self.shape_counts >= 1) & (self.shape_counts <= MAX_SHAPES)).all():
+        if not 1 <= counts.min() <= counts.max() <= MAX_SHAPES:
             raise ValueError(f"a service must have 1 to {MAX_SHAPES} shapes")
-        if (np.diff(self.services, prepend=-1) <= 0).any() or not 0 < self.threshold < np.inf:
+        ascending = services[0] >= 0 and (services[1:] > services[:-1]).all()
+        if not ascending or not 0 < self.threshold < np.inf:
             raise ValueError("a profile's services or threshold are out of range")
 
     def figures(self) -> dict[str, float]:
@@ -69,7 +71,7 @@ class Profiles:
 
     def entries(self, profile: np.ndarray, service: np.ndarray) -> np.ndarray:
         """Where each profile holds each service, or -1."""
-        profile, service = (np.require(a, np.int32, ["C", "W"]) for a in (profile, service))
+        profile, service = np.array(profile, np.int32), np.array(service, np.int32)
         return _entries(profile, service, self._first_entry, self.arrays["services"])
 
     def distances(self, entries: np.ndarray, shapes: np.ndarray) -> np.ndarray:
@@ -87,7 +89,7 @@ def unpack(
 ) -> list[Profile]:
     """The profiles whose `figures` these are, from the `arrays` of their `Profiles`."""
     entry = _bounds([int(each["n_services"]) for each in figures])
-    shape = _bounds(arrays["shape_counts"])[entry]
+    entries, shapes = entry.tolist(), _bounds(arrays["shape_counts"])[entry].tolist()
     return [
         Profile(
             int(each["flows"]),
@@ -95,7 +97,7 @@ def unpack(
             float(each["threshold"]),
             float(each["novelty"]),
             **{
-                name: arrays[name][slice(*(shape if name == "shapes" else entry)[i : i + 2])]
+                name: arrays[name][slice(*(shapes if name == "shapes" else entries)[i : i + 2])]
                 for name in _LAYOUT
             },
         )

@@ -80,13 +80,15 @@ class Casebook:
             if pending is not None and len(waited := pending.filter(group.is_in(list(new)))):
                 rows = pl.concat([waited, rows], how="diagonal_relaxed")
             self._open(site, rows, new)
-        in_incident = group.is_in(list(self.open))
-        self._add(rows, in_incident)
+        in_incident = rows["group"].is_in(list(self.open))
+        if in_incident.any():
+            self._add(rows.filter(in_incident))
         candidates = groups.living(self.table, self.used, False, -np.inf).tolist()
-        self.evidence.hold(rows.filter(group.is_in(candidates)), candidates)
+        self.evidence.hold(rows.filter(~in_incident), candidates)
 
     def _open(self, site: str, rows: pl.DataFrame, places: dict[int, int]) -> None:
-        firsts = rows.filter(pl.col("group").is_in(list(places))).group_by("group").head(SAMPLES)
+        early = pl.col("row").rank("ordinal").over("group") <= SAMPLES
+        firsts = rows.filter(pl.col("group").is_in(list(places))).filter(early)
         samples: dict[int, list[dict[str, Any]]] = {}
         for flow in firsts.sort("row").iter_rows(named=True):
             samples.setdefault(flow["group"], []).append(flow)
@@ -109,26 +111,15 @@ class Casebook:
             )
             self.open[group] = Incident(facts)
 
-    def _add(self, rows: pl.DataFrame, in_incident: pl.Expr) -> None:
-        mine = rows.lazy().filter(in_incident)
-        port = pl.when(pl.col("service_id") % INBOUND < ICMP).then(
-            pl.col("dst_port").clip(0, 65535)
-        )
-        totals, verdicts = pl.collect_all(
-            [
-                mine.with_columns(*TERMS, port=port.fill_null(-1))
-                .group_by("group")
-                .agg(*TOTALS, pl.col("target", "port").unique()),
-                mine.group_by("group", "verdict", "part").len(),
-            ]
-        )
-        if totals.is_empty():
-            return
+    def _add(self, rows: pl.DataFrame) -> None:
+        port = pl.when(pl.col("service_id") % INBOUND < ICMP).then(pl.col("dst_port"))
+        terms = rows.with_columns(*TERMS, port=port.clip(0, 65535).fill_null(-1))
+        totals = terms.group_by("group").agg(*TOTALS, pl.col("target", "port").unique())
         for batch in totals.iter_rows(named=True):
             self.open[batch["group"]].add(batch)
-        for group, label, part, count in verdicts.rows():
+        for group, label, part, count in rows.group_by("group", "verdict", "part").len().rows():
             self.open[group].facts.labels[label] += count
             self.open[group].facts.parts[part] += count
         self.changed.update(totals["group"])
         columns = (*RECORD, "device", "address", "hardware", "group", "row", "time")
-        self.evidence.keep(mine.select(columns), [each.facts.group for each in self.incidents])
+        self.evidence.keep(rows[columns], [each.facts.group for each in self.incidents])

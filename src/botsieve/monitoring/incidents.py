@@ -85,7 +85,7 @@ class Incident:
 
     @property
     def port_count(self) -> int:
-        return int(np.bitwise_count(self.ports).sum())
+        return int(np.bitwise_count(self.ports.view(np.uint64)).sum())
 
     @property
     def attack(self) -> str | None:

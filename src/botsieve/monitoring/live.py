@@ -113,7 +113,7 @@ class Live:
         watch.counted.warn_of_repeats()
 
     def _position(self, feed: Feed) -> tuple[Position, str]:
-        if isinstance(feed, FlowFeed) and getattr(feed, "place", None) is not None:
+        if isinstance(feed, FlowFeed) and feed.place is not None:
             return feed.place, str(feed.logs.path)
         return self._streams[feed], "the stream"
 

@@ -1,5 +1,6 @@
 """The devices that have been seen. Spoofed addresses can neither fill it nor drown it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -69,10 +70,10 @@ class Roster(BaseModel):
             admitted = strangers.filter(welcome := self._admit(strangers))["position"]
             turned_away = strangers.filter(~welcome)["position"].min()
             tracked = tracked.scatter(admitted, True)
-        visits = _visits(rows.lazy() if turned_away is None else rows.lazy().filter(tracked))
-        free = iter(self._free_rows(visits.height))
+        visits = _visits(rows, None if turned_away is None else tracked)
+        free = self._free_rows()
         places, activated = {}, []
-        for device, first, last, *identity, flows, flagged, active_at, _ in visits.rows():
+        for device, first, last, flows, flagged, active_at, *identity in visits.rows():
             member = self.members.get(device)
             if member is None:
                 if (row := next(free, None)) is None:
@@ -118,27 +119,30 @@ class Roster(BaseModel):
         established = pl.len().over("device") >= _ESTABLISHED_FLOWS
         return strangers.select(in_quota | established).to_series()
 
-    def _free_rows(self, wanted: int) -> list[int]:
+    def _free_rows(self) -> Iterator[int]:
         free = np.ones(MAX_DEVICES, bool)
         free[[member.row for member in self.members.values()]] = False
-        return np.flatnonzero(free)[:wanted].tolist()
+        yield from map(int, np.flatnonzero(free))
 
 
-def _visits(rows: pl.LazyFrame) -> pl.DataFrame:
+def _visits(rows: pl.DataFrame, chosen: pl.Series | None) -> pl.DataFrame:
+    """A row for each device of the chosen flows, in order of arrival."""
     time, position = pl.col("time"), pl.col("position")
     active = pl.col("home") & ~pl.col("upkeep") & ~pl.col("inbound")
-    return (
-        rows.with_columns(active_at=pl.when(active).then(position))
-        .group_by("device")
-        .agg(
-            time.min().alias("first"),
-            time.max().alias("last"),
-            pl.col("address", "hardware", "alias", "nat").last(),
-            pl.len().alias("flows"),
-            pl.col("malicious").sum().alias("flagged"),
-            pl.col("active_at").min(),
-            position.min(),
-        )
-        .sort("position")
-        .collect()
+    flows = rows.select(
+        "device", time, position, "malicious", active_at=pl.when(active).then(position)
     )
+    visits = (
+        (flows if chosen is None else flows.filter(chosen))
+        .group_by("device", maintain_order=True)
+        .agg(
+            first=time.min(),
+            last=time.max(),
+            flows=pl.len(),
+            flagged=pl.col("malicious").sum(),
+            active_at=pl.col("active_at").min(),
+            latest=position.max(),
+        )
+    )
+    identities = rows["address", "hardware", "alias", "nat"][visits["latest"]]
+    return visits.drop("latest").hstack(identities)

@@ -13,9 +13,9 @@ class Timeline(BaseModel):
 
     def add(self, times: np.ndarray, flagged: np.ndarray) -> None:
         stretch = (times * (1 / self.width)).astype(np.int64)
-        for column, part in enumerate((stretch, stretch[flagged])):
-            for key, count in zip(*np.unique(part, return_counts=True), strict=True):
-                self._count(int(key), int(count) * (1 - column), int(count) * column)
+        keys, counts = np.unique(stretch * 2 + flagged, return_counts=True)
+        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+            self._count(key // 2, count, count * (key % 2))
         while len(self.counts) > MAX_STRETCHES and self.width < _WIDEST:
             finer, self.counts, self.width = self.counts, {}, self.width * 2
             for key, counts in finer.items():

@@ -33,7 +33,7 @@ from .monitor import Monitor
 from .state import SHARED_MODEL, STATE_FILE, State
 from .summary import Detection, summarise
 
-_BLOCK = 4 << 20  # of input in a batch; a few batches are under way at once
+_BLOCK = 5 << 20  # of input in a batch; a few batches are under way at once
 MAX_PAST = 10_000  # closed incidents and notices that a summary lists
 
 

@@ -22,3 +22,8 @@ def as_frame(array: np.ndarray, schema: pl.Schema) -> pl.DataFrame:
         ).select(*schema)
     except pl.exceptions.PolarsError as error:
         raise ValueError("its table cannot be read") from error
+
+
+def detached(rows: pl.DataFrame) -> pl.DataFrame:
+    """A copy of the text too, which would otherwise keep its whole batch in memory."""
+    return rows.with_columns(pl.col(pl.String) + "").rechunk()

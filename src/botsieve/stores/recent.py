@@ -11,7 +11,7 @@ from ..detector import archive
 from ..errors import InputError, InputWarning
 from ..flows.record import RECORD
 from .folder import made, reading
-from .frames import as_array, as_frame
+from .frames import as_array, as_frame, detached
 
 RECENT = "recent"
 DAYS_KEPT, FLOWS_A_DAY = 14, 50_000
@@ -50,8 +50,7 @@ class Recorder:
             self.write(at_once=True)
             self._day = int(now // DAY)
             self._parts = list(_read([self._path] if self._path.exists() else []))
-        # Adding "" copies the text, which would otherwise keep its whole batch in memory.
-        self._parts.append(rows.select(*ROWS).cast(ROWS).with_columns(pl.col(pl.String) + ""))
+        self._parts.append(detached(rows.select(*ROWS).cast(ROWS)))
         self._unwritten = True
         if sum(part.height + 200 for part in self._parts) > 2 * FLOWS_A_DAY:
             self._merge()
@@ -74,7 +73,7 @@ class Recorder:
     def _merge(self) -> None:
         # Flows are read again after a kill, under the same numbers.
         rows = pl.concat(self._parts).unique(["row", "time"], maintain_order=True)
-        self._parts = [thinned(rows, FLOWS_A_DAY).rechunk()]
+        self._parts = [detached(thinned(rows, FLOWS_A_DAY))]
 
 
 def thinned(rows: pl.DataFrame, most: int) -> pl.DataFrame:
