@@ -33,7 +33,7 @@ def centres_of(cells: np.ndarray, levels: np.ndarray) -> np.ndarray:
 
 
 class Optimiser(ABC):
-    """Subclasses are frozen dataclasses whose fields are their options."""
+    """It keeps no state between searches. One with options is a frozen dataclass of them."""
 
     name: ClassVar[str]
 
