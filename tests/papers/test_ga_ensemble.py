@@ -88,7 +88,7 @@ def test_without_benign_rows_the_largest_class_stands_in():
     [
         ({"benign": 50}, {}, "every labelled row is 'benign'"),
         ({"benign": 50, "scan": 9}, {}, "50 benign rows and 9 attacks"),
-        ({"benign": 50, "scan": 50}, {"rows": 10}, "rows must be from 250"),
+        ({"benign": 50, "scan": 50}, {"sample": 10}, "sample must be from 250"),
         ({"benign": 50, "scan": 50}, {"seeds": [-1]}, "seeds must be"),
     ],
 )

@@ -14,7 +14,7 @@ PAPERS = ("fedsecure", "ga-ensemble")
 def reproduce(paper: str, sources: Sources, out: str | Path, **options: Any) -> Document:
     """Run a paper's experiments on `sources`, and write its tables and figures to the folder `out`.
 
-    `paper` is "fedsecure" or "ga-ensemble". Both take `quick`, `seeds`, `rows`, `threads`,
+    `paper` is "fedsecure" or "ga-ensemble". Both take `quick`, `seeds`, `sample`, `threads`,
     `progress` and the options of `read_flows`; the first also takes `test` and `rounds`. A run
     that was interrupted resumes from what `out` holds.
     """

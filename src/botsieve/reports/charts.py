@@ -151,7 +151,11 @@ class Lines(_SeriesChart):
         if self.log_x:
             axes.set_xscale("log")
             if len(values) <= 8:
-                axes.set_xticks(values, [f"{value:g}" for value in values])
+                places = np.log(values)
+                clear = np.diff(places, prepend=-np.inf) > 0.07 * np.ptp(places)
+                axes.set_xticks(
+                    values, [f"{v:g}" * c for v, c in zip(values, clear.tolist(), strict=True)]
+                )
                 axes.xaxis.set_minor_locator(NullLocator())
         elif all(value.is_integer() for value in values):
             axes.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))

@@ -28,7 +28,7 @@ Quick = Annotated[bool, typer.Option("--quick", help="A small grid, to see that 
 Seeds = Annotated[
     str | None, typer.Option(metavar="N,N,...", help="Repeat the experiments with these seeds.")
 ]
-Rows = Annotated[int | None, typer.Option(metavar="N", help="Sample at most this many rows.")]
+Sample = Annotated[int | None, typer.Option(metavar="N", help="Sample at most this many rows.")]
 
 
 @command.command()
@@ -38,12 +38,14 @@ def fedsecure(
     out: Out,
     quick: Quick = False,
     seed: Seeds = None,
-    rows: Rows = None,
+    sample: Sample = None,
     test: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE", help="Another data set to test on. May be repeated."),
     ] = None,
-    rounds: Annotated[int | None, typer.Option(min=1, help="Rounds of training.")] = None,
+    rounds: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Rounds of training.")
+    ] = None,
     *,
     reading: Reading,
     threads: Threads = None,
@@ -54,7 +56,7 @@ def fedsecure(
         "quick": quick,
         "test": test or None,
         "rounds": rounds,
-        "rows": rows,
+        "sample": sample,
         "threads": threads,
     }
     _run("fedsecure", files, out, seed, as_json, **options, **vars(reading))
@@ -67,14 +69,14 @@ def ga_ensemble(
     out: Out,
     quick: Quick = False,
     seed: Seeds = None,
-    rows: Rows = None,
+    sample: Sample = None,
     *,
     reading: Reading,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """A genetic search for features, and a tree ensemble tuned by annealing."""
-    options = {"quick": quick, "rows": rows, "threads": threads}
+    options = {"quick": quick, "sample": sample, "threads": threads}
     _run("ga-ensemble", files, out, seed, as_json, **options, **vars(reading))
 
 

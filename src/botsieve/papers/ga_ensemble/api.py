@@ -31,25 +31,24 @@ def reproduce(
     *,
     quick: bool = False,
     seeds: Sequence[int] | None = None,
-    rows: int | None = None,
+    sample: int | None = None,
     threads: int | None = None,
     progress: Progress | None = None,
     **reading: Any,
 ) -> Document:
-    """Tables 3 to 6 and Figures 2 to 5 on `sources`, from at most `rows` rows for each seed."""
+    """Tables 3 to 6 and Figures 2 to 5 on `sources`, from at most `sample` rows for each seed."""
     size = QUICK if quick else FULL
     size = replace(
         size,
         seeds=size.seeds if seeds is None else tuple(dict.fromkeys(seeds)),
-        rows=size.rows if rows is None else rows,
+        rows=size.rows if sample is None else sample,
     )
     require(bool(size.seeds) and min(size.seeds) >= 0, "seeds", "numbers from 0 up", seeds)
-    require(
-        FEWEST_ROWS <= size.rows <= MOST_ROWS, "rows", f"from {FEWEST_ROWS} to {MOST_ROWS:,}", rows
-    )
+    expected = f"from {FEWEST_ROWS} to {MOST_ROWS:,} rows"
+    require(FEWEST_ROWS <= size.rows <= MOST_ROWS, "sample", expected, sample)
     cores = core_count(threads)
     reading["features"] = reading.get("features") or "columns"  # as in the paper
-    options = {"quick": quick, "rows": rows}
+    options = {"quick": quick, "sample": sample}
     output = Output(out, sources, reading=reading, options=options, threads=threads)
     draws = read_draws(sources, ReadOptions(**reading), size.rows, size.seeds, progress)
     study = Study(size, baselines.available())
