@@ -77,9 +77,10 @@ def beside(*published: Method) -> list[Method]:
 
 @dataclass(frozen=True)
 class Plan:
+    clients: int = 100
     rounds: int = 200
     seeds: Sequence[int] = (0, 1, 2, 3, 4)
-    rows: int = 250_000  # of a larger input; the paper's recipe takes time in proportion
+    sample: int = 250_000  # rows of a larger input; the paper's recipe takes time in proportion
     shares: Sequence[float] = (0, 0.1, 0.2, 0.3, 0.4)
     radii: Sequence[float] = (0.25, 0.5, 0.75, 1.0)
     min_points: Sequence[int] = (2, 3, 5)
@@ -158,14 +159,18 @@ class Plan:
         pairs = dict.fromkeys(p for study in studies for p in product(study.methods, study.points))
         for seed, (method, point) in product(self.seeds, pairs):
             options = dict([method.option] if method.option else [])
-            given: dict[str, Any] = vars(point) | {"rounds": self.rounds, "seed": seed}
-            yield method, point, Settings(method.rule, method.recipe, set=options, **given)
+            given: dict[str, Any] = vars(point) | {"clients": self.clients, "rounds": self.rounds}
+            yield (
+                method,
+                point,
+                Settings(method.rule, method.recipe, seed=seed, set=options, **given),
+            )
 
 
 QUICK = Plan(
     rounds=8,
     seeds=(0,),
-    rows=20_000,
+    sample=20_000,
     shares=(0, 0.3, 0.4),
     radii=(0.5, 1.0),
     min_points=(2, 3),
