@@ -1,5 +1,6 @@
 """A baseline as it ages, on generated traffic."""
 
+import numpy as np
 import polars as pl
 import pytest
 from monitoring.traffic import CAMERA, DAY, PLUG, T0, T1, beacon, learnt, line, usual, write
@@ -129,3 +130,25 @@ def test_a_month_takes_four_commands_and_the_slow_infection_is_caught(run, model
     firmware, newcomer, (day, infected) = firsts.values()
     assert (firmware, newcomer, infected) == ((5, PLUG), (12, SENSOR), CAMERA)
     print("caught on day", day)
+
+
+@pytest.mark.parametrize("batch", [7, 100, 3000])
+def test_a_days_sample_is_the_same_however_it_arrives(tmp_path, monkeypatch, batch):
+    monkeypatch.setattr(recent, "FLOWS_A_DAY", 150)
+    rng, count = np.random.default_rng(batch), 400 if batch < 10 else 3000
+    rows = (
+        pl.DataFrame(schema=recent.ROWS)
+        .clear(count)
+        .with_columns(
+            row=pl.int_range(count) + 1,
+            time=pl.lit(float(T1)),
+            device=pl.Series(rng.geometric(0.2, count)).cast(pl.String),
+            service_id=pl.Series(rng.geometric(0.6, count), dtype=pl.Int32),
+        )
+    )
+    recorder = recent.Recorder(tmp_path)
+    for part in rows.iter_slices(batch):
+        recorder.add(part, T1)
+    recorder.write(at_once=True)
+    (kept,) = recent.recent_days(tmp_path)
+    assert kept["row"].to_list() == sorted(recent.thinned(rows, 150)["row"])

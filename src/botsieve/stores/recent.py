@@ -33,6 +33,8 @@ _WRITE_EVERY = 60.0  # seconds; a kill loses that much of a sample, which does n
 
 # A scrambled row number, whose smallest values are an even sample however the flows were batched.
 LOT = pl.col("row").cast(pl.UInt64) * pl.lit(0x9E3779B97F4A7C15, pl.UInt64)
+_HABIT = ["device", "service_id"]
+_NO_BARS = pl.DataFrame(schema={**{name: ROWS[name] for name in _HABIT}, "bar": pl.UInt64})
 
 
 class Recorder:
@@ -41,6 +43,7 @@ class Recorder:
     def __init__(self, state: Path) -> None:
         self._state, self._day = state, 0
         self._parts: list[pl.DataFrame] = []
+        self._bars = _NO_BARS  # the least lot left out of the day's sample; no greater can enter
         self._unwritten, self._due = False, 0.0
         for draft in (state / RECENT).glob(".*.tmp"):
             draft.unlink()
@@ -48,11 +51,14 @@ class Recorder:
     def add(self, rows: pl.DataFrame, now: float) -> None:
         if not self._parts or int(now // DAY) > self._day or int(now // DAY) < self._day - 1:
             self.write(at_once=True)
-            self._day = int(now // DAY)
+            self._day, self._bars = int(now // DAY), _NO_BARS
             self._parts = list(_read([self._path] if self._path.exists() else []))
+        if self._bars.height:
+            bars = rows[_HABIT].join(self._bars, _HABIT, "left", maintain_order="left")["bar"]
+            rows = rows.filter(LOT.lt(bars).fill_null(True))
         self._parts.append(detached(rows.select(*ROWS).cast(ROWS)))
         self._unwritten = True
-        if sum(part.height + 200 for part in self._parts) > 2 * FLOWS_A_DAY:
+        if sum(part.height + 200 for part in self._parts) > 1.5 * FLOWS_A_DAY:
             self._merge()
 
     def write(self, *, at_once: bool = False) -> None:
@@ -71,16 +77,21 @@ class Recorder:
         return self._state / RECENT / f"day-{self._day}"
 
     def _merge(self) -> None:
+        rows = pl.concat(self._parts)
         # Flows are read again after a kill, under the same numbers.
-        rows = pl.concat(self._parts).unique(["row", "time"], maintain_order=True)
-        self._parts = [detached(thinned(rows, FLOWS_A_DAY))]
+        keys = rows[*_HABIT, "row", "time"].with_row_index().unique(["row", "time"], keep="first")
+        chosen = thinned(keys, FLOWS_A_DAY)
+        left_out = keys.join(chosen, "index", "anti").select(*_HABIT, bar=LOT)
+        bars = pl.concat([self._bars, left_out]).group_by(_HABIT).min()
+        self._bars = detached(bars.join(chosen, _HABIT, "semi"))  # and so no more than the sample
+        self._parts = [detached(rows[chosen["index"].sort()])]
 
 
 def thinned(rows: pl.DataFrame, most: int) -> pl.DataFrame:
     """What a device seldom does is kept whole, and what it often does is sampled."""
     if rows.height <= most:
         return rows
-    return rows.bottom_k(most, by=[LOT.rank("ordinal").over("device", "service_id"), LOT])
+    return rows.bottom_k(most, by=[LOT.rank("ordinal").over(_HABIT), LOT])
 
 
 def recent_days(state: Path) -> Iterator[pl.DataFrame]:
