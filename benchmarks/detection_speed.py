@@ -18,7 +18,8 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from detection import BENIGN, CHOSEN_ON, HELD_OUT, read, row
+from detection import CHOSEN_ON, HELD_OUT, read, row
+from generated import dealt, zeek_header, zeek_lines
 
 import botsieve
 from botsieve.detector.detector import Detector
@@ -26,50 +27,16 @@ from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
 from botsieve.training.baseline import learn_baseline
 
-ROWS, DEVICES, INFECTED = 2_000_000, 200, 10
-LOGS = {"quiet": 0.02, "attacked": 0.7, "spoofed": 0.7}  # the share of malicious rows
-FIELDS = {
-    "ts": pl.col("start").dt.epoch("us") / 1e6,
-    "uid": pl.format("C{}", pl.col("start").hash() // 100),
-    "id.orig_h": "src_ip", "id.orig_p": "src_port", "id.resp_h": "dst_ip", "id.resp_p": "dst_port",
-    "proto": "protocol", "service": pl.col("service").replace("none", None), "duration": "duration",
-    "orig_bytes": "src_bytes", "resp_bytes": "dst_bytes", "conn_state": "state",
-    "local_orig": pl.lit("T"), "local_resp": pl.lit("F"), "missed_bytes": 0,
-    "history": pl.lit("Dd"),
-    "orig_pkts": "src_packets", "orig_ip_bytes": "src_ip_bytes", "resp_pkts": "dst_packets",
-    "resp_ip_bytes": "dst_ip_bytes", "tunnel_parents": pl.lit(None, pl.String),
-}  # fmt: skip
-HEADER = "#separator \\x09\n#fields\t" + "\t".join(FIELDS) + "\n"
-
-
-def dealt(flows, count, attack_share, seed, spoofed=False):
-    rng = np.random.default_rng(seed)
-    attacks = round(count * attack_share)
-    benign = flows.filter(BENIGN).sample(count - attacks, with_replacement=True, seed=seed)
-    malicious = flows.filter(~BENIGN).sample(attacks, with_replacement=True, seed=seed)
-    hosts = np.append(
-        rng.integers(DEVICES, size=count - attacks),
-        rng.integers(2**24 if spoofed else INFECTED, size=attacks),
-    )
-    host = pl.lit(pl.Series(hosts))
-    start = pl.from_epoch(pl.Series(1.7e15 + (seed + rng.random(count)) * 864e8).cast(int), "us")
-    return pl.concat([benign, malicious]).with_columns(
-        src_ip=pl.format("10.{}.{}.{}", host // 65536, host // 256 % 256, host % 256),
-        start=start.dt.replace_time_zone("UTC"),
-        duration=pl.col("duration") * rng.uniform(0.8, 1.25, count),
-    ).sort("start")  # fmt: skip
-
-
-def lines(flows):
-    options = {"separator": "\t", "null_value": "-", "float_precision": 6}
-    return flows.select(**FIELDS).write_csv(include_header=False, **options)
+ROWS = 2_000_000
+# The share of malicious rows, and the addresses that send them.
+LOGS = {"quiet": (0.02, 10), "attacked": (0.7, 10), "spoofed": (0.7, 2**24)}
 
 
 def prepare(folder):
     flows = pl.concat(map(read, CHOSEN_ON + HELD_OUT))
-    for name, share in LOGS.items():
-        log = dealt(flows, ROWS, share, 1, spoofed=name == "spoofed")
-        (folder / f"{name}.log").write_text(HEADER + lines(log))
+    for name, (share, infected) in LOGS.items():
+        log = dealt(flows, ROWS, share, 1, infected=infected, days=(1, 2))
+        (folder / f"{name}.log").write_text(zeek_header() + zeek_lines(log))
     parts = [learn_baseline(Traffic(dealt(flows, 200_000, 0, 0))).baseline]
     botsieve.simulate(Traffic(flows), clients=20, rounds=60, out=folder / "network.botsieve")
     parts += botsieve.load(folder / "network.botsieve").parts
@@ -119,11 +86,11 @@ def command(folder):
 
 def latency(folder):
     log, waits = folder / "live.log", []
-    log.write_text(HEADER)
+    log.write_text(zeek_header())
     attack = read("34-1").filter(pl.col("dst_port") == 6667).head(5)
     with start(folder, log, "--follow", stdout=subprocess.PIPE) as process, open(log, "a") as file:
         for device in range(21):
-            text = lines(attack.with_columns(src_ip=pl.lit(f"10.0.0.{device}")))
+            text = zeek_lines(attack.with_columns(src_ip=pl.lit(f"10.0.0.{device}")))
             time.sleep(0.137)
             began = time.perf_counter()
             print(text, end="", file=file, flush=True)

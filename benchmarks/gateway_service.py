@@ -13,9 +13,9 @@ import time
 import warnings
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 from detection import read
+from generated import dealt
 
 import botsieve
 from botsieve.deployment import admin
@@ -27,12 +27,8 @@ COMMAND = [sys.executable, "-m", "botsieve"]
 
 
 def generated():
-    real, rng = read("5-1").filter(label="benign"), np.random.default_rng(0)
-    return real.sample(FLOWS, with_replacement=True, seed=0).with_columns(
-        start=real["start"].min() + pl.duration(milliseconds=pl.int_range(FLOWS) * 100),
-        src_ip="10.0.0." + pl.Series(rng.integers(1, DEVICES + 1, FLOWS)).cast(pl.String),
-        label=None,
-    )
+    flows = dealt(read("5-1"), FLOWS, 0, 0, devices=DEVICES, days=(0, 0.35))
+    return flows.with_columns(label=None)
 
 
 def seconds(model, log, **options):

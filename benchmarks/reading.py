@@ -17,35 +17,13 @@ import warnings
 from pathlib import Path
 
 import polars as pl
+from parsers import aligned, csv, ndjson, zeek
 
 from botsieve.flows.reading import Reader, read_flows
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data"
 SIZE = 60_000_000
 ZEEK = "iot-23/CTU-IoT-Malware-Capture-34-1/tab-labels/conn.log.labeled.gz"
-
-
-def csv(**options):
-    # Every column typed, since guessing from a hundred rows fails on these files.
-    def parser(path, sample):
-        schema = pl.read_csv(sample, infer_schema_length=None, **options).schema
-        return lambda: pl.read_csv(path, schema=schema, **options)
-
-    return parser
-
-
-def ndjson(path, sample):
-    schema = pl.read_ndjson(sample, infer_schema_length=None).schema
-    return lambda: pl.read_ndjson(path, schema=schema)
-
-
-def aligned(path, sample):
-    # Polars has no reader for aligned text; this only cuts each line into its cells.
-    return lambda: pl.read_lines(path).select(pl.first().str.extract_all(r"\S+"))
-
-
-def zeek(lines):
-    return csv(separator="\t", has_header=False, skip_lines=lines, null_values="-", quote_char=None)
 
 
 # name: file, lines of header, lines of trailer, the parser to compare with

@@ -1,0 +1,99 @@
+"""What each case of everything.py is measured against: a peer, or the least that the job takes.
+
+Each takes the input and its twin of 100 rows, and returns the work to time. A process that runs one
+imports NumPy, Polars and numba first, as any command that reads traffic must.
+"""
+
+import bz2
+import io
+import lzma
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import parsers
+import polars as pl
+from everything_cases import ROUNDS
+
+zeek, zeek_tsv = parsers.zeek(2), parsers.zeek(5)
+csv, headless_csv = parsers.csv(), parsers.csv(has_header=False)
+ndjson, aligned = parsers.ndjson, parsers.aligned
+
+
+def parquet(path, sample):
+    return lambda: pl.read_parquet(path)
+
+
+def each_file(path, sample):
+    return zeek(path / "*", next(sample.iterdir()))
+
+
+def unpack_and_parse(path, sample):
+    """For the packers that Polars cannot read."""
+    unpack = {"bz2": bz2.decompress, "xz": lzma.decompress}[path.name]
+    return lambda: zeek(unpack(path.read_bytes()), unpack(sample.read_bytes()))()
+
+
+def zeek_to_parquet(path, sample):
+    parse = zeek(path, sample)
+    return lambda: parse().write_parquet(io.BytesIO())
+
+
+def zeek_to_csv(path, sample):
+    parse = zeek(path, sample)
+    return lambda: parse().write_csv(io.BytesIO())
+
+
+def unzip(path, sample):
+    """Inflate every file of a state folder, and parse its tables."""
+
+    def work():
+        for file in filter(zipfile.is_zipfile, path.rglob("*")):
+            with zipfile.ZipFile(file) as archive:
+                for data in map(archive.read, archive.namelist()):
+                    if data.startswith(b"PAR1"):
+                        pl.read_parquet(data)
+
+    return work
+
+
+def nfstream(path, sample):
+    from nfstream import NFStreamer
+
+    return lambda: sum(1 for _ in NFStreamer(source=str(path), n_meters=1))
+
+
+def xgboost(path, sample):
+    """One default XGBoost model, with no search and no test."""
+    from xgboost import XGBClassifier
+
+    parse = (csv if path.name == "wide" else zeek)(path, sample)
+
+    def work():
+        table = parse()
+        labels = table[:, -1].rank("dense") - 1
+        XGBClassifier().fit(table.select(pl.selectors.numeric()).to_numpy(), labels.to_numpy())
+
+    return work
+
+
+def local_training(path, sample):
+    """The log parsed, and as many steps of the bare training kernel as the sites take."""
+    from botsieve.models.learner import Batches, Descent
+    from botsieve.models.network import Network
+
+    parse, rng, network = (
+        zeek(path, sample),
+        np.random.default_rng(0),
+        Network((232, 128, 64, 32, 5)),
+    )
+    inputs = (rng.random((2000, 232)) < 0.25).astype(np.float32)
+    site = network.initial(rng), inputs, rng.integers(5, size=2000)
+    steps = Batches.of_steps(2000, 60, 64, rng)
+
+    def work():
+        parse()
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            list(pool.map(lambda _: network.train(*site, steps, Descent()), range(ROUNDS * 10)))
+
+    return work
