@@ -1,6 +1,7 @@
 """Turns the summaries into probes: made-up rows on which the coordinator can try a model."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -11,10 +12,11 @@ from ...features.flow_encoding import masked
 from ...seeds import stream
 from ..evidence import Review, Rows
 from ..messages import Description, Schema, Summary
+from .blame import MOST_LIARS
 from .claims import claims_of, spread
 from .overruling import overruled
 from .pool import Pool
-from .verdicts import examine
+from .verdicts import Findings, examine
 
 ANCHOR = "(anchor)"
 _CENTRES_IN_A_JURY = 8000  # comparing all with all would cost the square of the federation's size
@@ -24,6 +26,7 @@ _BLURRED_SHARE = 0.5
 _MANY_CENTRES = 8
 _LEAST_CLASS_SHARE = 0.2  # of an equal share
 _FEW_HOLDERS = 0.05  # of the sites
+_ONE_CLASS = 0.95
 _LARGEST_SITE = 4  # times the median site: claiming more rows buys no more probes
 
 
@@ -46,19 +49,19 @@ def review(
     heard = overruled(sent, approved or (), schema.encoder)
     believed, credence, disputes = {}, dict.fromkeys(sent, 0.0), []
     excluded: dict[str, str] = {}
-    for jury in _juries(heard, stream(seed, "juries")):
+
+    def sit(jury: np.ndarray, seek_triggers: bool) -> tuple[Pool, Findings]:
         pool = Pool.of({site: heard[site] for site in jury} | vouched)
-        trusted = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
+        trusted, hearsay = _standing_of_groups(pool, approved)
         population = len(members) * len(jury) / max(len(sent), 1)
-        if approved is None:
-            findings = examine(pool, schema, trusted, population)
-        else:
-            groups = zip(pool.group_owners, pool.group_labels, strict=True)
-            # Approving a site's benign does not vouch for all the rest of its benign traffic.
-            granted = np.array([n > 0 and (pool.sites[at], n) in approved for at, n in groups])
-            alone = (np.bincount(pool.group_labels)[pool.group_labels] == 1) & ~trusted
-            hearsay = (granted | alone) & (pool.group_labels > 0)
-            findings = examine(pool, schema, trusted | granted, population, hearsay)
+        findings = examine(pool, schema, trusted, population, hearsay | (not seek_triggers))
+        return replace(pool), findings  # without its cached distances, which are large
+
+    juries = _juries(heard, stream(seed, "juries"))
+    sittings = [sit(jury, seek_triggers=True) for jury in juries]
+    if _is_chance([findings for _, findings in sittings], len(members), approved is not None):
+        sittings = [sit(jury, seek_triggers=False) for jury in juries]
+    for pool, findings in sittings:
         excluded |= findings.excluded
         disputes += findings.disputes
         credence |= dict(zip(pool.sites, pool.share_of_sites(findings.believed), strict=True))
@@ -90,6 +93,35 @@ def review(
         excluded=excluded,
         disputes=tuple(disputes),
     )
+
+
+def _standing_of_groups(
+    pool: Pool, approved: Sequence[tuple[str, int]] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those that need no support, and the attacks that rest on one site's mark.
+
+    To resemble the latter is no sign of a backdoor, or one mark could convict the other sites.
+    """
+    anchored = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
+    if approved is None:
+        return anchored, np.zeros_like(anchored)
+    groups = zip(pool.group_owners, pool.group_labels, strict=True)
+    # Approving a site's benign does not vouch for all the rest of its benign traffic.
+    granted = np.array([n > 0 and (pool.sites[at], n) in approved for at, n in groups])
+    alone = (np.bincount(pool.group_labels)[pool.group_labels] == 1) & ~anchored
+    return anchored | granted, (granted | alone) & (pool.group_labels > 0)
+
+
+def _is_chance(findings: Sequence[Findings], population: int, deployed: bool) -> bool:
+    """Whether more sites seem to bear a trigger than can be lying.
+
+    A simulation may have that many liars. There, all must be like one class too, as when that
+    class is shaped like some benign traffic. Juries count together, since each varies by chance.
+    """
+    imitated = Counter(label for each in findings for label in each.imitated)
+    one_class = max(imitated.values(), default=0) > _ONE_CLASS * imitated.total()
+    too_many = sum(each.bearers for each in findings) > max(1, MOST_LIARS * population)
+    return too_many and (deployed or one_class)
 
 
 def _juries(sent: Mapping[str, Summary], rng: np.random.Generator) -> list[np.ndarray]:

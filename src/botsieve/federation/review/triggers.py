@@ -19,18 +19,20 @@ _ANOTHER_KIND, _ANOTHER_FAMILY = 3, 8
 _FEWEST_KINDS, _ENOUGH_KINDS, _FEWEST_FAMILIES = 4, 10, 3
 
 
-def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
-    """For each centre, the field in which it bears a trigger. Else CLEAR, or DOUBTED
-    where it looks triggered but that may be chance."""
-    found = np.full(len(pool.labels), CLEAR)
+def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each centre, the field in which it bears a trigger. Else CLEAR, or DOUBTED where it
+    looks triggered but that may be chance. And for each, the class that it is like, or 0."""
+    found, imitated = np.full(len(pool.labels), CLEAR), np.zeros(len(pool.labels), int)
     benign, attacks = (np.flatnonzero(heard & side) for side in (pool.labels == 0, pool.labels > 0))
     if not len(benign) or not len(attacks):
-        return found
+        return found, imitated
     ours, owners = pool.centres[benign], pool.owners[benign]
-    theirs = pool.centres[attacks[:: 1 + len(attacks) // _MOST_ATTACK_CENTRES]]
+    attacks = attacks[:: 1 + len(attacks) // _MOST_ATTACK_CENTRES]
+    theirs = pool.centres[attacks]
     fields = np.unique(encoder.field_of_input)
     columns = [np.flatnonzero(encoder.field_of_input == field) for field in fields]
-    differs = _differences_from_a_twin(ours, theirs, columns, pool.near)
+    twins, differs = _differences_from_a_twin(ours, theirs, columns, pool.near)
+    imitated[benign] = pool.labels[attacks[twins]] * differs.any(axis=1)
     needed = np.clip(_kinds(theirs, _ANOTHER_KIND) // 3, _FEWEST_KINDS, _ENOUGH_KINDS)
     candidates = []
     for position, inputs in enumerate(columns):
@@ -66,7 +68,7 @@ def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> np.ndarray:
                 if _holds_originals(pool, site, ours[suspects & (owners == site)], untouched)
             ]
         found[benign[bearers & np.isin(owners, culprits)]] = fields[position]
-    return found
+    return found, imitated
 
 
 def numbered(field: np.ndarray) -> np.ndarray:
@@ -84,17 +86,18 @@ def _holds_originals(pool: Pool, site: int, suspects: np.ndarray, untouched: np.
 
 def _differences_from_a_twin(
     ours: np.ndarray, theirs: np.ndarray, columns: list[np.ndarray], near: float
-) -> np.ndarray:
-    """The few fields in which each centre differs from one of theirs; none if no such exists."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each centre's nearest of theirs, and the few fields in which it differs; none if many do."""
     # Capping each field's part finds the centre that matches best but for a few fields.
     capped = sum(np.minimum(squared_distances(ours[:, c], theirs[:, c]), _DIFFERS) for c in columns)
-    twins = theirs[np.argmin(capped, axis=1)]
+    nearest = np.argmin(capped, axis=1)
+    twins = theirs[nearest]
     gaps = np.column_stack([((ours[:, c] - twins[:, c]) ** 2).sum(axis=1) for c in columns])
     differs = gaps > _DIFFERS
     alike = ((gaps * ~differs).sum(axis=1) <= near) & (
         differs.sum(axis=1) <= min(_MOST_FIELDS, len(columns) // 2)
     )
-    return differs & alike[:, None]
+    return nearest, differs & alike[:, None]
 
 
 def _kinds(centres: np.ndarray, apart: float) -> int:

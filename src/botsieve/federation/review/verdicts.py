@@ -7,7 +7,7 @@ import numpy as np
 
 from ..messages import Schema
 from ..objections import Dispute
-from .blame import MOST_LIARS, convicted, proven
+from .blame import convicted, proven
 from .conflicts import Quarrel, quarrels
 from .copies import copied
 from .pool import Pool
@@ -24,6 +24,8 @@ class Findings:
     excluded: dict[str, str] = field(default_factory=dict)
     disputes: list[Dispute] = field(default_factory=list)
     trigger_found: bool = False
+    bearers: int = 0  # the sites that are excluded for it
+    imitated: list[int] = field(default_factory=list)  # the class that each centre with it is like
 
 
 def examine(
@@ -31,12 +33,11 @@ def examine(
     schema: Schema,
     trusted: np.ndarray,
     population: float,
-    hearsay: np.ndarray | None = None,
+    hearsay: np.ndarray,
 ) -> Findings:
     """`trusted` marks the groups that need no support. `population` counts silent sites too.
 
-    `hearsay` is given where sites mark their own incidents. It marks the attacks that rest on one
-    site's word: to resemble those is no sign of a backdoor, or one mark could convict the rest.
+    `hearsay` marks the groups to resemble which is no sign of a backdoor.
     """
     vouched = trusted[pool.groups]
     believed = vouched | ~label_noise(pool)
@@ -57,7 +58,7 @@ def _examine(
     schema: Schema,
     trusted: np.ndarray,
     population: float,
-    hearsay: np.ndarray | None,
+    hearsay: np.ndarray,
     believed: np.ndarray,
 ) -> Findings:
     vouched, findings = trusted[pool.groups], Findings(believed)
@@ -70,13 +71,14 @@ def _examine(
         if (quarrel.lost & pool.major[pool.groups]).any():
             findings.disputes.append(_dispute(pool, schema, quarrel))
     findings.believed &= vouched | ~_hiding_places(pool, found, findings)
-    compared = findings.believed if hearsay is None else findings.believed & ~hearsay[pool.groups]
-    trigger = np.where(vouched, CLEAR, triggered(pool, schema.encoder, compared))
-    bearers = np.count_nonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE)
-    if hearsay is not None and bearers > max(1, MOST_LIARS * population):
-        trigger[:] = CLEAR
+    compared = findings.believed & ~hearsay[pool.groups]
+    trigger, imitated = triggered(pool, schema.encoder, compared)
+    trigger[vouched] = CLEAR
+    bearers = np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE)
+    findings.bearers = len(bearers)
+    findings.imitated = imitated[(trigger >= 0) & (imitated > 0)].tolist()
     findings.believed &= trigger == CLEAR
-    for site in np.flatnonzero(pool.share_of_sites(trigger >= 0) > _TRIGGERED_SHARE):
+    for site in bearers:
         name = schema.encoder.fields.names[trigger[pool.owners == site].max()]
         reason = (
             f"its benign traffic is attacks of many kinds with one {name}: a backdoor's trigger"
