@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Self
 
 from ..errors import InputError
+from ..stores.locks import waiting_for
 from .documents import Roster
-from .locks import waiting_for
 
 MODEL = "model.botsieve"
 

@@ -14,13 +14,13 @@ from ..errors import InputError, require
 from ..federation.state import Federation
 from ..files import replacing
 from ..models.network import single_threaded_blas
+from ..stores.locks import sole_holder
 from . import certificates, log
 from .cohort import FlowerCohort
 from .documents import Settings
 from .enrolling import Enroller
 from .folder import Folder
 from .learning import Learning
-from .locks import sole_holder
 from .publisher import Publisher
 from .quorum import Quorum
 from .reporting import Reporter

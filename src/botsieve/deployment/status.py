@@ -6,11 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from ..errors import InputError
-from ..federation.disk import numbered
 from ..federation.objections import Dispute, Proposal
+from ..stores.disk import numbered
+from ..stores.locks import is_held
 from .documents import Document
 from .folder import Folder
-from .locks import is_held
 
 
 class SiteStatus(BaseModel):

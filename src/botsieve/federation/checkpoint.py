@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from ..detector import archive
 from ..errors import InputError
+from ..stores.disk import numbered, stamp
 from .codec import from_stored, members_of, to_stored
-from .disk import numbered, stamp
 from .state import Federation
 
 T = TypeVar("T")

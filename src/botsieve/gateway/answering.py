@@ -11,12 +11,10 @@ import numpy as np
 from ..deployment import fleet, log, wire
 from ..deployment.documents import Invitation
 from ..deployment.folder import MODEL, make_private_folder
-from ..deployment.locks import sole_holder
 from ..deployment.spelling import respell
 from ..detector import archive
 from ..errors import InputError
 from ..federation.agreement import first_schema
-from ..federation.disk import stamp
 from ..federation.messages import (
     Describe,
     Description,
@@ -34,6 +32,8 @@ from ..federation.summaries import SMALLEST_GROUP
 from ..files import replacing
 from ..flows.record import MEASURES, Traffic
 from ..models.network import single_threaded_blas
+from ..stores.disk import stamp
+from ..stores.locks import sole_holder
 from .holdings import relabelled
 from .uplink import Away, Uplink
 from .vetting import SITE_PARTS, vet

@@ -8,9 +8,9 @@ import polars as pl
 
 from ..deployment import log
 from ..errors import InputError
-from ..federation.disk import stamp
 from ..federation.summaries import SMALLEST_GROUP
 from ..flows.record import BENIGN, RECORD, Traffic
+from ..stores.disk import stamp
 from ..stores.folder import listing
 from ..stores.marks import MARKS, Mark, labelled, read_marks
 from ..stores.recent import RECENT

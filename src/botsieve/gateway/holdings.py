@@ -10,12 +10,12 @@ import polars as pl
 from ..deployment import log
 from ..deployment.spelling import respell
 from ..errors import InputError
-from ..federation.disk import stamp
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources
 from ..flows.record import MEASURES, RECORD, Traffic
 from ..flows.sampling import draw_sample
 from ..flows.sources import inputs_of
+from ..stores.disk import stamp
 
 MAX_ROWS = 100_000
 _BLOCK_BYTES = 1 << 20
