@@ -76,6 +76,10 @@ class Traffic:
     def slice(self, start: int, length: int) -> "Traffic":
         return self._each(lambda table: table.slice(start, length))
 
+    def rechunked(self) -> "Traffic":
+        """Each column in one piece of memory, from which rows are taken several times faster."""
+        return self._each(pl.DataFrame.rechunk)
+
     def _each(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Traffic":
         extras = (None if table is None else change(table) for table in (self.columns, self.kept))
         return Traffic(change(self.flows), *extras)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, groupby
+from functools import cache
+from itertools import accumulate, groupby, islice
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from .scratch import Scratch
 
 MEMORY_CELLS = 24_000_000  # about 250 MB; also the size of a piece on disk
 _BATCH_ROWS = 1 << 17
+_PIECES_DEALT = 4  # at a time: a stored piece costs milliseconds however few rows it has
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,8 @@ class _Stored:
         flows, columns, kept = self.spans
         given = get(flows)
         assert given is not None
-        record = given.match_to_schema(RECORD, missing_columns="insert")
+        held = _nulls(1 << self.rows.bit_length()).head(self.rows).to_dict() | given.to_dict()
+        record = pl.DataFrame(list(held.values()))
         if not with_columns:
             return Traffic(record, None, get(kept))
         traffic = Traffic(record, get(columns), get(kept))
@@ -87,7 +90,7 @@ class Spool:
                 store()
                 cells = 0
         if scratch is None or not first_rows:
-            return cls([joined(waiting)])
+            return cls([joined(waiting).rechunked()])
         store()
         if len(first_rows) == 1:
             return cls(pieces)
@@ -137,7 +140,7 @@ class Spool:
     def take(self, positions: np.ndarray) -> Traffic:
         """The rows at these positions, in that order."""
         order = np.argsort(positions, kind="stable")
-        found = Traffic.concat([part for _, part in self._parts([positions[order]])])
+        found = self._ascending(positions[order])
         return found.take(np.argsort(order))
 
     def blank(self) -> Traffic:
@@ -151,27 +154,34 @@ class Spool:
         """All of the rows, or if there are more, `most` of them at random."""
         if len(self) <= most:
             return self.load()
-        chosen = np.sort(rng.choice(len(self), most, replace=False, shuffle=False))
-        return Traffic.concat([part for _, part in self._parts([chosen])])
+        return self._ascending(np.sort(rng.choice(len(self), most, replace=False, shuffle=False)))
 
     def deal(self, groups: Sequence[np.ndarray]) -> list["Spool"]:
         """The rows of each group of ascending positions, in one pass."""
         scratch = Scratch() if self.on_disk else None
         dealt: list[list[Traffic | _Stored]] = [[] for _ in groups]
-        for group, part in self._parts(groups):
-            dealt[group].append(part if scratch is None else _Stored.of(part, scratch))
+        parts = self._parts(groups)
+        while waiting := list(islice(parts, _PIECES_DEALT)):
+            for group, pieces in enumerate(dealt):
+                if own := [found.pop(group) for found in waiting if group in found]:
+                    rows = Traffic.concat(own)
+                    pieces.append(rows if scratch is None else _Stored.of(rows, scratch))
         return [Spool(pieces, self.weights) for pieces in dealt]
 
-    def _parts(self, groups: Sequence[np.ndarray]) -> Iterator[tuple[int, Traffic]]:
-        """Each group's rows of each piece. Every group gets some part, if only an empty one."""
-        cuts = np.array([np.searchsorted(group, self._edges) for group in groups])
+    def _ascending(self, positions: np.ndarray) -> Traffic:
+        return Traffic.concat([found[0] for found in self._parts([positions])])
+
+    def _parts(self, groups: Sequence[np.ndarray]) -> Iterator[dict[int, Traffic]]:
+        """For each piece, each group's rows. Every group gets some, if only an empty table."""
+        cuts = np.array([np.searchsorted(g, np.array(self._edges, g.dtype)) for g in groups])
         wanted = np.diff(cuts) > 0
         wanted[:, 0] |= ~wanted.any(axis=1)
         for at in np.flatnonzero(wanted.any(axis=0)):
-            rows = _loaded(self._pieces[at])
-            for group in np.flatnonzero(wanted[:, at]):
-                own = groups[group][cuts[group, at] : cuts[group, at + 1]]
-                yield group, rows.take(own - self._edges[at])
+            rows, first = _loaded(self._pieces[at]).rechunked(), self._edges[at]
+            yield {
+                group: rows.take(groups[group][cuts[group, at] : cuts[group, at + 1]] - first)
+                for group in np.flatnonzero(wanted[:, at]).tolist()
+            }
 
 
 class Loading(Mapping[str, Traffic]):
@@ -199,6 +209,11 @@ def spooled(rows: Traffic | Spool) -> Spool:
 
 def _loaded(piece: Traffic | _Stored) -> Traffic:
     return piece if isinstance(piece, Traffic) else piece.load()
+
+
+@cache
+def _nulls(rows: int) -> pl.DataFrame:
+    return pl.DataFrame(schema=RECORD).clear(rows).rechunk()
 
 
 def _width(batch: Traffic) -> int:

@@ -69,7 +69,7 @@ class Data:
             drawn = read_sample(sources, reading, progress, most=sample)
             used = np.zeros(drawn.labelled + drawn.unlabelled, bool)
             used[drawn.positions] = True
-            rows = Spool([drawn.traffic], drawn.weights)
+            rows = Spool([drawn.traffic.rechunked()], drawn.weights)
             data = Data(rows, counts=drawn.counts, used=used, sample=drawn.to_json())
         else:
             counts: Counter[str] = Counter()
