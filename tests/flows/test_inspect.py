@@ -11,7 +11,6 @@ from polars.testing import assert_frame_equal
 
 from botsieve import InputError, read_flows
 from botsieve.flows.inspection import inspect
-from botsieve.flows.options import ReadOptions
 
 
 def test_the_command(saved, cli, tmp_path):
@@ -41,7 +40,7 @@ def test_an_export_reads_back_the_same(saved, tmp_path, suffix, features):
         saved(writers.zeek_csv(invented).replace("\n", ",label\n", 1).replace("-\n", "-,+a\n")),
         tmp_path / f"out.{suffix}",
     )
-    inspect(path, ReadOptions(features=features, block_bytes=5000), export=out)
+    inspect(path, features=features, block_bytes=5000, export=out)
     assert_frame_equal(read_flows(out, features=features), read_flows(path, features=features))
     if suffix == "csv":
         cells = [cell for row in csv.reader(out.read_text().splitlines()) for cell in row]

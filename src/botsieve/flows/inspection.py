@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -55,14 +55,17 @@ class Inspection:
 
 def inspect(
     sources: Sources,
-    options: ReadOptions | None = None,
     *,
     export: str | Path | None = None,
     extra_columns: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
     progress: Callable[[str, float, float], None] | None = None,
+    **reading: Any,
 ) -> Inspection:
-    """Describe the input, and `export` its rows with the `extra_columns` made from its flows."""
-    reader = Reader(sources, replace(options or ReadOptions(), keep_rest=True), progress)
+    """Describe the input, and `export` its rows with the `extra_columns` made from its flows.
+
+    `reading` takes the options of `read_flows`.
+    """
+    reader = Reader(sources, ReadOptions(**reading, keep_rest=True), progress)
     labels: Counter[str | None] = Counter()
     duplicates, leaks = Duplicates(), LabelLeaks()
     given: Counter[str] = Counter()

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...errors import InputError
-from ...flows.options import ReadOptions
 from ..input_options import Files, Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
@@ -39,10 +38,9 @@ def command(
         from ...features.windows import HostWindows
 
         extra_columns = HostWindows().advance
-    options = ReadOptions(**vars(reading))
     with progress_bar() as progress:
         found = inspect(
-            files, options, export=export, extra_columns=extra_columns, progress=progress
+            files, export=export, extra_columns=extra_columns, progress=progress, **vars(reading)
         )
     print_json(found.to_json()) if as_json else _print(found)
 
