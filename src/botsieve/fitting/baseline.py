@@ -68,6 +68,8 @@ def extend_profile(profile: Profile, cells: pl.DataFrame, flows: int) -> Profile
 
 def _pool_high_ports(cells: pl.DataFrame) -> pl.DataFrame:
     """Where many high ports were each used once or twice, the next one will be new as well."""
+    if cells["service"].n_unique() < MANY_RARE_PORTS:
+        return cells
     service, port = pl.col("service"), pl.col("service") % INBOUND
     rare = port.is_between(FIRST_HIGH_PORT, ICMP - 1) & (
         pl.col("count").sum().over("service") <= _RARE

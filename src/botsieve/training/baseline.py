@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..detector.baseline import SiteBaseline
+from ..detector.batching import merged
 from ..errors import InputError, InputWarning
 from ..features.observer import Observer, shapes_of
 from ..features.site_files import devices_of
@@ -50,7 +51,7 @@ def learn_baseline(
     """Learn what each device does, from files or frames of traffic that is believed clean."""
     observer = Observer(devices_of(site or SiteOptions(), sources))
     counts, signs, labelled = _Counts(), Signs(), 0
-    for traffic in Reader(sources, replace(reading or ReadOptions(), features="flow")):
+    for traffic in merged(Reader(sources, replace(reading or ReadOptions(), features="flow"))):
         clean = traffic.take((traffic.flows["label"].fill_null(BENIGN) == BENIGN).to_numpy())
         labelled += len(traffic) - len(clean)
         if len(clean):
