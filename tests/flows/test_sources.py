@@ -126,12 +126,7 @@ def test_a_header_alone_is_no_flows(saved):
 
 
 def test_side_tables(saved):
-    assert read_side_table(saved(DHCP)).rows() == [("1.5", "C1", "02:00:00:00:00:01", None, 3)]
+    assert read_side_table(saved(DHCP)).rows() == [("1.5", "C1", "02:00:00:00:00:01", None)]
     path = saved('Devices\n\nname;note\ncam;"a;\nb"\nplug;c\nhub;d\nodd;e;f\n')
-    with pytest.raises(InputError, match="line 8: expected 2 fields"):
-        read_side_table(path)
-    with pytest.warns(InputWarning, match="line 8"):
-        assert read_side_table(path, strict=False).rows()[:2] == [
-            ("cam", "a; b", 4),
-            ("plug", "c", 6),
-        ]
+    with pytest.warns(InputWarning, match="line 8, expected 2 fields"):
+        assert read_side_table(path).rows() == [("cam", "a; b"), ("plug", "c"), ("hub", "d")]

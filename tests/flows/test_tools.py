@@ -14,6 +14,8 @@ from flows.writers import invent, pcap
 
 from botsieve import InputError, read_flows
 from botsieve.errors import InputWarning
+from botsieve.features.site_files import devices_of
+from botsieve.features.site_options import SiteOptions
 from botsieve.flows import follow_logs
 from botsieve.flows.following import FlowFeed
 from botsieve.flows.options import ReadOptions
@@ -99,6 +101,10 @@ def test_zeekcontrols_current_is_a_link_and_nothing_is_read_twice(saved, tmp_pat
     links = {"current": "../spool/zeek", "latest": "2026-01-15", "itself": ".", "above": ".."}
     for name, target in links.items():
         (tmp_path / "logs" / name).symlink_to(target)
+    saved(
+        "#fields\tts\tmac\tassigned_addr\n1.5\t02:00:00:00:00:01\t10.0.0.1\n", "spool/zeek/dhcp.log"
+    )
+    assert devices_of(SiteOptions(), tmp_path / "logs").leases["address"].to_list() == ["10.0.0.1"]
     assert read_flows(tmp_path / "logs")["start"].to_list() == [flow["start"] for flow in invented]
 
 

@@ -63,7 +63,7 @@ def unpack(kind: str, file: IO[bytes], origin: str, limit: int = MAX_UNPACKED_BY
     try:
         with zipfile.ZipFile(file) as archive:
             _check_entries(archive, origin, limit)
-            manifest = json.loads(_entry(archive, _MANIFEST))
+            manifest = json.loads(_entry(archive, _MANIFEST), parse_constant=_not_a_number)
             _check_heading(manifest, kind, origin)
             arrays = {
                 name: _array(_entry(archive, f"arrays/{name}"), np.dtype(str(dtype)), shape)
@@ -109,6 +109,10 @@ def _check_heading(manifest: dict[str, Any], kind: str, origin: str) -> None:
             f"{origin} has format version {str(manifest['version'])[:20]}, and this botsieve "
             f"reads version {VERSION}. Upgrade botsieve."
         )
+
+
+def _not_a_number(text: str) -> None:
+    raise ValueError(f"it holds {text}")
 
 
 def _entry(archive: zipfile.ZipFile, name: str) -> bytes:

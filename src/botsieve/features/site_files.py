@@ -11,18 +11,19 @@ import polars as pl
 from ..errors import InputError
 from ..flows.addresses import canonical, parse_networks
 from ..flows.cells import ADDRESS, MAC, WORD, Context, Kind
+from ..flows.folders import files_in
 from ..flows.follow_logs import rotated_names
 from ..flows.names import by_plain, plain
 from ..flows.report import FileReport
-from ..flows.side_tables import read_side_table
+from ..flows.side_tables import read_side_table, whole_text
 from ..flows.sources import Sources, inputs_of
-from ..flows.streams import Stream
 from ..flows.text.delimited import SEPARATORS, split
 from ..flows.times import TIME
 from .devices import NO_LEASES, Devices, Inventory, parse_addresses
 from .site_options import SiteOptions
 
 MAX_LISTED = 100_000
+_MAX_LIST_BYTES = 20 << 20
 DHCP_LOG = "dhcp.log"
 
 _NAME_COLUMNS = ("name", "devicename", "device", "hostname", "host")
@@ -92,12 +93,9 @@ def _add_device(found: dict[str, Any], header: list[str], cells: list[str], wher
 
 
 def _lines(path: Path) -> list[str]:
-    with Stream(str(path), FileReport(str(path))) as stream:
-        data = b""
-        for block in stream.blocks():
-            data += block
-            if data.count(b"\n") > MAX_LISTED or len(data) > 200 * MAX_LISTED:
-                raise InputError(f"{path} is too long for a list of {MAX_LISTED:,} devices.")
+    data = whole_text(FileReport(str(path)), _MAX_LIST_BYTES)
+    if data.count(b"\n") > MAX_LISTED:
+        raise InputError(f"{path} is too long for a list of {MAX_LISTED:,} devices.")
     try:
         return data.decode("utf-8-sig").splitlines()
     except UnicodeDecodeError as error:
@@ -108,7 +106,7 @@ def read_leases(path: str | Path) -> pl.DataFrame:
     """The leases granted in a dhcp.log, and for each whether it is a `renewal`."""
     if not os.path.getsize(path):
         return NO_LEASES
-    table = read_side_table(path, strict=False)
+    table = read_side_table(path)
     held, context = by_plain(table.columns), Context(FileReport(str(path)))
     if not {"ts", "mac"} <= held.keys():
         raise InputError(f"{path} is not Zeek's dhcp.log: it lacks the columns ts and mac.")
@@ -147,7 +145,8 @@ def _dhcp_logs(site: SiteOptions, sources: Sources) -> list[str]:
     logs: set[Path] = set()
     for path in (Path(each.name) for each in (inputs_of(paths) if paths else [])):
         if path.is_dir():
-            logs.update(log for log in path.rglob("dhcp*") if pattern.fullmatch(log.name))
+            files = map(Path, files_in(str(path)))
+            logs.update(log for log in files if pattern.fullmatch(log.name))
         elif named:
             logs.add(path)
         elif path.name.startswith("conn"):

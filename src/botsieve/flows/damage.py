@@ -21,6 +21,7 @@ class Damage:
 
     def add(self, raw: pl.Series, failed: pl.Series, kind: Kind) -> None:
         rows = failed.arg_true()
+        raw = raw.to_physical()  # Python has no date for a time that is far out of range
         rows = rows.filter(~is_unset(raw.gather(rows)))
         self.mark(
             rows.to_numpy(),

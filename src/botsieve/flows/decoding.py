@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 
-import numpy as np
 import polars as pl
 
+from ..errors import InputError
 from .ahead import Ahead
 from .conversion import Converter
 from .options import ReadOptions
@@ -17,7 +17,7 @@ from .streams import MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
 from .text.lines import Lines, Rows, Syntax
 
-_SHORT = 8  # bytes in a line that may well be blank
+_MOST_HEADERS = 100  # in one block; each costs as much as ten thousand rows
 
 # What is left to do once some text has been parsed. The parsing can then run ahead of it.
 _Step = Callable[[], Iterator[Traffic]]
@@ -83,6 +83,11 @@ class Decoder:
                 longest = self.report.lines + int(lines.lengths.argmax()) + 1
                 raise line_too_long(self.report.name, longest)
             starts = syntax.new_headers(lines)  # where logs have been joined
+            if len(starts) > _MOST_HEADERS:
+                raise InputError(
+                    f"{self.report.name} changes its columns over {_MOST_HEADERS} times from line "
+                    f"{self.report.lines + starts[0] + 1} on. Give its parts as separate files."
+                )
             yield self._parse(Lines(lines.span(0, starts[0])) if starts else lines)
             for first, stop in pairwise([*starts, len(lines)]):
                 yield self._layout[1].release
@@ -110,18 +115,18 @@ class Decoder:
         lines = Lines(self._opening[: MAX_LINE + 1])
         if self._opening and not len(lines):
             raise line_too_long(self.report.name, self.report.lines + 1)
-        opening = [lines.line(index) for index in range(min(len(lines), OPENING_LINES))]
+        opening = lines.first(OPENING_LINES)
         ended = ended or len(opening) == OPENING_LINES
         found = recognise_text(opening, self.options, self.report.name, ended=ended, quiet=quiet)
         if found is None:
             return False
         syntax, kind = found
         self._layout = syntax, Converter(kind, syntax.names, self.options, self.report)
-        body = syntax.first_row
+        above = body = syntax.first_row
         if syntax.header_line is not None:
-            body = syntax.header_line + 1
-            self.header = lines.span(syntax.header_line, body)
-        self._skip_rows_above(syntax, opening[: syntax.header_line or syntax.first_row])
+            above = syntax.header_line
+            self.header = lines.span(above, body)
+        self._skip_rows_above(syntax, opening[:above])
         self._opening = self._opening[lines.edges[body] :]
         self.report.lines += body
         return True
@@ -137,13 +142,8 @@ class Decoder:
     def _parse(self, lines: Lines) -> _Step:
         assert self._layout is not None
         syntax, converter = self._layout
-        if np.count_nonzero(lines.lengths <= _SHORT) < 100:
-            return self._step(syntax.parse(lines, converter.wanted), len(lines))
-        # A syntax would pass over these one at a time.
-        filled, places = lines.without_blanks()
-        rows = syntax.parse(filled, converter.wanted)
-        problems = [(int(places[line]), reason) for line, reason in rows.problems]
-        return self._step(Rows(rows.table, places[rows.lines], problems), len(lines))
+        rows = syntax.rows(lines, converter.wanted, self.report.name)
+        return self._step(rows, len(lines))
 
     def _step(self, rows: Rows, lines: int) -> _Step:
         assert self._layout is not None

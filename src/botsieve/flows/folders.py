@@ -44,7 +44,7 @@ class _Glance:
 def traffic_files(folder: str, options: ReadOptions) -> list[str]:
     """In the order of their flows' times where every file has them, and else of their names."""
     found, others = [], []
-    for path in _one_form(folder, _files(folder)):
+    for path in _one_form(folder, files_in(folder)):
         try:
             found.append(_glance(path, options))
         except OtherZeekLog:
@@ -91,7 +91,7 @@ def _is_zeeks(path: str) -> bool:
     return ".log" in name and not (name.startswith("conn.") and os.path.getsize(path))
 
 
-def _files(folder: str) -> list[str]:
+def files_in(folder: str) -> list[str]:
     """Each file once. Links are followed, since ZeekControl's `current` is one."""
 
     def refuse(error: OSError) -> None:

@@ -10,18 +10,20 @@ _JOINT = "   "
 
 
 def unpacked_names(names: Sequence[str]) -> list[str]:
-    return [part for name in names for part in _parts(name, names)]
+    packed = _packed(names)
+    return [part for name in names for part in packed.get(name, [name])]
 
 
-def _parts(name: str, names: Sequence[str]) -> list[str]:
-    parts = name.split(_JOINT)
-    is_packed = len(set(parts)) == 3 and parts[1].lower() == "label"
-    return parts if is_packed and not set(parts) & set(names) else [name]
+def _packed(names: Sequence[str]) -> dict[str, list[str]]:
+    for name in names:
+        if len(set(parts := name.split(_JOINT))) == len(parts) == 3 and parts[1].lower() == "label":
+            return {name: parts} if set(parts).isdisjoint(names) else {}
+    return {}
 
 
 class PackedColumns:
     def __init__(self, stored: Sequence[str], needed: Container[str]) -> None:
-        self.parts = {name: parts for name in stored if (parts := _parts(name, stored))[1:]}
+        self.parts = _packed(stored)
         self._needed = needed
 
     def unpack(self, table: pl.DataFrame) -> pl.DataFrame:

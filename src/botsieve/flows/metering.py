@@ -124,6 +124,8 @@ class Meter:
     def count_packet(self) -> None:
         packet, raw, at = self.packet, self._bytes[:], self._at
         now, protocol = packet.time, packet.protocol
+        if now >> 63:  # libpcap takes a file's seconds for signed, which they outgrow in 2038
+            now = (now - 2**64) % (2**32 * 1000)
         if now < self.now - _LOGIN_IDLE:  # another capture has been joined on, or the clock set
             self.expire(None)
             self.now = now

@@ -54,7 +54,7 @@ def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Seri
 
 def _lacks_date(raw: pl.Series, context: Context) -> pl.Series:
     """Which cells are times, though not ones that can be placed on the calendar."""
-    text = raw.cast(pl.String)
+    text = raw.to_physical().cast(pl.String) if raw.dtype != pl.Time else raw.cast(pl.String)
     undated = text.str.contains(_NO_YEAR)
     if undated.any():
         context.report.note(

@@ -48,5 +48,7 @@ def zip_member(file: IO[bytes], name: str) -> tuple[IO[bytes], zipfile.ZipInfo]:
         if members[0].compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise NotImplementedError("its compression is not deflate")
         return archive.open(members[0]), members[0]
-    except (*DAMAGE, RuntimeError) as error:
+    except Unrecognised:
+        raise
+    except (*DAMAGE, RuntimeError, ValueError, OverflowError) as error:
         raise InputError(f"Cannot read the zip {name}: {error}. Unzip it first.") from None

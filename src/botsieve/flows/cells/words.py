@@ -9,6 +9,7 @@ from ..record import STATES
 from .base import PADDING, Context, Kind, as_text, word
 
 _IPV4 = r"^(?:(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])\.){3}(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])$"  # noqa: E501
+_GROUPS = "[1-9a-f][0-9a-f]{0,3}(?:(?::0)?:[1-9a-f][0-9a-f]{0,3})*"  # no two zeros in a row
 _PROTOCOLS = {
     "0": "other", "1": "icmp", "2": "igmp", "6": "tcp", "17": "udp", "41": "ipv6", "47": "gre",
     "50": "esp", "51": "ah", "58": "icmp", "89": "ospf", "103": "pim", "112": "vrrp",
@@ -28,10 +29,22 @@ def read_addresses(raw: pl.Series, _: Context) -> pl.Series:
     few = text.gather_every(max(len(text) // 256, 1)).n_unique() < 128
     values = text.unique() if few else text
     if len(values) > 1000:  # for fewer, compiling the pattern costs more than it saves
-        values = values.filter(~values.str.contains(_IPV4)).unique()
-    odd = values.drop_nulls().to_list()
+        values = values.filter(~values.str.contains(_IPV4))
+    if len(values) > 1000:
+        values = values.filter(~_is_short_ipv6(values))
+    odd = values.unique().drop_nulls().to_list()
     spelled = {value: address for value in odd if (address := _address(value)) != value}
     return text.replace(spelled) if spelled else text
+
+
+def _is_short_ipv6(text: pl.Series) -> pl.Series:
+    """True of most addresses that `_address` would leave as they are, and of no other."""
+    colons, has_gap = (
+        text.str.count_matches(":", literal=True),
+        text.str.contains("::", literal=True),
+    )
+    fits = (has_gap & (colons < 7)) | (~has_gap & (colons == 7))
+    return fits & text.str.contains(f"^{_GROUPS}(?:::{_GROUPS})?$")
 
 
 def _address(text: str) -> str | None:

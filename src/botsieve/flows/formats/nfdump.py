@@ -61,7 +61,7 @@ def _read_icmp(raw: pl.Series, context: Context) -> pl.Series:
     if raw.dtype.is_float() and raw.name.lower() != "dp":  # a frame has taken 8.0 for a number
         raw = raw.cast(pl.String)
     quick = raw.cast(pl.Int32, strict=False)
-    return patched(quick, raw, lambda odd: by_value(odd, packed, pl.Int32))
+    return PORT.read(patched(quick, raw, lambda odd: by_value(odd, packed, pl.Int32)), context)
 
 
 def _is_condensed(raw: pl.Series, context: Context) -> pl.Series:

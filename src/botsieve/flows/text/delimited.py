@@ -42,6 +42,7 @@ class Delimited(Syntax):
         self.names = self.fields
         self.separator = separator
         self.header_line = header_line
+        self.first_row = 0 if header_line is None else header_line + 1
         self._untyped: set[str] | None = None  # columns that have had other than plain numbers
         self._surprised = False  # whether a column has turned out other than it was learnt
         self._known = {plain(name) for name in self.fields}

@@ -7,7 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from ...errors import InputError
+
 _PIECE = 256 << 10  # fits the cache, and is a whole number of 64-bit words
+_SHORT = 8  # bytes in a line that may well be blank
+_FREE_CELLS = 20_000_000  # in a block, beyond one for each of its bytes
 MOST_LINES = 400_000  # bounds the memory that a block of very short lines takes
 
 
@@ -37,6 +41,9 @@ class Lines:
     def line(self, index: int) -> str:
         text = self.span(index, index + 1).decode(errors="replace")
         return text.rstrip("\r\n").removeprefix("\ufeff")
+
+    def first(self, count: int) -> list[str]:
+        return [self.line(index) for index in range(min(len(self), count))]
 
     def counts(self, first: str, last: str | None = None) -> np.ndarray:
         """How often a character, or any from `first` to `last`, occurs in each line."""
@@ -100,7 +107,7 @@ class Syntax(ABC):
 
     names: list[str]
     header_line: int | None = None  # where it was found among the opening lines
-    first_row = 0  # where there is no header
+    first_row = 0  # the line after that, or where the rows begin without one
 
     def expect(self, names: Sequence[str]) -> None:  # noqa: B027
         """Columns that the format may bring, in a syntax whose rows leave unset ones out."""
@@ -112,6 +119,20 @@ class Syntax(ABC):
     def parse_clean(self, text: bytes, wanted: Mapping[str, pl.DataType]) -> Rows | None:
         """A row for every line, if that can be shown without finding the lines; else None."""
         return None
+
+    def rows(self, lines: Lines, wanted: Mapping[str, pl.DataType], source: str) -> Rows:
+        """`parse`, but quick among many blank lines, and in bounded memory among short ones."""
+        places = np.arange(len(lines))
+        if np.count_nonzero(lines.lengths <= _SHORT) >= 100:
+            lines, places = lines.without_blanks()
+        if len(lines) * len(self.names) > _FREE_CELLS + len(lines.text):
+            raise InputError(
+                f"{source} has {len(self.names)} columns, and its rows leave out nearly all of "
+                "them. Give it with only the columns that are used."
+            )
+        rows = self.parse(lines, wanted)
+        problems = [(int(places[line]), reason) for line, reason in rows.problems]
+        return Rows(rows.table, places[rows.lines], problems)
 
     @abstractmethod
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> Rows:
