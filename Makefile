@@ -4,7 +4,8 @@ TORCH = torch==2.13.0
 # Between them, these call into every dependency.
 TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/test_formats.py \
 	tests/flows/test_capture.py tests/monitoring/test_outputs.py tests/monitoring/test_follow.py \
-	tests/federation/test_rule_contract.py tests/deployment/test_access.py
+	tests/federation/test_rule_contract.py tests/deployment/test_access.py \
+	tests/papers/test_ga_ensemble.py tests/manual/test_examples.py
 
 # Modules are compiled as they are first imported. The tests start hundreds of processes, and each
 # would compile them again.
@@ -28,7 +29,7 @@ types: .venv/ready
 	.venv/bin/mypy
 
 pytest: .venv/ready
-	.venv/bin/pytest -n 2 --dist loadfile
+	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 reference: .venv/ready
 	.venv/bin/python tests/manual/reference.py

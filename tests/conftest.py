@@ -13,6 +13,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Folders of quick files go last, so that neither core ends up waiting for a slow one."""
+    quick = ("attacks", "federation", "fitting", "flows", "search")
+    items.sort(key=lambda item: item.path.parent.name in quick)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _ctrl_c_interrupts():
     """A run started in the background inherits an ignored SIGINT, and would pass it on."""
