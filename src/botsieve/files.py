@@ -40,7 +40,8 @@ def check_writable(path: str | Path, *, inputs: object = ()) -> Path:
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {target}: the folder {target.parent} does not exist.")
     if not os.access(target.parent, os.W_OK):
-        raise InputError(f"Cannot write {target}: no permission for the folder {target.parent}.")
+        folder = target.parent.absolute()
+        raise InputError(f"Cannot write {target}: no permission for the folder {folder}.")
     for source in inputs if isinstance(inputs, list | tuple) else [inputs]:
         if isinstance(source, str | Path) and target.exists():
             names = {str(source), str(source).rpartition("=")[0]}  # FILE, or FILE=LABEL

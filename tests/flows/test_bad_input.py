@@ -108,6 +108,7 @@ def test_too_much_damage_is_refused(saved):
         ("Event time               Event  XEvent Proto\n", "nfdump -o csv"),
         ("1,2,3\n4,5,6\n", "no header"),
         ("Dear reader\nthis is not traffic\n", "not in a format"),
+        ("Dear reader\nthis is not traffic\nyours, truly\n", "not in a format"),
         (random.Random(0).randbytes(5000), "binary"),
         ("\n\n", "empty"),
         (b"PAR1\x15\x04 and no more", "damaged Parquet"),

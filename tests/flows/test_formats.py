@@ -111,6 +111,13 @@ def test_joined_files_repeat_their_header(saved, write):
     check(read_flows(saved(text)), invented, write)
 
 
+@pytest.mark.parametrize(("write", "lines"), [(writers.iot_23, 99), (writers.nfdump_text, 1)])
+def test_spaces_that_a_web_page_has_made_hard(saved, write, lines):
+    text = write(invented := invent(5)).split("\n")
+    text[:lines] = [re.sub("(?<!separator) ", "\xa0", line) for line in text[:lines]]
+    check(read_flows(saved("\n".join(text))), invented, write)
+
+
 def test_quoted_cells_against_the_csv_module(saved):
     rng = random.Random(0)
     cells = ["a", "b,c", 'say "hi"', '",",', "d e", "1,2,3,x"]

@@ -16,6 +16,8 @@ from flows.writers import invent, pcap
 from botsieve import InputError, read_flows
 from botsieve.detector import archive
 from botsieve.errors import InputWarning
+from botsieve.flows.options import ReadOptions
+from botsieve.flows.reading import read_traffic
 
 NFDUMP = "ts,td,sa,da,sp,dp,pr,ipkt\n1767225600,0,10.0.0.1,10.0.0.2,0,{},ICMP,1\n"
 
@@ -93,3 +95,9 @@ def test_a_manifest_holds_only_what_json_can():
         file.writestr("manifest.json", manifest)
     with pytest.raises(InputError, match="it holds NaN"):
         archive.unpack("model", buffer, "model")
+
+
+def test_a_date_of_eight_digits_reads_alike_in_every_block(saved):
+    path = saved("start,protocol,duration,src_packets\n" + "20260131,6,1,1\n" * 30)
+    starts = read_traffic(path, ReadOptions(block_bytes=200)).flows["start"]
+    assert starts.to_list() == [datetime(2026, 1, 31, tzinfo=UTC)] * 30

@@ -12,6 +12,7 @@ from polars.testing import assert_frame_equal
 
 from botsieve import InputError, read_flows
 from botsieve.errors import InputWarning
+from botsieve.features.site_files import read_device_list
 from botsieve.flows.options import ReadOptions
 from botsieve.flows.reading import Reader, read_traffic
 from botsieve.flows.side_tables import read_side_table
@@ -130,3 +131,8 @@ def test_side_tables(saved):
     path = saved('Devices\n\nname;note\ncam;"a;\nb"\nplug;c\nhub;d\nodd;e;f\n')
     with pytest.warns(InputWarning, match="line 8, expected 2 fields"):
         assert read_side_table(path).rows() == [("cam", "a; b"), ("plug", "c"), ("hub", "d")]
+
+
+def test_a_pasted_device_list_keeps_its_kinds(saved):
+    path = saved("```csv\nname,ip,kind\nhub,10.0.0.2,NAT.\n```\n")
+    assert read_device_list(path) == {"names": {"10.0.0.2": "hub"}, "nats": ("10.0.0.2",)}

@@ -11,6 +11,7 @@ import polars as pl
 from ..errors import InputError
 from ..flows.addresses import canonical, parse_networks
 from ..flows.cells import ADDRESS, MAC, WORD, Context, Kind
+from ..flows.cells.base import tidy
 from ..flows.folders import files_in
 from ..flows.follow_logs import rotated_names
 from ..flows.names import by_plain, plain
@@ -51,7 +52,7 @@ def devices_of(
 def read_device_list(path: Path) -> dict[str, Any]:
     """Rows of a name, its addresses and perhaps `nat` or `router`, as what an Inventory states."""
     lines = [
-        (n, line) for n, line in enumerate(_lines(path), 1) if not line.lstrip().startswith("#")
+        (n, line) for n, line in enumerate(_lines(path), 1) if not re.match(r"\s*(#|```)", line)
     ]
     separator = max(SEPARATORS, key=lambda each: sum(each in line for _, line in lines))
     found: dict[str, Any] = {"names": {}}
@@ -88,7 +89,7 @@ def _add_device(found: dict[str, Any], header: list[str], cells: list[str], wher
     for address in addresses if name else ():
         if found["names"].setdefault(address, name) != name:
             raise InputError(f"{where}: {address} is already named {found['names'][address]!r}.")
-    if key := _KINDS.get(kind.lower()):
+    if key := _KINDS.get(tidy(kind)):
         found[key] = (*found.get(key, ()), *addresses)
 
 

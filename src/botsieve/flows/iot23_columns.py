@@ -1,12 +1,13 @@
 """IoT-23 joins its last three columns with spaces, in header and rows alike, in every syntax."""
 
+import re
 from collections.abc import Container, Sequence
 
 import polars as pl
 
 from .cells.base import as_text, coded
 
-_JOINT = "   "
+_JOINT = re.compile("[ \xa0]{3}")
 
 
 def unpacked_names(names: Sequence[str]) -> list[str]:
@@ -16,7 +17,7 @@ def unpacked_names(names: Sequence[str]) -> list[str]:
 
 def _packed(names: Sequence[str]) -> dict[str, list[str]]:
     for name in names:
-        if len(set(parts := name.split(_JOINT))) == len(parts) == 3 and parts[1].lower() == "label":
+        if len(set(parts := _JOINT.split(name))) == len(parts) == 3 and parts[1].lower() == "label":
             return {name: parts} if set(parts).isdisjoint(names) else {}
     return {}
 
@@ -29,7 +30,7 @@ class PackedColumns:
     def unpack(self, table: pl.DataFrame) -> pl.DataFrame:
         for name, parts in self.parts.items():
             values, codes = coded(as_text(table.get_column(name)))
-            pieces = [[*value.split(_JOINT, 2), None, None] for value in values]
+            pieces = [[*_JOINT.split(value, 2), None, None] for value in values]
             table = table.with_columns(
                 pl.Series(part, [piece[place] for piece in pieces], pl.String).gather(codes)
                 for place, part in enumerate(parts)

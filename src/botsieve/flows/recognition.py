@@ -111,7 +111,7 @@ def recognise_text(
             syntax = any_header(opening, source)
         if syntax is None:
             if ended:
-                raise Unrecognised(f"{source} {_what_is_wrong(opening)}")
+                raise Unrecognised(f"{source} {what_is_wrong(opening)}")
             return None
     kind = recognise_table(syntax.names, options, source)
     kind.adapt(syntax)
@@ -131,7 +131,7 @@ def known_syntax(opening: Sequence[str], options: ReadOptions, source: str) -> S
     return known_header(opening, lambda names: known_format(names, options) is not None)
 
 
-def _what_is_wrong(opening: Sequence[str]) -> str:
+def what_is_wrong(opening: Sequence[str]) -> str:
     lines = [line.strip(" \t\0") for line in opening if line.strip(" \t\0")]
     if not lines:
         return "is empty."

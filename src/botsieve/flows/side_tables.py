@@ -6,7 +6,7 @@ import polars as pl
 
 from ..errors import InputError
 from .options import ReadOptions
-from .recognition import OPENING_LINES, binary_format, known_syntax
+from .recognition import OPENING_LINES, binary_format, known_syntax, what_is_wrong
 from .report import FileReport, Skip
 from .streams import Stream
 from .text.headers import any_header
@@ -35,7 +35,7 @@ def read_side_table(path: str | os.PathLike[str]) -> pl.DataFrame:
     opening = lines.first(OPENING_LINES)
     syntax = known_syntax(opening, ReadOptions(), report.name) or any_header(opening, report.name)
     if syntax is None:
-        raise InputError(f"{report.name} has no line that names its columns.")
+        raise InputError(f"{report.name} {what_is_wrong(opening)}")
     done, wanted = syntax.first_row, dict.fromkeys(syntax.names, pl.String())
     rest = text[lines.edges[done] :]
     tables: list[pl.DataFrame] = []

@@ -35,7 +35,7 @@ def inputs_of(sources: Sources) -> list[Input]:
     """Folders stay whole here. A missing file is refused now, before any other has been read."""
     several = list(sources) if isinstance(sources, list | tuple) else [sources]
     if not several:
-        raise InputError("No input was given. Name a file, a folder or a frame.")
+        raise InputError("No input was given. Name a file or a folder.")
     inputs: list[Input] = []
     for place, source in enumerate(several, 1):
         if isinstance(source, str | os.PathLike):

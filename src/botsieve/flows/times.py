@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from .cells import Context, Kind
-from .cells.base import PADDING, patched
+from .cells.base import PADDING, as_text, patched
 from .cells.numbers import note_rounding, read_numbers
 
 _UTC = pl.Datetime("us", "UTC")
@@ -40,7 +40,11 @@ def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Seri
         moments = raw.cast(pl.Datetime("ms"), strict=False) if raw.dtype == pl.Date else raw
         return _placed(moments, context)
     if raw.dtype != pl.String:
-        return _from_epoch(raw.cast(pl.Float64, strict=False), earliest)
+        numbers = raw.cast(pl.Float64, strict=False)
+        first = numbers.first(ignore_nulls=True)
+        if not re.fullmatch(r"20\d\d[01]\d[0-3]\d\.0", str(first)):
+            return _from_epoch(numbers, earliest)
+        raw = as_text(numbers)  # a parser has taken the date 20260131 for a number
     pattern = context.time_patterns.get(raw.name)
     if pattern is None and raw.first() and (guess := _pattern(_shape(str(raw.first())))):
         pattern = guess if guess.startswith("%Y") else None  # the others may be ambiguous

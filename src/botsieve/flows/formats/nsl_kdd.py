@@ -19,7 +19,9 @@ _NAMES = (
     "dst_host_srv_diff_host_rate dst_host_serror_rate dst_host_srv_serror_rate "
     "dst_host_rerror_rate dst_host_srv_rerror_rate label difficulty"
 )
-_ROW = re.compile(r'\s*"?\d+(?:[.,]\d+)?"?([,;\t|])\s*"?(tcp|udp|icmp)\b', re.IGNORECASE)
+_ROW = re.compile(
+    r'\s*"?\d+(?:[.,]\d+)?(?:e[-+]?\d+)?"?([,;\t|])\s*"?(tcp|udp|icmp)\b', re.IGNORECASE
+)
 
 
 class NslKdd(Format):

@@ -10,7 +10,7 @@ from ..names import check_width
 from .delimited import Delimited
 from .lines import Lines, Rows
 
-HEADING = re.compile(r"Date (first seen|flow start) +\w", re.IGNORECASE)
+HEADING = re.compile(r"Date\s(first\sseen|flow\sstart)\s+\w", re.IGNORECASE)
 TRAILER = re.compile(
     r"\W*(Summary|flows\W+bytes|Time window|Total (flows|records)|Sys:|No match|Date f|"
     r'(\d+"?[,;|\t] ?"?){5}\d+\W*$)',

@@ -45,7 +45,7 @@ def any_header(opening: Sequence[str], source: str) -> Delimited | None:
         # Where decimal commas make both counts regular, the comma is not the separator.
         merit = (widths[len(header)], separator != ",", width)
         below = sum(at >= index for at in rows)
-        if widths[width] >= 0.6 * below and (best is None or merit > best[0]):
+        if below > 1 and widths[width] >= 0.6 * below and (best is None or merit > best[0]):
             check_width(len(header), source)
             best = merit, Delimited(header, separator, index)
     return None if best is None else best[1]
