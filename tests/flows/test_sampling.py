@@ -72,3 +72,12 @@ def test_weighted_metrics_are_those_of_the_whole_input():
 def test_a_column_of_ids_taken_for_labels_is_refused():
     with pytest.raises(InputError, match="limit is 256 classes"):
         read_sample(table().with_columns(label=pl.format("a{}", "place")), most=1000)
+
+
+def test_rows_that_are_added_to_a_sample_all_stay_and_count():
+    marks = read_traffic(table("sorted").tail(9))
+    sample = sample_of(table(), most=1000)
+    more = sample.plus(marks)
+    assert more.traffic.table().tail(9).equals(marks.table())
+    assert more.counts == SIZES | {"scan": 402, "upload": 14}
+    assert more.weights["scan"] < sample.weights["scan"] and more.weights["upload"] == 1

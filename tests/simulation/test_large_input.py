@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import polars as pl
 import pytest
@@ -10,6 +13,9 @@ from botsieve.federation import site
 from botsieve.federation.messages import Describe
 from botsieve.flows import spool
 from botsieve.flows.reading import read_traffic
+from botsieve.flows.scratch import Scratch
+from botsieve.simulation.run import simulate_all
+from botsieve.simulation.settings import Settings
 from botsieve.simulation.tables import remarks
 
 FLOWS = labelled_flows(3000, np.random.default_rng(0))
@@ -63,3 +69,17 @@ def test_a_large_site_describes_all_of_its_rows_from_a_sample(monkeypatch):
     assert (said.rows, said.classes) == (8000, ("benign", "rare"))
     assert said.statistics.moments[0, :2] == pytest.approx([8000, 4000], rel=0.05)
     assert fit_encoder([said.statistics], [said.rows], "paper").fields.names == ["rising", "noise"]
+
+
+def test_a_grid_from_disk_holds_one_run_at_a_time(monkeypatch):
+    alive, counts = weakref.WeakSet(), []
+    opened = Scratch.__init__
+    monkeypatch.setattr(Scratch, "__init__", lambda self: alive.add(self) or opened(self))
+    monkeypatch.setattr(spool, "MEMORY_CELLS", 20_000)
+    runs = [Settings("fedavg", attack="noise", clients=4, rounds=1, seed=n) for n in range(3)]
+    gc.disable()  # the space must come back at once, and not when a collection happens to run
+    try:
+        list(simulate_all(FLOWS, runs, threads=3, progress=lambda *_: counts.append(len(alive))))
+        assert (max(counts), len(alive)) == (3, 0)  # the input, the sites' rows, their values
+    finally:
+        gc.enable()

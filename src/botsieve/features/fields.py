@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.names import plain
+from ..flows.names import listed, plain
 from ..flows.record import MEASURES, RECORD, STATES, Traffic
 
 PROTOCOLS = ("tcp", "udp", "icmp")
@@ -63,10 +63,9 @@ class Fields:
         spellings = {plain(name): name for name in table.columns}
         held = {name: name if name in table else spellings.get(plain(name)) for name in self.names}
         if absent := [name for name, spelling in held.items() if spelling is None]:
-            more = f" and {len(absent) - 12} more" if len(absent) > 12 else ""
             raise InputError(
                 "The model was trained on a table's own columns, and the input lacks "
-                f"{', '.join(map(repr, absent[:12]))}{more}."
+                f"{listed(absent, 12)}."
             )
         return pl.DataFrame({name: table[str(spelling)] for name, spelling in held.items()})
 

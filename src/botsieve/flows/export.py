@@ -11,14 +11,18 @@ from ..errors import InputError
 from ..files import check_writable, replacing
 from .cells import FORMULA_START
 from .names import listed, plain
+from .scratch import check_room
+
+
+def check_table_name(path: str | Path) -> None:
+    if Path(path).suffix.lower() not in (".parquet", ".csv"):
+        raise InputError(f"Cannot export to {path}: its name must end in .parquet or .csv.")
 
 
 @contextmanager
 def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[[pl.DataFrame], None]]:
     """Yield a function that takes each batch. The file appears once all have been given."""
-    suffix = path.suffix.lower()
-    if suffix not in (".parquet", ".csv"):
-        raise InputError(f"Cannot export to {path}: its name must end in .parquet or .csv.")
+    check_table_name(path)
     check_writable(path, inputs=inputs)
     parts: list[pl.LazyFrame] = []
     names: list[str] = []
@@ -29,6 +33,7 @@ def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[[pl.DataF
             names[:] = names or batch.columns
             if batch.columns != names:
                 batch = _under(names, batch)
+            check_room(path.parent, int(batch.estimated_size()), "Export to a larger disk.")
             part = Path(folder, str(len(parts)))
             batch.write_ipc(part, compression="lz4")
             parts.append(pl.scan_ipc(part, glob=False))
@@ -36,7 +41,7 @@ def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[[pl.DataF
         yield add
         rows = pl.concat(parts, how="vertical_relaxed")
         with replacing(path) as file:
-            if suffix == ".parquet":
+            if path.suffix.lower() == ".parquet":
                 rows.sink_parquet(file)
             else:
                 _as_plain_text(rows).sink_csv(file, datetime_format="%Y-%m-%dT%H:%M:%S%.6fZ")

@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable
+from pathlib import Path
 
 import numpy as np
 
@@ -55,12 +56,7 @@ class Scratch:
         return mapped
 
     def _reserve(self, size: int) -> int:
-        if (free := shutil.disk_usage(self._folder).free) < size + LEFT_FREE:
-            raise InputError(
-                f"The input is too large for memory, and {self._folder} has only "
-                f"{free / 1e9:.1f} GB left for it. Set TMPDIR to a folder on a larger disk, or "
-                "give less input."
-            )
+        check_room(self._folder, size + LEFT_FREE, "Set TMPDIR to a folder on a larger disk.")
         with self._lock:
             start, self._end = self._end, self._end + size + -size % _ALIGNMENT
         return start
@@ -70,6 +66,11 @@ class Scratch:
             self._file.seek(start)
             self._file.write(data)
             self._file.flush()
+
+
+def check_room(folder: str | Path, size: int, remedy: str) -> None:
+    if (free := shutil.disk_usage(folder).free) < size:
+        raise InputError(f"{folder} has only {free / 1e9:.1f} GB left for the rows. {remedy}")
 
 
 def _folder_on_disk() -> str:

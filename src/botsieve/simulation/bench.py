@@ -60,6 +60,8 @@ def measure_all(
             if progress:
                 progress(title, sum(rounds_done), total)
 
+        if progress and data.traffic.on_disk:
+            progress("dealing the rows to the sites", sum(rounds_done), total)
         experiment = Experiment(data, runs[number], methods[number], cores // workers, on_round)
         return keep(runs[number], experiment.measure(unattacked))
 

@@ -7,14 +7,9 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.export import exporting
+from ..flows.export import check_table_name, exporting
 from .settings import Settings
 from .world import Data, Deal
-
-
-def check_table_name(path: str | Path) -> None:
-    if Path(path).suffix.lower() not in (".parquet", ".csv"):
-        raise InputError(f"Cannot export to {path}: its name must end in .parquet or .csv.")
 
 
 def check_one_partition(path: str | Path, runs: Sequence[Settings]) -> None:

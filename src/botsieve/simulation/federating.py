@@ -1,6 +1,6 @@
 """Runs the round loop over a world's sites, and watches it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -13,7 +13,7 @@ from ..detector.detector import Detector
 from ..features.statistics import fields_of
 from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort
-from ..federation.site import Site, class_positions
+from ..federation.site import DESCRIBED_ROWS, Site, class_positions
 from ..federation.state import Federation
 from ..flows.scratch import Scratch
 from ..flows.spool import Loading, Spool, spooled
@@ -24,7 +24,8 @@ from .cohort import Effort, LocalCohort
 from .world import World
 
 _CURVE_ROWS = 2000  # enough to draw a learning curve, and cheap beside a round
-_SITES_BYTES = 2_500_000_000
+_SITES_BYTES = 3_000_000_000  # for the sites that answer at once
+_BINNED_INPUTS = 500  # about the most that a table's numbers are spread over
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def federate(
     sites = {name: spooled(rows) for name, rows in world.sites.items()}
     scratch = Scratch() if any(rows.on_disk for rows in sites.values()) else None
     if scratch:
-        threads = min(threads, _sites_that_fit(world))
+        threads = min(threads, _sites_that_fit(list(sites.values()), coordinator))
     with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
         timings: list[float] = []
         coordinator = replace(coordinator, pool=pool if threads > 1 else None, timed=timings.append)
@@ -86,11 +87,18 @@ def federate(
         return Outcome(state, coordinator.publish(state), true.effort, curve, weights, timings)
 
 
-def _sites_that_fit(world: World) -> int:
-    """How many may answer at once. Each may hold its values, their encoding and its batches."""
-    largest = max(world.sites.values(), key=len)
-    width = len(fields_of(largest.blank()).fields)
-    return max(_SITES_BYTES // (len(largest) * (8 * width + 250)), 1)
+def _sites_that_fit(sites: Sequence[Spool], coordinator: Coordinator) -> int:
+    """How many may answer at once, even if they are the largest."""
+    fields, plan = fields_of(sites[0].blank()).fields, coordinator.plan
+    inputs = sum(1 if field.categories is None else 20 for field in fields)
+    if (coordinator.rule.needs.encoding or coordinator.recipe.encoding) == "bins":
+        inputs += _BINNED_INPUTS
+    # A row's bytes: its values; for whole passes, also its encoding and its places in the batches.
+    to_train = 4 * len(fields) + 16 + (0 if plan.steps else 4 * inputs + 50 * plan.epochs)
+    to_describe = 32 * len(fields) + 400
+    sizes = np.sort([len(rows) for rows in sites])[::-1]
+    needs = np.maximum(sizes * to_train, sizes.clip(max=DESCRIBED_ROWS) * to_describe)
+    return max(int(np.searchsorted(needs.cumsum(), _SITES_BYTES)), 1)
 
 
 def _validator(

@@ -10,12 +10,11 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-from ..flows.export import exporting
+from ..flows.export import check_table_name, exporting
 from ..flows.reading import Sources
 from ..threads import core_count
 from .axes import expand, swept_options
 from .bench import measure_all
-from .exporting import check_table_name
 from .journal import Journal
 from .result import Run
 from .run import prepare, saved
