@@ -135,3 +135,11 @@ def test_the_wazuh_rules_match_every_signature():
     rules = ElementTree.parse(Path(__file__).parents[2] / "docs/wazuh/botsieve_rules.xml")
     pattern = rules.find("rule/field[@name='alert.signature_id']").text
     assert all(re.search(pattern, str(kind.signature_id)) for kind in BEHAVIOURS.values())
+
+
+def test_the_command_says_what_it_lacks_and_what_it_follows(model, tmp_path, cli):
+    log = write(tmp_path / "conn.log", sweep(T1))
+    assert "MODEL FILE..." in cli("detect", log, status=2).stderr
+    assert "'none'" in cli("detect", model, log, "--input-format", "none", status=2).stderr
+    done = cli("detect", model, "-", "--follow", input=log.read_text())
+    assert done.stderr.startswith("Following '-' with the baseline.")

@@ -49,7 +49,7 @@ def test_an_update_for_one_device_leaves_the_others(run, model, tmp_path):
     done = update_baseline(model, tmp_path / "state", device=PLUG)
     assert [row["device"] for row in done.devices] == [PLUG]
     assert [each.device for each in run(uploads(1, 8), uploads(1, 8, **plug))] == [CAMERA]
-    with pytest.raises(InputError, match="no recent flow of 'fridge'"):
+    with pytest.raises(InputError, match=f"No device is called 'fridge'. There are: .*{PLUG}"):
         update_baseline(model, tmp_path / "state", device="fridge")
 
 

@@ -1,6 +1,7 @@
 """A model file: any of the three parts, and the one path by which they score."""
 
 import io
+import json
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,6 +26,7 @@ from . import archive
 from .archive import Stored
 from .batching import merged
 from .combining import SCORES, combine
+from .damage import damage_in
 from .evaluation import Tally
 from .part import Finding, Judgement, Part
 
@@ -185,9 +187,8 @@ def _parts(stored: Stored, origin: str) -> list[Part]:
     for kind in stored.settings:
         module, name = _PARTS[kind]
         part_type = getattr(import_module(f".{module}", __package__), name)
-        try:
+        with damage_in(origin, f": its {kind} is not valid"):
+            # JSON can spell half a character, and a number too large to hold.
+            json.dumps(stored.settings[kind], ensure_ascii=False, allow_nan=False).encode()
             parts.append(part_type.from_stored(stored.member(kind)))
-        except (ValueError, KeyError, TypeError, IndexError, OverflowError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(f"{origin} is damaged: its {kind} is not valid ({cause}).") from error
     return parts

@@ -1,7 +1,7 @@
 """The part that the sites train together."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -10,17 +10,19 @@ from ..features.encoder import Encoder
 from ..flows.record import BENIGN, Traffic
 from ..models.learner import Learner
 from ..models.network import Network
-from ..models.trees import Forest
+from ..models.trees import MAX_CLASSES, Forest
 from .archive import Stored
 from .part import Judgement
 
 _ROWS_AT_ONCE = 2048  # their inputs stay in the processor's cache
+_INPUTS_AT_ONCE = 1 << 22
 
 
 class _Settings(BaseModel):
     encoder: Encoder
-    classes: tuple[str, ...]
-    hidden: tuple[int, ...]
+    # A small file could otherwise ask for gigabytes. No release trains a network near these.
+    classes: tuple[str, ...] = Field(max_length=MAX_CLASSES)
+    hidden: tuple[Annotated[int, Field(le=4096)], ...] = Field(max_length=16)
     least_support: float = Field(ge=0, le=1)
 
 
@@ -38,6 +40,8 @@ class SharedNetwork:
     def __post_init__(self) -> None:
         if self.classes[:1] != (BENIGN,) or len(set(self.classes)) < len(self.classes):
             raise ValueError("the network's classes must be distinct, with benign first")
+        if len(set(names := self.encoder.fields.names)) < len(names):
+            raise ValueError("the network takes a field twice")
         if self.weights.dtype != np.float32 or self.weights.shape != (self.network.size,):
             raise ValueError("the weights do not fit the network")
         if not np.isfinite(self.weights).all():
@@ -57,8 +61,9 @@ class SharedNetwork:
     def judge(self, traffic: Traffic) -> Judgement:
         values = self.encoder.fields.values(traffic)
         predicted, score = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
-        for start in range(0, len(values), _ROWS_AT_ONCE):
-            rows = slice(start, start + _ROWS_AT_ONCE)
+        at_once = min(_ROWS_AT_ONCE, _INPUTS_AT_ONCE // self.encoder.width + 1)
+        for start in range(0, len(values), at_once):
+            rows = slice(start, start + at_once)
             predicted[rows], score[rows] = self._judge(self.encoder.expand(values[rows]))
         return Judgement(self.classes, predicted, score)
 

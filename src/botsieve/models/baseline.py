@@ -11,6 +11,7 @@ MAX_SHAPES = 128  # for one service of one profile
 CLOSE = 0.5  # a flow this near to a clean one is as good as the same, and the search ends
 MIN_THRESHOLD, MAX_THRESHOLD = 3.0, 6.0
 MANY_RARE_PORTS = 10  # high ports that were each seldom used, and so stand for any
+_LEAST, _LARGEST = 1e-3, 1e6  # far from any real figure; past them, a score could overflow
 
 _LAYOUT = {
     "services": (np.int32, ()),
@@ -47,8 +48,10 @@ class Profile:
         if not 1 <= counts.min() <= counts.max() <= MAX_SHAPES:
             raise ValueError(f"a service must have 1 to {MAX_SHAPES} shapes")
         ascending = services[0] >= 0 and (services[1:] > services[:-1]).all()
-        if not ascending or not 0 < self.threshold < np.inf:
+        if not ascending or not _LEAST <= self.threshold <= _LARGEST:
             raise ValueError("a profile's services or threshold are out of range")
+        if (np.abs(self.shapes) > _LARGEST).any():
+            raise ValueError("a profile's shapes are out of range")
 
     def figures(self) -> dict[str, float]:
         """What, with its arrays, makes the profile again."""

@@ -52,8 +52,8 @@ def detect(
 
     `on_batch` sees every scored batch. `on_alert` gets each incident and notice once at the end,
     worst first. With `follow` it gets them as they open, change and close, `on_summary` gets the
-    outcome so far each minute, and the call returns once `stop` is set. `options` are those of
-    `Detector.score`.
+    outcome so far each minute, `progress` is called once, when the watch begins, and the call
+    returns once `stop` is set. `options` are those of `Detector.score`.
     """
     interfaces = [interface] if isinstance(interface, str) else list(interface)
     require(0 <= silence < math.inf, "--silence", "a number of seconds, or 0 for never", silence)
@@ -77,7 +77,13 @@ def detect(
         listeners = [on_batch] if on_batch else []
         if settings.state is not None:
             stack.enter_context(claimed(settings.state))
-        reader = None if follow else Reader(sources, settings.reading, progress)
+        watch = Watch(
+            settings,
+            None if follow else sources,
+            on_alert or (lambda _: None),
+            lambda batch: [listener(batch) for listener in listeners],
+        )
+        reader = None if follow else Reader(sources, watch.reading, progress)
         if scores is not None:
             read = [
                 *settings.model_files,
@@ -88,18 +94,12 @@ def detect(
             write = stack.enter_context(exporting(Path(scores), inputs=read))
             write(pl.DataFrame(schema=SCORES))
             listeners.append(lambda batch: write(batch.scores))
-        watch = Watch(
-            settings,
-            None if follow else sources,
-            on_alert or (lambda _: None),
-            lambda batch: [listener(batch) for listener in listeners],
-        )
         if reader is not None:
-            reader.options = watch.reading  # which depends on what the model takes
             return read_all(watch, reader, threads)
         if metrics is not None:
             stack.enter_context(serving(watch.gauges, str(metrics)))
-        Live(watch, silence, stop or threading.Event(), on_summary).run(_names(sources), interfaces)
+        live = Live(watch, silence, stop or threading.Event(), on_summary)
+        live.run(_names(sources), interfaces, progress)
         return watch.summary()
 
 

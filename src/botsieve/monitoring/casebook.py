@@ -34,10 +34,12 @@ class Casebook:
 
     def file(self, site: str, rows: pl.DataFrame, places: np.ndarray, weights: np.ndarray) -> None:
         """Sort a batch into groups. `places` are its devices' rows in the table."""
-        columns = ("service_id", "peer", "time", "failed")
+        service, peer, times, failed = (
+            rows[name].to_numpy(writable=True) for name in ("service_id", "peer", "time", "failed")
+        )
         assigned, opened = groups.assign(
             self.table, self.used, rows["row"][0], MAX_OPEN - len(self.open), places,
-            *(rows[name].to_numpy(writable=True) for name in columns), weights,
+            service, peer, times, failed, weights,
         )  # fmt: skip
         if len(grouped := np.flatnonzero(assigned)):
             opening = opened >= 0

@@ -16,6 +16,7 @@ from ..errors import InputError, InputWarning
 from ..features.observer import Observer
 from ..features.site_files import DHCP_LOG, read_leases
 from ..flows.following import Feed, FlowFeed, LogFeed, StreamFeed, log_paths
+from ..flows.names import listed
 from ..flows.reading import Reader, read_interface
 from ..flows.record import RECORD, Traffic
 from .alerts import Alert, moment, stable_id
@@ -49,13 +50,21 @@ class Live:
         self._heard = self._saved = self._summarised = time.monotonic()
         self._unsaved = self._arrived = False
 
-    def run(self, sources: Sequence[str], interfaces: Sequence[str]) -> None:
+    def run(
+        self,
+        sources: Sequence[str],
+        interfaces: Sequence[str],
+        progress: Callable[[str, float, float], None] | None,
+    ) -> None:
         """Return when told to stop, or when every input has ended."""
         with ExitStack() as stack:
             self._open(sources, interfaces, stack)
             self._warm_up()
             self.watch.update_gauges()
             self._save()
+            if progress is not None:
+                parts = " and ".join(part.kind for part in self.watch.detector.parts)
+                progress(f"Following {listed([*sources, *interfaces])} with the {parts}.", 0, 0)
             while not self._stop.is_set() and not all(feed.ended for feed in self._feeds):
                 before = self._heard
                 for feed in self._feeds:

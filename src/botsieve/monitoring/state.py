@@ -1,8 +1,7 @@
 """A gateway's state folder: what `detect` has read, and the incidents that it holds."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import polars as pl
 
 from ..detector import archive
 from ..detector.archive import Stored
+from ..detector.damage import damage_in
 from ..errors import InputError
 from ..features.devices import LEASES, Devices, Inventory
 from ..stores.frames import as_array
@@ -67,13 +67,8 @@ class State:
         if not path.exists():
             raise InputError(f"{folder} has no {STATE_FILE}. Run `detect --state {folder}` first.")
         stored = archive.read(path, _KIND)
-        try:
+        with damage_in(path, remedy="Move it away to start afresh."):
             return cls._from_stored(stored)
-        except (ValueError, KeyError, TypeError, IndexError, pl.exceptions.PolarsError) as error:
-            cause = " ".join(str(error).split())[:200]
-            raise InputError(
-                f"{path} is damaged ({cause}). Move it away to start afresh."
-            ) from error
 
     @classmethod
     def _from_stored(cls, stored: Stored) -> "State":
@@ -103,20 +98,16 @@ class State:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make the folder if need be, and keep any other `detect` out of it. A kill frees it."""
-    import fcntl  # which Windows lacks, and only a state folder needs
+    from ..stores.locks import sole_holder  # which Windows lacks, and only a state folder needs
 
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        lock = os.open(folder / _LOCK, os.O_CREAT | os.O_RDWR, 0o600)
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} as the state folder: {error.strerror}.") from error
-    try:
+    with ExitStack() as stack:
         try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"Another botsieve detect is using {folder}.") from None
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            refusal = f"Another botsieve detect is using {folder}."
+            stack.enter_context(sole_holder(folder / _LOCK, refusal))
+        except OSError as error:
+            cause = error.strerror
+            raise InputError(f"Cannot use {folder} as the state folder: {cause}.") from error
         for draft in folder.glob(f".{STATE_FILE}.*.tmp"):
             draft.unlink()
         yield
-    finally:
-        os.close(lock)

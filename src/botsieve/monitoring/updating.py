@@ -17,6 +17,7 @@ from ..detector.detector import Detector
 from ..errors import InputError, require
 from ..features.observer import Observer
 from ..features.services import describe
+from ..flows.names import listed
 from ..flows.record import RECORD, Traffic
 from ..models.baseline import Profile
 from ..stores.folder import existing
@@ -25,6 +26,7 @@ from ..stores.recent import DAYS_KEPT, FLOWS_A_DAY
 from ..stores.updates import in_force, save_update, undo_update
 from ..training.baseline import MAX_PROFILES, MIN_FLOWS, cells_of, profile_of
 from .excuses import Excuses
+from .monitor import Monitor
 from .quiet import doubts, quiet_flows
 from .roster import SHARED
 from .state import State
@@ -64,6 +66,8 @@ def update_baseline(
     )
     clean = rows.filter(~pl.col("malicious")).sort("start", maintain_order=True)
     if clean.is_empty():
+        if device:
+            _check_known(device, monitor)
         raise InputError(
             f"{folder} has no recent flow{f' of {device!r}' if device else ''} to learn from. "
             "`detect --state` keeps them, and those around an incident are left out until it is "
@@ -91,6 +95,18 @@ def update_baseline(
 def undo_baseline(state: str | Path) -> int:
     """Go back to the baseline before the last update, and return how many updates are left."""
     return undo_update(existing(state))
+
+
+def _check_known(device: str, monitor: Monitor) -> None:
+    members = monitor.ledger.roster.members
+    known = pl.DataFrame(
+        [(key, each.address, each.hardware) for key, each in members.items() if key not in SHARED],
+        dict.fromkeys(("device", "address", "hardware"), pl.String),
+        orient="row",
+    )
+    if known.filter(monitor.devices.is_called([device])).is_empty():
+        names = (monitor.devices.name_of(key, address) for key, address, _ in known.rows())
+        raise InputError(f"No device is called {device!r}. There are: {listed(names) or 'none'}.")
 
 
 def _flagged(detector: Detector, rows: pl.DataFrame) -> pl.Series:

@@ -19,6 +19,7 @@ from ..features.site_options import SiteOptions
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
 from ..flows.record import Traffic
+from ..stores.disk import stamp
 from ..stores.folder import listing
 from ..stores.marks import MARKS, read_marks
 from ..stores.recent import Recorder
@@ -76,14 +77,15 @@ class Watch:
     ) -> None:
         self.settings, self._on_alert, self._on_batch = settings, on_alert, on_batch
         self._began = time.perf_counter()
-        self._stamps = {name: _stamp(paths) for name, paths in self._watched().items()}
+        self._stamps = {name: _stamps(paths) for name, paths in self._watched().items()}
         self.detector = settings.load_detector()
         self.state = self._opening_state()
         self.monitor = self.state.monitor
         self.monitor.allow = self._allow_list()
         self.observer = Observer(Devices(leases=self.state.leases), self.state.windows)
         self._rereader = Observer(Devices())
-        self.counted = Counted(settings.state and self.state.places.setdefault("files", {}))
+        files = None if settings.state is None else self.state.places.setdefault("files", {})
+        self.counted = Counted(files)
         self._adopt(self.detector, sources)
         self.past: list[Alert] = []
         if settings.state is not None:
@@ -135,9 +137,9 @@ class Watch:
     def reload(self) -> None:
         """Take up files that have changed. One that does not load leaves the old one in force."""
         for name, paths in self._watched().items():
-            if (stamp := _stamp(paths)) == self._stamps[name]:
+            if (stamps := _stamps(paths)) == self._stamps[name]:
                 continue
-            self._stamps[name] = stamp
+            self._stamps[name] = stamps
             try:
                 if name == "allow-list":
                     self.monitor.allow = self._allow_list()
@@ -196,14 +198,5 @@ class Watch:
         )
 
 
-def _stamp(paths: list[Path]) -> list[object]:
-    def of(path: Path) -> object:
-        if path.is_dir():
-            return listing(path)
-        try:
-            status = path.stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_size, status.st_mtime_ns
-
-    return [of(path) for path in paths]
+def _stamps(paths: list[Path]) -> list[object]:
+    return [listing(path) if path.is_dir() else stamp(path) for path in paths]

@@ -1,8 +1,6 @@
 """The folders within a state folder."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from ..errors import InputError
@@ -32,14 +30,3 @@ def listing(folder: Path) -> object:
             return folder.stat().st_mtime_ns, {(each.name, each.inode()) for each in entries}
     except OSError:
         return None
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Name the file, if what it holds is not what it should."""
-    try:
-        yield
-    except InputError:
-        raise
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise InputError(f"{path} is damaged ({' '.join(str(error).split())[:200]}).") from error

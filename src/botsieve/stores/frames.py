@@ -14,14 +14,11 @@ def as_array(frame: pl.DataFrame) -> np.ndarray:
 
 def as_frame(array: np.ndarray, schema: pl.Schema) -> pl.DataFrame:
     """A column that a later release adds is null in older files, and ignored by older releases."""
-    try:
-        frame = pl.read_parquet(array.tobytes())
-        return frame.with_columns(
-            (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
-            for name, dtype in schema.items()
-        ).select(*schema)
-    except pl.exceptions.PolarsError as error:
-        raise ValueError("its table cannot be read") from error
+    frame = pl.read_parquet(array.tobytes())
+    return frame.with_columns(
+        (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
+        for name, dtype in schema.items()
+    ).select(*schema)
 
 
 def detached(rows: pl.DataFrame) -> pl.DataFrame:

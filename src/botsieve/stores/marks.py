@@ -10,9 +10,10 @@ import polars as pl
 from pydantic import BaseModel, Field
 
 from ..detector import archive
+from ..detector.damage import damage_in
 from ..errors import InputError, InputWarning
 from ..flows.record import BENIGN, RECORD, Traffic
-from .folder import existing, made, reading
+from .folder import existing, made
 from .frames import as_array, as_frame
 
 MARKS = "marks"
@@ -68,7 +69,7 @@ def read_marks(state: str | Path, *, undone: bool = False) -> list[Mark]:
     for path in (existing(state) / MARKS).glob(f"*{_UNDONE if undone else _SUFFIX}"):
         try:
             stored = archive.read(path, _KIND)
-            with reading(path):
+            with damage_in(path):
                 verdict = Verdict.model_validate(stored.settings)
                 marks.append(Mark(verdict, as_frame(stored.arrays["flows"], FLOWS)))
         except InputError as error:

@@ -8,9 +8,10 @@ from pathlib import Path
 import polars as pl
 
 from ..detector import archive
+from ..detector.damage import damage_in
 from ..errors import InputError, InputWarning
 from ..flows.record import RECORD
-from .folder import made, reading
+from .folder import made
 from .frames import as_array, as_frame, detached
 
 RECENT = "recent"
@@ -113,8 +114,9 @@ def _files(state: Path) -> list[Path]:
 def _read(paths: list[Path]) -> Iterator[pl.DataFrame]:
     for path in paths:
         try:
-            with reading(path):
-                rows = as_frame(archive.read(path, _KIND).arrays["flows"], ROWS)
+            stored = archive.read(path, _KIND)
+            with damage_in(path):
+                rows = as_frame(stored.arrays["flows"], ROWS)
         except InputError as error:
             warnings.warn(f"{error} That day is left out.", InputWarning, stacklevel=2)
         else:

@@ -7,8 +7,9 @@ from pathlib import Path
 from ..detector import archive
 from ..detector.archive import Stored
 from ..detector.baseline import SiteBaseline
+from ..detector.damage import damage_in
 from ..errors import InputError, InputWarning
-from .folder import made, reading
+from .folder import made
 
 UPDATES = "baseline"
 UPDATES_KEPT = 20
@@ -19,8 +20,8 @@ def in_force(state: Path, trained: SiteBaseline) -> SiteBaseline:
     """The latest update, if it was made from this very baseline."""
     for path in _files(state)[-1:]:
         try:
-            with reading(path):
-                stored = archive.read(path, _KIND)
+            stored = archive.read(path, _KIND)
+            with damage_in(path):
                 if stored.settings["of"] == _fingerprint(trained):
                     return SiteBaseline.from_stored(stored.member("baseline"))
         except InputError as error:
