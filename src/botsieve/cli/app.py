@@ -14,7 +14,12 @@ import typer
 from ..errors import InputError, InputWarning, printable
 from . import commands
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 
 for _entry in pkgutil.iter_modules(commands.__path__):
     _command = import_module(f"{commands.__name__}.{_entry.name}").command

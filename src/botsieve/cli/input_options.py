@@ -26,6 +26,15 @@ Timezone = Annotated[
         "The zone of times that name none, such as Europe/Prague. UTC unless given.",
     ),
 ]
+InputFormat = Annotated[
+    str | None,
+    option(
+        "Input",
+        "--input-format",
+        "NAME",
+        "Read as this format, such as table or package.module:Name, whatever the content.",
+    ),
+]
 
 
 @dataclass(frozen=True)
@@ -51,15 +60,7 @@ class Reading:
         option("Input", "--background", None, "What rows marked background or unknown are."),
     ] = "unlabelled"
     timezone: Timezone = None
-    format: Annotated[
-        str | None,
-        option(
-            "Input",
-            "--input-format",
-            "NAME",
-            "Read as this format, such as table or package.module:Name, whatever the content.",
-        ),
-    ] = None
+    format: InputFormat = None
 
 
 @dataclass(frozen=True)
@@ -87,11 +88,3 @@ class SiteDevices:
         list[str] | None,
         option("Devices", "--dhcp", "FILE", "Zeek's dhcp.log, where it is not beside conn.log."),
     ] = None
-
-
-# Until every command takes `Reading`.
-Features = Reading.__annotations__["features"]
-Label = Reading.__annotations__["label"]
-Labels = Reading.__annotations__["labels"]
-Background = Reading.__annotations__["background"]
-InputFormat = Reading.__annotations__["format"]

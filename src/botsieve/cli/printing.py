@@ -46,7 +46,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
     console = Console()
-    (console if console.is_terminal else Console(width=400)).print(table)
+    if console.is_terminal:
+        console.print(table)
+    else:
+        for line in console.render_lines(table, console.options.update_width(400), pad=False):
+            print("".join(segment.text for segment in line).rstrip())
 
 
 def print_metrics(metrics: dict[str, Any], *, confusion: bool = False) -> None:

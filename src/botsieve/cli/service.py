@@ -8,7 +8,9 @@ from ..errors import InputError, printable
 
 def check_flower() -> None:
     if find_spec("flwr") is None:
-        raise InputError("A federation needs Flower: pip install 'botsieve[federation]'.")
+        raise InputError(
+            "A federation needs Flower. In botsieve's clone: pip install '.[federation]'."
+        )
 
 
 class _PlainLines(logging.Formatter):

@@ -11,7 +11,7 @@ import typer
 
 from ...errors import InputError, printable
 from ...files import check_writable
-from ..input_options import SiteDevices, Timezone
+from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
 from ..service import check_flower, log_to_stderr
@@ -76,10 +76,13 @@ def command(
     *,
     devices: SiteDevices,
     timezone: Timezone = None,
+    input_format: InputFormat = None,
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
     """Find incidents in traffic: in files, or live with --follow."""
+    if not (files or interface):
+        raise InputError("Give a model and then the traffic: botsieve detect MODEL FILE...")
     if as_json and alert_format:
         raise InputError("--json and --format both choose what is printed. Give one of them.")
     if join is not None and not (follow and state):
@@ -116,7 +119,7 @@ def command(
             write_detection_report(detection, report)
 
     with ExitStack() as stack:
-        progress = None if follow else stack.enter_context(progress_bar())
+        progress = _announce if follow else stack.enter_context(progress_bar())
         if join is not None and state is not None:
             check_flower()
             from ...gateway.api import joined
@@ -140,6 +143,7 @@ def command(
             stop=stop,
             progress=progress,
             timezone=timezone,
+            format=input_format,
             **vars(devices),
         )
     write_report(detection)
@@ -149,6 +153,10 @@ def command(
         print_detection(detection)
     else:
         print(_totals(detection), file=sys.stderr)
+
+
+def _announce(what: str, *_: float) -> None:
+    print(printable(what), file=sys.stderr)
 
 
 def print_detection(detection: "Detection") -> None:

@@ -11,7 +11,7 @@ from ..printing import AsJson, Threads, print_json, print_metrics
 
 @with_groups
 def command(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", show_default=False)],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model file.")],
     files: Files,
     others: Annotated[
         list[Path] | None, typer.Option("--with", metavar="MODEL", help="Add this file's parts.")
