@@ -66,18 +66,24 @@ import socket
 from botsieve.flows.reading import read_interface
 batches = read_interface("lo")
 next(batches)
-socket.socket().connect_ex(("127.0.0.1", 9))
+with socket.create_server(("::1", 9), family=socket.AF_INET6) as server:
+    with socket.create_connection(("::1", 9)) as client, server.accept()[0] as accepted:
+        client.sendall(bytes(9000))
+        accepted.recv(9000)
 flows = next(batch.flows for batch in batches if len(batch))
-print(flows.select("dst_port", "state").rows())
+print(flows.select("dst_port", "state", "src_bytes").rows())
 """
 
 
-def test_a_quiet_interface_still_gives_its_flows():
+def test_a_quiet_interface_still_gives_its_flows_with_their_long_ipv6_packets():
     alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-    if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
-        pytest.skip("needs a network namespace")
+    if (
+        not shutil.which("unshare")
+        or subprocess.run([*alone, "grep", "-q", "lo", "/proc/net/if_inet6"]).returncode
+    ):
+        pytest.skip("needs a network namespace with IPv6")
     done = subprocess.run([*alone, sys.executable, "-c", LISTENER], capture_output=True, timeout=60)
-    assert (done.returncode, done.stdout) == (0, b"[(9, 'REJ')]\n")
+    assert (done.returncode, done.stdout) == (0, b"[(9, 'SF', 9000)]\n")
 
 
 def test_an_absent_extra_or_interface_is_named(saved, monkeypatch):

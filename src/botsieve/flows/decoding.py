@@ -15,7 +15,8 @@ from .record import Traffic
 from .report import LISTED, FileReport, Skip
 from .streams import MAX_LINE, Stream, line_too_long
 from .text.delimited import Delimited, numbers_in, split
-from .text.lines import Lines, Rows, Syntax
+from .text.lines import Lines
+from .text.syntax import Rows, Syntax
 
 _MOST_HEADERS = 100  # in one block; each costs as much as ten thousand rows
 

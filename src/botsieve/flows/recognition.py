@@ -16,7 +16,7 @@ from .streams import Stream
 from .text.delimited import SEPARATORS, numbers_in, split
 from .text.headers import any_header, known_header
 from .text.json_lines import JsonLines, objects_in
-from .text.lines import Syntax
+from .text.syntax import Syntax
 
 OPENING_LINES = 200  # the header must come within these
 

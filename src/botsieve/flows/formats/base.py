@@ -11,7 +11,7 @@ from ..options import FeatureChoice
 from ..record import COUNTS, RECORD
 from ..report import FileReport
 from ..streams import Stream
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 
 ETHERNET_HEADER = 14
 DURATION_FROM_TIMES = ((pl.col("end") - pl.col("start")).dt.total_microseconds() / 1e6).clip(0)

@@ -10,7 +10,7 @@ from ..cells import ADDRESS, COUNT, PORT, PROTOCOL, SERVICE, WORD, word
 from ..names import by_plain
 from ..report import FileReport, Unrecognised
 from ..states import state_from_flags, state_of
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 from ..times import TIME
 from .base import DURATION_FROM_TIMES, Format, cell, icmp_ports, ip_bytes
 

@@ -13,7 +13,7 @@ from ..pairing import Pairing
 from ..states import FLAGS, state_from_flags, state_of
 from ..text.aligned import HEADING, TRAILER, AlignedText
 from ..text.delimited import Delimited
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 from ..times import CALENDAR_TIME
 from .base import DURATION_FROM_TIMES, Format, cell, icmp_ports
 

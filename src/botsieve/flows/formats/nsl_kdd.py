@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from ..cells import COUNT, DURATION, NUMBER, PROTOCOL, STATE
 from ..text.delimited import Delimited, split
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 from .base import Format, cell
 
 _NAMES = (

@@ -5,7 +5,7 @@ from dataclasses import replace
 import polars as pl
 
 from ..cells import ADDRESS, COUNT, PORT
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 from .base import cell
 from .zeek import Zeek
 

@@ -8,10 +8,10 @@ import polars as pl
 
 from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, WORD
 from ..cells.base import as_text
-from ..names import by_plain, check_width, plain
+from ..names import by_plain, check_width
 from ..report import Unrecognised
 from ..text.delimited import Delimited, split
-from ..text.lines import Syntax
+from ..text.syntax import Syntax
 from ..times import TIME
 from .base import Format, cell
 
@@ -101,7 +101,8 @@ class Zeek(Format):
         return super().identifying() | {self.sources.get("log", "")}
 
     def wanted_rows(self, table: pl.DataFrame) -> pl.Series | None:
-        if plain(name := self.sources.get("log", "")) and name.startswith("_"):
+        # A stream of all Zeek's logs names each row's log in `_path`. A plain `path` is not that.
+        if (name := self.sources.get("log", "")).startswith("_"):
             return as_text(table.get_column(name)).str.starts_with("conn").fill_null(True)
         return None
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from ..names import check_width
 from .delimited import Delimited
-from .lines import Lines, Rows
+from .lines import Lines
+from .syntax import Rows
 
 HEADING = re.compile(r"Date\s(first\sseen|flow\sstart)\s+\w", re.IGNORECASE)
 TRAILER = re.compile(

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from ..names import MAX_COLUMNS, distinct_names, plain
-from .lines import MOST_LINES, Lines, Rows, Syntax, totals
+from .lines import MOST_LINES, Lines, totals
+from .syntax import Rows, Syntax
 
 SEPARATORS = (",", "\t", ";", "|")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d([eE][-+]?\d+)?\s*")

@@ -10,7 +10,8 @@ import numpy as np
 import polars as pl
 
 from ..names import by_plain, distinct_names, plain
-from .lines import Lines, Rows, Syntax
+from .lines import Lines
+from .syntax import Rows, Syntax
 
 _FEW_LINES = 256  # damage is narrowed down to this many lines, which Python then reads
 _MAX_BRACKETS = 500  # Polars recurses on nesting, and would overflow its stack
