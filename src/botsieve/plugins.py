@@ -5,6 +5,7 @@ import os
 import pkgutil
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from .errors import InputError
@@ -30,6 +31,11 @@ def find(kind: str, name: str, known: dict[str, Any], base: type) -> Any:
             )
         return known[name.lower()]
     module, _, attribute = name.partition(":")
+    if "/" in module or module.endswith(".py"):
+        raise InputError(
+            f"Cannot load the {kind} {name!r}. Give a module's name and not a path, such as "
+            f"{Path(module).stem}:{attribute} from the file's folder."
+        )
     # Last, so that a stray file in the working folder cannot stand in for a library.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

@@ -233,5 +233,7 @@ def test_a_users_own_format(saved):
     path = saved("p,ms,n\n17,1500,4\n")
     flows = read_flows(path, format=Router)
     assert flows.select("protocol", "duration", "packets").rows() == [("udp", 1.5, 4)]
+    with pytest.raises(InputError, match="not a path, such as router:Router"):
+        read_flows(path, format="mine/router.py:Router")
     with pytest.raises(InputError, match="lacks the columns of zeek"):
         read_flows(path, format="zeek")

@@ -58,11 +58,18 @@ def pack(kind: str, stored: Stored) -> bytes:
     return buffer.getvalue()
 
 
-def unpack(kind: str, file: IO[bytes], origin: str, limit: int = MAX_UNPACKED_BYTES) -> Stored:
+def unpack(
+    kind: str,
+    file: IO[bytes],
+    origin: str,
+    limit: int = MAX_UNPACKED_BYTES,
+    *,
+    manifest_limit: int = MAX_MANIFEST_BYTES,
+) -> Stored:
     """Read an archive of this kind; `origin` names it in errors."""
     try:
         with zipfile.ZipFile(file) as archive:
-            _check_entries(archive, origin, limit)
+            _check_entries(archive, origin, limit, manifest_limit)
             manifest = json.loads(_entry(archive, _MANIFEST), parse_constant=_not_a_number)
             _check_heading(manifest, kind, origin)
             arrays = {
@@ -89,7 +96,7 @@ def read(path: str | Path, kind: str) -> Stored:
         raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from error
 
 
-def _check_entries(archive: zipfile.ZipFile, origin: str, limit: int) -> None:
+def _check_entries(archive: zipfile.ZipFile, origin: str, limit: int, manifest_limit: int) -> None:
     entries = archive.infolist()
     # zipfile stops at an entry's declared size only for these two methods.
     if any(e.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for e in entries):
@@ -97,8 +104,8 @@ def _check_entries(archive: zipfile.ZipFile, origin: str, limit: int) -> None:
     size = sum(entry.file_size for entry in entries)
     if size > limit:
         raise InputError(f"{origin} unpacks to {size:,} bytes; the limit is {limit:,}.")
-    if archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
-        raise InputError(f"{origin} has a manifest of over {MAX_MANIFEST_BYTES:,} bytes.")
+    if archive.getinfo(_MANIFEST).file_size > manifest_limit:
+        raise InputError(f"{origin} has a manifest of over {manifest_limit:,} bytes.")
 
 
 def _check_heading(manifest: dict[str, Any], kind: str, origin: str) -> None:
