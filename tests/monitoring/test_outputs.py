@@ -143,3 +143,12 @@ def test_the_command_says_what_it_lacks_and_what_it_follows(model, tmp_path, cli
     assert "'none'" in cli("detect", model, log, "--input-format", "none", status=2).stderr
     done = cli("detect", model, "-", "--follow", input=log.read_text())
     assert done.stderr.startswith("Following '-' with the baseline.")
+
+
+def test_a_report_lists_a_device_whose_incidents_it_has_no_room_for(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("botsieve.reports.detection.MAX_INCIDENTS", 1)
+    found = detect(model, write(tmp_path / "a.log", sweep(T1), beacon(T1, PLUG)))
+    write_detection_report(found, tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert f'<a href="#incident-{found.incidents[0].id}">{CAMERA}</a>' in page
+    assert f"<td>{PLUG}</td>\n<td><span" in page and found.incidents[1].id not in page

@@ -24,12 +24,14 @@ _INK = {Severity.HIGH: "#b3261e", Severity.MEDIUM: "#a85b00", Severity.LOW: COLO
 
 
 def write_detection_report(detection: Detection, path: str | Path) -> None:
+    incidents = detection.incidents[:MAX_INCIDENTS]
     write_page(
         path,
         "detection.html",
         f"Incidents at {detection.site}",
         detection=detection,
-        incidents=detection.incidents[:MAX_INCIDENTS],
+        incidents=incidents,
+        worst_of={alert.device: alert for alert in reversed(incidents)},
         devices=detection.devices[:MAX_DEVICES],
         notices=detection.notices[:MAX_NOTICES],
         plot=_plot(detection) if detection.timeline.counts else None,
