@@ -53,6 +53,12 @@ def _help(command):
     return Case(f"help {command}".strip(), None, floor, f"{command} --help", rows=_ONCE)
 
 
+def _start_up(model):
+    command = f"detect {{f[models]}}/{model} {{f.input}}"
+    floor = "import numpy, polars, numba"
+    return Case(f"start {model}", "crowded", floor, command, needs=("models",), rows=_ONCE)
+
+
 def _detect(name, source="crowded", options="", call=None, *, floor="zeek", needs=(), model="all"):
     command = f"detect {{f[models]}}/{model} {{f.input}} {options}"
 
@@ -129,6 +135,7 @@ _COMMANDS = sorted(
 
 CASES = [
     *map(_help, ["", *_COMMANDS]),
+    *map(_start_up, ("network", "ensemble", "baseline", "all")),
     *(_detect(f"detect {site}", site) for site in ("usual", "crowded", "spoofed")),
     *(_detect(f"detect {part}", model=part) for part in ("network", "ensemble", "baseline")),
     _detect("detect small files", "small_files", floor="each_file"),

@@ -1,9 +1,9 @@
 """From the results of everything.py to a ranked list of gaps, and the checks that can fail."""
 
-from everything_cases import BY_NAME, SMALL
+from everything_cases import BY_NAME
 
 MOST_TIME, MOST_MEMORY = 12, 2  # at ten times the rows
-MOST_HELP, MOST_DETECT = 3, 2.5  # at start-up, over the libraries' import
+MOST_AT_START = {"help": 3, "start": 2.5}  # at start-up, over the libraries' import
 _BRIEF = 0.1  # seconds, under which a gap costs nobody anything
 
 
@@ -32,9 +32,8 @@ def checks(results):
     """Each as (whether it holds, what was found)."""
     commands = {(r["case"], r["rows"]): r for r in results if r["via"] == "command"}
     for (name, rows), result in commands.items():
-        if rows == SMALL and name.startswith(("help", "detect")):
-            most = MOST_HELP if name.startswith("help") else MOST_DETECT
-            yield ratio(result) <= most, f"{name}: starts in {ratio(result):.1f}x its floor"
+        if most := MOST_AT_START.get(name.split()[0]):
+            yield ratio(result) <= most, f"{name}: {ratio(result):.1f}x the import, of {most}x"
         if (larger := commands.get((name, 10 * rows))) is not None:
             time, memory = (larger[key] / result[key] for key in ("seconds", "mb"))
             yield (
