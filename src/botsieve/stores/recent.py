@@ -85,7 +85,9 @@ class Recorder:
         left_out = keys.join(chosen, "index", "anti").select(*_HABIT, bar=LOT)
         bars = pl.concat([self._bars, left_out]).group_by(_HABIT).min()
         self._bars = detached(bars.join(chosen, _HABIT, "semi"))  # and so no more than the sample
-        self._parts = [detached(rows[chosen["index"].sort()])]
+        rows = rows[chosen["index"].sort()]
+        self._parts.clear()  # before another copy is made
+        self._parts.append(detached(rows))
 
 
 def thinned(rows: pl.DataFrame, most: int) -> pl.DataFrame:
