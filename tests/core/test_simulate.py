@@ -161,9 +161,9 @@ def test_the_model_never_replaces_an_input(tmp_path):
 def test_the_demo_tells_its_story(cli, tmp_path):
     story = json.loads(cli("demo", "--json", cwd=tmp_path).stdout)
     runs = {(run["rule"], run["attack"]): run for run in story["runs"]}
-    assert not runs["fedsecure", "none"]["misnamed"] and runs["fedavg", "ipm"]["misnamed"]
+    assert not runs["fedavg", "none"]["misnamed"] and runs["fedavg", "ipm"]["misnamed"]
     assert not runs["sieve", "ipm"]["misnamed"]
-    sieve = runs["sieve", "relabel-benign"]
+    sieve = runs["sieve", "ipm"]
     assert sieve["liars_flagged"] >= 7 and sieve["honest_flagged"] == 0
     assert story["traffic"] == "generated" and len(story["incidents"]) == 1
     assert "generated traffic" in (tmp_path / story["report"]).read_text()

@@ -48,10 +48,9 @@ def tell(
     except OSError as error:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     rng = stream(0, "demo")
-    size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30}
-    runs = expand(rule="fedsecure", **size)
-    for attack in "ipm", "relabel-benign":
-        runs += expand(rule=["fedavg", "fedsecure", "sieve"], attack=attack, **size)
+    size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30, "alpha": 0.1}
+    runs = expand(rule="fedavg", **size)
+    runs += expand(rule=["fedavg", "fedsecure", "sieve"], attack="ipm", **size)
     results = list(
         simulate_all(labelled_flows(1500, rng), runs, threads=threads, progress=progress)
     )

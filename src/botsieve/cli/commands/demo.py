@@ -1,3 +1,5 @@
+import shutil
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -46,10 +48,8 @@ def command(
     print(
         "All of this traffic is generated. It shows how botsieve works, not how accurate it is.\n"
     )
-    print(f"1. {SITES} sites train one detector without pooling their flows. In an attack, {LIARS}")
-    print(
-        "   of them send the reverse of what the others learn (ipm), or call every attack benign."
-    )
+    print(f"1. {SITES} very different sites train one detector without pooling their flows. In the")
+    print(f"   attack (ipm), {LIARS} of them send the reverse of what the others learn.")
     print_table(
         ["rule", "attack", "the model", "liars flagged", "honest flagged"],
         [
@@ -57,7 +57,7 @@ def command(
                 run["rule"],
                 run["attack"],
                 f"fails on {', '.join(run['misnamed'])}" if run["misnamed"] else "works",
-                None if run["attack"] == "none" else run["liars_flagged"],
+                None if run["attack"] == "none" else f"{run['liars_flagged']} of {LIARS}",
                 run["honest_flagged"],
             )
             for run in runs
@@ -66,4 +66,6 @@ def command(
     print("2. A gateway adds a baseline from one clean day to the sieve's model. The next day, one")
     print("   of its cameras is infected.")
     print_detection(story.detection)
-    print(printable(f"Open {out / REPORT}, or run: botsieve detect {out / MODEL} {out / LOG}"))
+    # `make demo` installs the command where the shell does not look.
+    program = "botsieve" if shutil.which("botsieve") else f"{sys.executable} -m botsieve"
+    print(printable(f"Open {out / REPORT}, or run: {program} detect {out / MODEL} {out / LOG}"))
