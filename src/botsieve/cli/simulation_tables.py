@@ -1,12 +1,15 @@
 """What `simulate` prints without `--json`."""
 
+import re
+from collections import defaultdict
+
 from ..errors import printable
 from ..simulation.result import Run
 from ..simulation.summary import Grid
 from ..simulation.tables import remarks, summary_table, sweep_table
 from .printing import print_metrics, print_table
 
-_MOST_NAMED = 10
+_MOST_REASONS = 6
 
 
 def print_grid(grid: Grid) -> None:
@@ -37,8 +40,17 @@ def _print_run(run: Run) -> None:
     print_metrics(run.metrics)
     for remark in remarks(run):
         print(printable(remark))
-    if flagged := [site for site in run.site_verdicts if site["flagged"]]:
-        rows = [[site["name"], site["attacker"], site["reason"]] for site in flagged[:_MOST_NAMED]]
-        print_table(["flagged site", "attacker", "reason"], rows)
-        if len(flagged) > _MOST_NAMED:
-            print(f"{len(flagged) - _MOST_NAMED} more are flagged; --json lists every site.")
+    flagged = defaultdict(list)
+    for site in run.site_verdicts:
+        if site["flagged"]:
+            # Reasons of one kind differ only in their numbers.
+            flagged[re.sub(r"[\d.]+", "", site["reason"])].append(site)
+    largest = sorted(flagged.values(), key=len, reverse=True)
+    rows = [
+        [len(sites), sum(s["attacker"] for s in sites), f"{sites[0]['name']}: {sites[0]['reason']}"]
+        for sites in largest[:_MOST_REASONS]
+    ]
+    if rows:
+        print_table(["sites flagged", "attackers among them", "for example"], rows)
+    if rest := sum(map(len, largest[_MOST_REASONS:])):
+        print(f"{rest} more are flagged; --json and --report list the sites.")

@@ -34,7 +34,9 @@ def learner_maker(settings: Settings, rule: Rule) -> LearnerMaker | None:
         return None
     if given == BATCH_NORM:
         if find_spec("torch") is None:
-            raise InputError("Batch norm needs PyTorch. Install botsieve with the extra [papers].")
+            raise InputError(
+                "Batch norm needs PyTorch. In botsieve's clone: pip install '.[papers]'."
+            )
         from ..models.torch_learner import batch_norm_perceptron
 
         return partial(_made, partial(batch_norm_perceptron, hidden=settings.hidden))

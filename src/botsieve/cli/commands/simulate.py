@@ -43,8 +43,12 @@ def command(
     clients: Annotated[int, typer.Option(help="The number of sites.")] = 100,
     per_round: Annotated[int, typer.Option(help="Sites asked in each round.")] = 10,
     rounds: Annotated[int, typer.Option(help="Rounds of training.")] = 200,
-    hidden: Annotated[str, typer.Option(help="Widths of the hidden layers.")] = "128,64,32",
-    split: Annotated[str, typer.Option(help="random, time, file or distinct.")] = "random",
+    hidden: Annotated[
+        str, typer.Option(metavar="N,N,...", help="Widths of the hidden layers.")
+    ] = "128,64,32",
+    split: Annotated[
+        str, typer.Option(metavar="HOW", help="random, time, file or distinct.")
+    ] = "random",
     sites: Annotated[
         str | None,
         typer.Option(metavar="file|host|COLUMN", help="Real sites, in place of a Dirichlet draw."),

@@ -26,7 +26,9 @@ class PrivateFedAvg(Rule):
         require(0 < self.noise < math.inf, "noise", "above 0", self.noise)
         require(0 < self.delta < 1, "delta", "between 0 and 1", self.delta)
         if find_spec("dp_accounting") is None:
-            raise InputError("dp-fedavg needs an extra: pip install 'botsieve[privacy]'.")
+            raise InputError(
+                "dp-fedavg needs an extra. In botsieve's clone: pip install '.[privacy]'."
+            )
 
     @property
     def needs(self) -> Needs:
