@@ -41,6 +41,21 @@ def test_the_guard_stops_a_backdoor_that_the_network_has_learned(run):
     assert run(**hidden).backdoor_success < 0.1
 
 
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        ("cicids2017-improved", {"seed": 200}),
+        ("nsl-kdd/KDDTrain+_20Percent.txt.gz", {"seed": 200}),
+        # Here the triggered rows also outvote the honest benign ones.
+        ("nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet", {"seed": 101, "alpha": 0.1, "attackers": 0.4}),
+    ],
+)
+def test_a_trigger_in_small_sites_blurred_summaries_gets_no_support(shared, data, options):
+    result = botsieve.simulate(shared / "data" / data, attack="backdoor", rounds=3, **options)
+    # With no attack at all, the guard passes four in ten of the last set's triggered flows.
+    assert result.backdoor_success < 0.5 and result.metrics["false_positive_rate"] < 0.3
+
+
 def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
     table = shared / "data/nsl-kdd/KDDTrain+_20Percent.txt.gz"
     options = {"attack": "false-statistics", "attackers": 0.4, "clients": 10, "rounds": 8}
