@@ -164,6 +164,8 @@ def test_a_tiny_input_without_pytorch_is_interrupted_and_resumed(
     assert len(ran) == len(set(ran)) == 29
 
     assert any("The CNN is left out" in note for note in document.notes)
+    assert {claim.held for claim in document.claims} == {None}
+    assert "12 benign test rows and 2 attacks are too few" in document.claims[0].evidence
     numbers = pl.read_csv(out / "tables/figures-2-and-3.csv")
     assert "SVM" in numbers and DEFAULT in numbers and "CNN" not in numbers
     assert {f"table-{n}" for n in range(3, 7)} <= set(document.tables)

@@ -1,6 +1,7 @@
 """The paper's claims, each judged from a finished study by the criterion that it states."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,9 +14,22 @@ from .trial import ANNEALING, EAGLE, HARD, MEMBERS, PAPER, RANDOM, UNSEARCHED
 _SIGNS = {metric: -1 if metric in ("FPR", "FNR") else 1 for metric in METRICS}
 _CLOSE = 0.5  # points of accuracy that do not count as a loss
 _TIE = 1e-9
+_FEWEST_TESTED = 20  # of either class; with fewer, one row moves a rate by over five points
+_RATE_WORDS = ("accuracy", "detection", "false positives")
 
 
 def claims(study: Study) -> list[Claim]:
+    benign, attacks = map(sum, study.result(PAPER).test)
+    if min(benign, attacks) >= _FEWEST_TESTED:
+        return _judged(study)
+    why = f"{benign:,} benign test rows and {attacks:,} attacks are too few to judge by."
+    return [
+        each if each.held is None else replace(each, held=None, evidence=f"{why} {each.evidence}")
+        for each in _judged(study)
+    ]
+
+
+def _judged(study: Study) -> list[Claim]:
     return [
         _headline(study),
         _gains(study),
@@ -157,11 +171,15 @@ def _stable(study: Study) -> Claim:
 
 def _soft_vote(study: Study) -> Claim:
     soft, hard = _means(study, PAPER), _means(study, HARD)
+    gaps = [
+        f"{name} {gap:+.2f}{_chance(study.rates(PAPER, metric), study.rates(HARD, metric))}"
+        for name, metric, gap in zip(_RATE_WORDS, RATES, soft - hard, strict=True)
+    ]
     return Claim(
         "Soft voting beats hard voting in accuracy, detection and false positives (Table 6).",
         all(_SIGNS[m] * gap > _TIE for m, gap in zip(RATES, soft - hard, strict=True)),
         "All three means are better.",
-        f"Soft minus hard, in points: {_spelt(soft - hard, '+.2f', '')}.",
+        f"Soft minus hard, in points: {', '.join(gaps)}.",
     )
 
 
@@ -205,9 +223,8 @@ def _means(study: Study, method: str) -> np.ndarray:
 
 
 def _spelt(rates: "Sequence[float] | np.ndarray", form: str = ".2f", unit: str = "%") -> str:
-    names = ("accuracy", "detection", "false positives")
     return ", ".join(
-        f"{name} {value:{form}}{unit}" for name, value in zip(names, rates, strict=True)
+        f"{name} {value:{form}}{unit}" for name, value in zip(_RATE_WORDS, rates, strict=True)
     )
 
 

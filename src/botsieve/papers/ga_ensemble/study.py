@@ -102,7 +102,9 @@ class Study:
         report = progress or (lambda *_: None)
         report("training", len(self.results), len(paths))
         # Processes, since the small networks spend their time in Python.
-        with parallel_config("loky", inner_max_num_threads=1):
+        with parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+            # joblib takes the import of PyTorch for a leak, and harmlessly starts a new worker.
+            warnings.filterwarnings("ignore", "A worker stopped while")
             pool = Parallel(
                 min(cores, len(missing) or 1), return_as="generator_unordered", batch_size=1
             )
