@@ -1,5 +1,6 @@
 """What the review leaves to the operator. Plain data, which `status` reads without NumPy."""
 
+import shlex
 from dataclasses import dataclass
 
 _EFFECTS_SHOWN = 10
@@ -52,6 +53,11 @@ class Proposal:
         ]
         more = len(self.effects) - _EFFECTS_SHOWN
         return lines + [f"and less at {more:,} more"] * (more > 0)
+
+    def command(self, directory: object) -> str:
+        """The one that approves it."""
+        words = ["botsieve", "federation", "approve", str(directory), self.site]
+        return shlex.join([*words, *["--"] * self.label.startswith("-"), self.label])
 
 
 def _listed(sites: tuple[str, ...]) -> str:

@@ -14,4 +14,6 @@ def write_status(status: Status, path: str | Path, directory: str | Path) -> Non
     check_writable(path, inputs=list(vars(Folder(directory)).values()))
     # Those that need the operator come first.
     sites = sorted(status.sites, key=lambda site: (site.revoked, not site.flagged, site.online))
-    write_page(path, "federation.html", "Federation status", status=status, sites=sites, now=now())
+    commands = [each.command(directory) for each in status.proposals]
+    shown = {"status": status, "sites": sites, "commands": commands, "now": now()}
+    write_page(path, "federation.html", "Federation status", **shown)

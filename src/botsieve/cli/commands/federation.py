@@ -1,6 +1,5 @@
 """`botsieve federation`."""
 
-import shlex
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -80,7 +79,10 @@ def approve(
         _say(f"Withdrew the approval of {admin.withdraw(directory, site, label)} at {site}.")
     else:
         name = admin.approve(directory, site, label)
-        _say(f"Approved {name} at {site}. The coordinator now trains on it.")
+        _say(
+            f"Approved {name} at {site}. It now wins wherever another site labels the same traffic "
+            "otherwise, and the coordinator trains again."
+        )
 
 
 @command.command()
@@ -216,6 +218,7 @@ def status(
         print_json(found.model_dump(mode="json"))
         return
     _say(f"Round {found.round}: {found.activity}")
+    _say(f"Classes: {', '.join(found.classes) or 'none yet'}")
     print_table(
         ["site", "online", "last seen (UTC)", "rows", "weight", "flagged", "why"],
         [
@@ -240,9 +243,7 @@ def status(
         _say(f"Awaiting a decision: {proposal.sentence}")
         for line in proposal.details:
             _say(f"  {line}")
-        words = ["botsieve", "federation", "approve", str(directory), proposal.site]
-        words += ["--"] * proposal.label.startswith("-")
-        _say(f"  To trust it: {shlex.join([*words, proposal.label])}")
+        _say(f"  To trust it: {proposal.command(directory)}")
 
 
 @command.command()
