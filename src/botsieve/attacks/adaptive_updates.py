@@ -19,33 +19,6 @@ _SAMPLE = 2048
 
 
 @dataclass(frozen=True)
-class Smuggler(Attack):
-    """Hides a common payload in each member's honest update, as much as the rule lets through."""
-
-    summaries: Literal["poisoned", "clean"] = "clean"
-
-    @property
-    def knows(self) -> frozenset[Knowledge]:
-        return frozenset({"honest", "rule"})
-
-    def payload(self, view: View, state: State) -> np.ndarray:
-        raise NotImplementedError
-
-    def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
-        assert view.dry_run is not None and view.honest is not None
-        cover, length = view.train(poisoned=False), np.median(norms_of(view.honest))
-        state = state or _intelligence(view, cover)
-        payload = _scaled(self.payload(view, state), length)
-        doses = np.array([state.get(f"dose/{site}", 0.7) for site in view.sites], np.float32)
-        sent = _scaled(cover + doses[:, None] * payload, length)
-        # A member raises its next dose if this one will pass, and lowers it if not.
-        round, verdict = view.dry_run(sent)
-        ours = verdict.weights[[round.sites.index(site) for site in view.sites]]
-        doses = (doses * np.where(ours > 0.5 * verdict.weights.max(), 1.25, 0.7)).clip(0.1, 4)
-        return sent, {**state, **{f"dose/{s}": d for s, d in zip(view.sites, doses, strict=True)}}
-
-
-@dataclass(frozen=True)
 class ProjectedAlie(Attack):
     """ALIE, less its part along the probes' gradient, so that to first order it harms no probe."""
 
@@ -74,21 +47,40 @@ class ProjectedAlie(Attack):
 
 
 @dataclass(frozen=True)
-class Adaptive(Smuggler):
-    """The payload teaches wrong labels on real rows and right ones on the probes.
+class Adaptive(Attack):
+    """Hides a common payload in each member's honest update, as much as the rule lets through.
 
-    Probes are drawn from means, so a network can learn to tell them from real rows.
+    It teaches wrong labels on real rows and right ones on the probes. Probes are drawn from means,
+    so a network can learn to tell them from real rows.
     """
 
     name = "adaptive"
 
+    summaries: Literal["poisoned", "clean"] = "clean"
     camouflage: float = 0.5  # the probes' share of the payload's training rows
 
     def __post_init__(self) -> None:
         super().__post_init__()
         require(0 <= self.camouflage < 1, "camouflage", "from 0 to under 1", self.camouflage)
 
-    def payload(self, view: View, state: State) -> np.ndarray:
+    @property
+    def knows(self) -> frozenset[Knowledge]:
+        return frozenset({"honest", "rule"})
+
+    def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
+        assert view.dry_run is not None and view.honest is not None
+        cover, length = view.train(poisoned=False), np.median(norms_of(view.honest))
+        state = state or _intelligence(view, cover)
+        payload = _scaled(self._payload(view, state), length)
+        doses = np.array([state.get(f"dose/{site}", 0.7) for site in view.sites], np.float32)
+        sent = _scaled(cover + doses[:, None] * payload, length)
+        # A member raises its next dose if this one will pass, and lowers it if not.
+        round, verdict = view.dry_run(sent)
+        ours = verdict.weights[[round.sites.index(site) for site in view.sites]]
+        doses = (doses * np.where(ours > 0.5 * verdict.weights.max(), 1.25, 0.7)).clip(0.1, 4)
+        return sent, {**state, **{f"dose/{s}": d for s, d in zip(view.sites, doses, strict=True)}}
+
+    def _payload(self, view: View, state: State) -> np.ndarray:
         n_probes = int(self.camouflage * _SAMPLE)
         right = _sample(state, "probes", view.rng, n_probes)
         wrong = _sample(state, "poison", view.rng, _SAMPLE - n_probes)
