@@ -19,7 +19,7 @@ import botsieve
 from botsieve.deployment import admin, certificates
 from botsieve.deployment.folder import Folder
 
-SITES, OUR_ROUNDS, STOCK_ROUNDS = 3, 100, 8
+SITES, OUR_ROUNDS, STOCK_ROUNDS = 3, 100, 5
 
 PROJECT = """
 [project]
@@ -97,7 +97,7 @@ def stock(size):
         )  # fmt: skip
 
         def wait_for(ready):
-            ends = time.monotonic() + 20 * STOCK_ROUNDS
+            ends = time.monotonic() + 30 * STOCK_ROUNDS
             while not ready():
                 assert link.poll() is None and time.monotonic() < ends, logs()
                 time.sleep(0.5)

@@ -1,4 +1,4 @@
-"""Thirty gateway processes for 200 rounds: memory, time and bytes. It takes 8 GB of memory.
+"""Gateway processes, thirty by default, for 200 rounds: memory, time and bytes. Each takes 270 MB.
 
 python benchmarks/federation_scale.py [SITES [TON_IOT_CSV]]
 """

@@ -111,13 +111,14 @@ def test_an_invitation_survives_an_editor_and_damage_never_prints_its_key(rig):
         assert "KEY" not in str(caught.value)
 
 
-def test_the_page_shows_what_sites_say_as_text(tmp_path):
+def test_the_page_shows_what_sites_say_as_text_and_fits_a_phone(tmp_path):
     from playwright.sync_api import sync_playwright
 
     hostile = "<img src=x onerror=alert(1)>"
     sites = [
         SiteStatus(name="calm", online=True, weight=1, rows=12345, reason="kept"),
         SiteStatus(name="liar", online=True, flagged=True, reason=hostile, classes=[hostile]),
+        SiteStatus(name="n" * 64, revoked=True, classes=["c" * 256]),
     ]
     dispute = Dispute(classes=("benign", hostile), sites=(("calm",), ("liar",)))
     page_file = tmp_path / "status.html"
@@ -126,7 +127,34 @@ def test_the_page_shows_what_sites_say_as_text(tmp_path):
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
         page.goto(page_file.as_uri())
         assert page.locator("img").count() == 0
-        liar, calm = (row.locator("td").all_inner_texts() for row in page.locator("tbody tr").all())
+        liar, calm, _ = (r.locator("td").all_inner_texts() for r in page.locator("tbody tr").all())
         assert liar == ["liar", "online, flagged", "never", "0", "0.000", hostile, hostile]
         assert calm[:5] == ["calm", "online", "never", "12,345", "1.000"]
         assert f"benign at calm (as in the model) is {hostile} at liar" in page.inner_text("main")
+        for width in 1280, 390:
+            page.set_viewport_size({"width": width, "height": 800})
+            boxes = [cell.bounding_box() for cell in page.locator("td:visible").all()]
+            assert max(box["x"] + box["width"] for box in boxes) <= width
+
+
+@pytest.mark.parametrize(
+    ("kind", "key", "value"),
+    [
+        (Settings, "host", "f\u00e9d.example.org"),
+        (Settings, "listen", "fe80::1%\ud800"),
+        (Invitation, "host", "a" * 64 + ".org"),
+        (Invitation, "site", "a b"),
+        (Invitation, "key", "\ud800"),
+    ],
+)
+def test_a_file_that_was_edited_wrongly_is_refused_by_field(rig, kind, key, value):
+    path = rig.invitation("a") if kind is Invitation else rig.folder / "settings.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {key: value}))
+    with pytest.raises(InputError, match=rf"{path.name} is damaged \({key}: "):
+        kind.read(path)
+
+
+def test_a_host_may_be_edited_in_any_spelling(rig):
+    path = rig.invitation("a")
+    path.write_text(path.read_text().replace("127.0.0.1", "Fed.Example.ORG."))
+    assert Invitation.read(path).host == "fed.example.org"

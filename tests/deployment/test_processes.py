@@ -15,6 +15,7 @@ from botsieve.federation.messages import Train
 from botsieve.federation.recipe import RECIPES
 from botsieve.federation.rules.sieve import Sieve
 from botsieve.flows.reading import read_traffic
+from botsieve.flows.spool import Spool
 from botsieve.gateway.answering import Gateway
 from botsieve.simulation.federating import federate
 from botsieve.simulation.world import World
@@ -22,7 +23,7 @@ from botsieve.simulation.world import World
 
 def simulated(sites, rounds, seed):
     """The simulator's model for these names and files."""
-    rows = {name: read_traffic(file) for name, file in sites.items()}
+    rows = {name: Spool([read_traffic(file)]) for name, file in sites.items()}
     unused = next(iter(rows.values()))
     coordinator = Coordinator(Sieve(), RECIPES["tuned"], seed=seed)
     return federate(World(rows, (), unused, unused), coordinator, rounds).detector

@@ -10,16 +10,31 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import ValidationError
 
 from botsieve.deployment import wire
 from botsieve.deployment.learning import Enrolment, Notes
+from botsieve.deployment.serving import serve
+from botsieve.deployment.soundness import check_sound
+from botsieve.detector import archive
 from botsieve.errors import InputError
 from botsieve.features.flow_encoding import flow_encoder
-from botsieve.federation import checkpoint
+from botsieve.federation import checkpoint, codec
 from botsieve.federation.checkpoint import Checkpoints, is_kept
 from botsieve.federation.codec import from_stored, members_of, to_stored
-from botsieve.federation.messages import Description, Publish, Schema, Summary, Train, Update
+from botsieve.federation.messages import (
+    Describe,
+    Description,
+    Failure,
+    Publish,
+    Schema,
+    Summary,
+    Train,
+    Update,
+)
 from botsieve.federation.recipe import Plan
+from botsieve.federation.rules.sieve_record import Record
+from botsieve.federation.screening import Refused, screen
 from botsieve.federation.state import Federation, Standing
 
 SCHEMA = Schema(flow_encoder(), ("benign", "$array"), (2,))
@@ -117,3 +132,57 @@ def test_which_rounds_are_kept():
         *range(4710, 4901, 10),
         *range(4901, 5001),
     ]
+
+
+def test_a_long_list_of_bad_items_is_refused_at_the_first():
+    """Describing each took 1.4 GB for a message of 17 kB."""
+    content = {"rows": 1, "classes": [0] * 1000, "statistics": None}
+    with pytest.raises(ValidationError) as caught:
+        codec._validator(Description).validate_python([content])
+    assert caught.value.error_count() == 1
+
+
+def test_a_manifest_that_would_swell_when_parsed_is_not():
+    swelling = archive.pack("message", archive.Stored({"Describe": [[]] * 1_100_000}))
+    with pytest.raises(InputError, match="a manifest of over 4,194,304 bytes"):
+        wire.decode(swelling, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
+
+
+def test_text_that_cannot_be_written_out_goes_no_further():
+    """JSON can spell half of a surrogate pair, on which Polars and the status file fail."""
+    named, failed = (
+        wire.reply_in(wire.encode(reply), 1 << 20)
+        for reply in (Description(20, ("\ud800",), None), Failure("\ud800"))
+    )
+    with pytest.raises(Refused, match="distinct names"):
+        screen(Describe("bins"), named)
+    assert failed == Failure(r"\ud800")
+
+
+SOUND = replace(
+    STATE,
+    summaries={"a": replace(SUMMARY, centres=np.ones((2, SCHEMA.encoder.width), np.float32))},
+    memory=Record(1).entry("a"),
+)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"weights": WEIGHTS[1:]},
+        {"velocity": WEIGHTS * np.nan},
+        {"schema": replace(SCHEMA, classes=("benign", "benign"))},
+        {"summaries": {"a": replace(SOUND.summaries["a"], labels=np.array([0, 2**31]))}},
+        {"waiting": {"a": SUMMARY}},
+        {"members": {}},
+        {"granted": {"a": {"no such class": "1"}}},
+        {"memory": Record(-5).entry("a")},
+        {"memory": {"record/a": np.ones((2, 2))}},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_checkpoint_whose_parts_do_not_fit_is_refused_by_name(rig, change):
+    check_sound(SOUND)
+    Checkpoints(rig.folder / "checkpoints").save(replace(SOUND, **change), NOTES)
+    with pytest.raises(InputError, match=r"Round 1 in .*checkpoints is damaged.*rollback"):
+        serve(rig.folder, rounds=1)

@@ -1,7 +1,5 @@
 """Making a federation, and deciding who is in it. Each call works beside a running coordinator."""
 
-import ipaddress
-import re
 from collections.abc import Collection
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,29 +7,33 @@ from pathlib import Path
 from ..errors import InputError, require
 from ..files import check_writable
 from . import certificates
-from .documents import Invitation, Roster, Seat, Settings, now
+from .documents import (
+    Invitation,
+    Roster,
+    Seat,
+    Settings,
+    bound,
+    dialled,
+    ip_address,
+    now,
+    site_name,
+)
 from .folder import Folder, make_private_folder
 from .spelling import respell
 from .status import last_written
 
 MAX_SITES = 10_000
-_SITE_NAME = re.compile(r"\w[\w.@-]{0,63}")
-_HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 
 
 def init(directory: str | Path, host: str, port: int, *, listen: str | None = None) -> Settings:
     """`host` is what gateways dial. All addresses are bound, unless it is a loopback one."""
-    host = host.strip("[]").removesuffix(".").lower()
-    address = _address(host)
-    named = address is None and _HOST_NAME.fullmatch(host)
-    dialable = bool(named or (address and not address.is_unspecified))
-    require(dialable, "host", "the name or address that gateways dial, with no port", host)
+    host = dialled(host)
     require(1 <= port <= 65535, "port", "from 1 to 65535", port)
-    require(not listen or _address(listen) is not None, "listen", "an IP address", listen)
     if listen is None:
+        address = ip_address(host)
         loopback = host if address and address.is_loopback else ""
         listen = "127.0.0.1" if host == "localhost" else loopback
-    folder, settings = Folder(directory), Settings(host=host, port=port, listen=listen)
+    folder, settings = Folder(directory), Settings(host=host, port=port, listen=bound(listen))
     make_private_folder(folder.path)
     with folder.changing():
         ours = (folder.settings, folder.roster, folder.authority, folder.certificate, folder.model)
@@ -46,9 +48,7 @@ def init(directory: str | Path, host: str, port: int, *, listen: str | None = No
 
 def invite(directory: str | Path, site: str, out: str | Path) -> None:
     """Write the one file that a site needs. It holds the only copy of the site's private key."""
-    folder = Folder.existing(directory)
-    rule = "up to 64 letters, digits and . _ - @, starting with a letter or digit"
-    require(bool(_SITE_NAME.fullmatch(site)), "A site's name", rule, site)
+    folder, site = Folder.existing(directory), site_name(site)
     with folder.changing():
         roster, settings = folder.read_roster(), Settings.read(folder.settings)
         if taken := [name for name in roster.keys if name.casefold() == site.casefold()]:
@@ -127,10 +127,3 @@ def _check_free(out: Path, site: str) -> None:
             own = False
         if not own:
             raise InputError(f"{out} already exists. Give another name.")
-
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None

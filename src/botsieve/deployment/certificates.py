@@ -1,6 +1,5 @@
 """A federation's own certificate authority, the coordinator's certificate, and the sites' keys."""
 
-import ipaddress
 from datetime import timedelta
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 
 from ..errors import InputError
 from ..files import replacing
-from .documents import now
+from .documents import ip_address, now
 from .folder import Folder
 
 AUTHORITY_LIFE = timedelta(days=20 * 365)
@@ -88,10 +87,8 @@ def renew(folder: Folder, host: str) -> bool:
 
 
 def _host_name(host: str) -> x509.GeneralName:
-    try:
-        return x509.IPAddress(ipaddress.ip_address(host))
-    except ValueError:
-        return x509.DNSName(host)
+    address = ip_address(host)
+    return x509.IPAddress(address) if address else x509.DNSName(host)
 
 
 def _name(common: str) -> x509.Name:

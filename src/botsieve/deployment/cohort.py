@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from ..errors import InputError
 from ..federation.codec import members_of
 from ..federation.messages import Failure, Reply, Request, Train, Update
 from . import log, wire
@@ -18,7 +17,6 @@ from .superlink import SuperLink
 _AT_ONCE = 100  # Flower's cost for a call grows with the number of messages that wait
 _LONGEST_REST = 30  # times as long as the site kept the others waiting
 _FORGIVEN_PER_REPLY = 0.1
-_REASON_LENGTH = 300
 
 
 class FlowerCohort:
@@ -60,7 +58,9 @@ class FlowerCohort:
             received = self.listener.call(self._link.exchange(payloads, self._deadline))
             waited = time.monotonic() - began
             for name, data in received.items():
-                replies[name] = reply = _decoded(data, payloads[name][1])
+                limit = payloads[name][1]
+                reply = data if isinstance(data, Failure) else wire.reply_in(data, limit)
+                replies[name] = reply
                 self._keep_score(name, reply, waited)
         presences = self.presences()
         for name, reply in replies.items():
@@ -96,11 +96,3 @@ def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:
             packed[key] = wire.encode(request), wire.reply_limit(request)
         payloads[site] = packed[key]
     return payloads
-
-
-def _decoded(data: bytes | Failure, limit: int) -> Reply | Failure:
-    try:
-        reply = data if isinstance(data, Failure) else wire.decode(data, wire.REPLIES, limit)
-    except InputError as error:
-        reply = Failure(f"its reply was refused: {error}")
-    return Failure(reply.reason[:_REASON_LENGTH]) if isinstance(reply, Failure) else reply

@@ -1,21 +1,61 @@
 """The small JSON files of a federation. A later release may add fields that have defaults."""
 
+import ipaddress
 import json
+import re
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, field_validator
 
-from ..errors import InputError
+from ..errors import InputError, require
 from ..files import replacing
 
 VERSION = 1
-_MAX_BYTES = 16 << 20
+_SITE_NAME = re.compile(r"\w[\w.@-]{0,63}")
+_HOST_NAME = re.compile(r"(?=.{1,253}$)[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
+
+
+def site_name(name: str) -> str:
+    rule = "up to 64 letters, digits and . _ - @, starting with a letter or digit"
+    require(bool(_SITE_NAME.fullmatch(name)), "A site's name", rule, name[:80])
+    return name
+
+
+def dialled(host: str) -> str:
+    """As a certificate spells it."""
+    host = host.strip("[]").removesuffix(".").lower()
+    address = ip_address(host)
+    fit = not address.is_unspecified if address else bool(_HOST_NAME.fullmatch(host))
+    require(fit, "host", "the name or address that gateways dial, with no port", host[:300])
+    return host
+
+
+def bound(listen: str) -> str:
+    require(not listen or ip_address(listen) is not None, "listen", "an IP address", listen[:80])
+    return listen
+
+
+def ip_address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        # What follows a % is taken as it is, and may be more than a socket accepts.
+        return (
+            ipaddress.ip_address(text) if re.fullmatch(r"[\w.:%-]{2,63}", text, re.ASCII) else None
+        )
+    except ValueError:
+        return None
+
+
+SiteName = Annotated[str, AfterValidator(site_name)]
+Host = Annotated[str, AfterValidator(dialled)]
+Port = Annotated[int, Field(ge=1, le=65535)]
+Pem = Annotated[str, Field(pattern="^[[:ascii:]]+$")]
 
 
 class Document(BaseModel):
     kind: ClassVar[str]
+    most_bytes: ClassVar[int] = 1 << 20
 
     def write(self, path: str | Path) -> None:
         content = {"botsieve": self.kind, "version": VERSION, **self.model_dump(mode="json")}
@@ -26,7 +66,7 @@ class Document(BaseModel):
     def read(cls, path: str | Path) -> Self:
         try:
             with open(path, "rb") as file:
-                content = json.loads(file.read(_MAX_BYTES))
+                content = json.loads(file.read(cls.most_bytes))
             if content["botsieve"] != cls.kind:
                 raise ValueError
             if content["version"] == VERSION:
@@ -37,7 +77,8 @@ class Document(BaseModel):
         except ValidationError as error:
             # Not the error's own text, which quotes the input, and so perhaps a key.
             first = error.errors()[0]
-            fault = f"is damaged ({'.'.join(map(str, first['loc']))}: {first['msg']})"
+            cause = first["msg"].removeprefix("Value error, ").rstrip(".")
+            fault = f"is damaged ({'.'.join(map(str, first['loc']))[:200]}: {cause})"
         except (ValueError, KeyError, TypeError, RecursionError):
             fault = f"is not a botsieve {cls.kind}, or is damaged"
         raise InputError(f"{path} {fault}.")
@@ -46,13 +87,13 @@ class Document(BaseModel):
 class Settings(Document):
     kind = "federation"
 
-    host: str  # as the gateways dial it
-    port: int = Field(ge=1, le=65535)
-    listen: str = ""  # the address to bind; empty for all
+    host: Host  # as the gateways dial it
+    port: Port
+    listen: Annotated[str, AfterValidator(bound)] = ""  # the address to bind; empty for all
 
 
 class Seat(BaseModel):
-    key: str  # public, as PEM
+    key: Pem  # public, as PEM
     invited: datetime
     revoked: datetime | None = None
     approved: dict[str, datetime] = {}  # by class
@@ -62,8 +103,16 @@ class Roster(Document):
     """The operator's decisions. They are no part of a checkpoint, so no rollback undoes one."""
 
     kind = "roster"
+    most_bytes = 64 << 20
 
-    sites: dict[str, Seat] = {}
+    sites: dict[SiteName, Seat] = {}
+
+    @field_validator("sites")
+    @classmethod
+    def _keys_differ(cls, sites: dict[str, Seat]) -> dict[str, Seat]:
+        if len({seat.key for seat in sites.values()}) < len(sites):
+            raise ValueError("two sites have the same key")
+        return sites
 
     @property
     def keys(self) -> dict[str, str]:
@@ -82,11 +131,11 @@ class Roster(Document):
 class Invitation(Document):
     kind = "invitation"
 
-    site: str
-    host: str
-    port: int = Field(ge=1, le=65535)
-    authority: str  # the one certificate that the gateway trusts, as PEM
-    key: str = Field(repr=False)  # private, as PEM
+    site: SiteName
+    host: Host
+    port: Port
+    authority: Pem  # the one certificate that the gateway trusts, as PEM
+    key: Pem = Field(repr=False)  # private, as PEM
 
     @property
     def address(self) -> str:

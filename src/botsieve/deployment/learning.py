@@ -12,6 +12,7 @@ from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort, Publish, Summary
 from ..federation.recipe import RECIPES
 from ..federation.rules.sieve import Sieve
+from ..federation.screening import check
 from ..federation.state import Federation
 from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
@@ -20,6 +21,7 @@ from . import log, wire
 from .documents import Roster
 from .folder import Folder
 from .naming import AgreedNames
+from .soundness import check_sound
 
 ROUNDS_FOR_NEWCOMERS = 200  # after a new site or class
 ROUNDS_FOR_CHANGES = 50  # after new rows of known classes, or a revocation
@@ -56,7 +58,7 @@ class Learning:
             raise InputError(f"There is no checkpoint of round {round}. {hint}.")
         if kept:
             try:
-                self.state, notes = self.checkpoints.load(round or kept[-1], Notes)
+                self.state, notes = _load(self.checkpoints, round or kept[-1])
             except InputError as error:
                 remedy = "Restore it, or go to an earlier round with `federation rollback`."
                 raise InputError(f"{error} {remedy}") from error
@@ -162,6 +164,18 @@ class Learning:
     def _train_for(self, rounds: int) -> None:
         until = max(self.notes.train_until, self.round + rounds)
         self.notes = replace(self.notes, train_until=until)
+
+
+def _load(checkpoints: Checkpoints, round: int) -> tuple[Federation, Notes]:
+    state, notes = checkpoints.load(round, Notes)
+    try:
+        check_sound(state)
+        check(state.round == round, "it is of another round")
+        check(notes.enrolled.keys() <= state.members.keys(), "it notes a site that it lacks")
+        check(notes.seed >= 0 and notes.per_round >= 1, "its settings are unfit")
+    except InputError as fault:
+        raise InputError(f"Round {round} in {checkpoints.folder} is damaged: {fault}.") from fault
+    return state, notes
 
 
 def _left_out(state: Federation, site: str) -> set[str]:

@@ -24,7 +24,7 @@ class Reporter:
 
     def note_activity(self, activity: str, running: bool = True) -> None:
         if activity != self.status.activity or not self.status.running:
-            log.info("After round %d: %s.", self.status.round, activity.removesuffix("."))
+            log.info("Round %d: %s.", self.status.round, activity.removesuffix("."))
         self.status.activity, self.status.running = activity, running
 
     def note_presences(self, presences: Mapping[str, Presence], model: str) -> None:

@@ -142,6 +142,7 @@ class _Service:
         online, members = len(self.cohort.reachable()), len(learning.notes.enrolled)
         if reason := self.quorum.to_begin(online, members, len(roster.keys)):
             return reason
+        self.reporter.note_presences(self.cohort.presences(), self.publisher.fingerprint)
         self.enroller.enrol(learning, roster)
         waiting = learning.state.waiting if learning.state else {}
         self.cohort.enrolled = {s: rows for s, rows in learning.tokens.items() if s not in waiting}

@@ -30,6 +30,7 @@ class SiteStatus(BaseModel):
 
 class Status(Document):
     kind = "status"
+    most_bytes = 1 << 30  # it grows with what sites say, and they must not be able to hide it
 
     round: int = 0  # how many are finished and on the disk
     model_round: int = 0
@@ -42,6 +43,7 @@ class Status(Document):
 
 
 def status(directory: str | Path) -> Status:
+    """The round, each site, and what awaits a decision, whether or not `serve` is running."""
     folder = Folder.existing(directory)
     found, running = last_written(folder), is_held(folder.serving)
     known, sites = {site.name: site for site in found.sites}, []

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import SchemaValidator
 
 from ..detector.archive import Stored
 from ..errors import InputError
@@ -44,7 +45,7 @@ def from_stored(kind: type[T], origin: str, *parts: Stored) -> T:
     try:
         for part in parts:
             members |= _restored(part.settings, dict(part.arrays))
-        return _adapter(kind).validate_python([members])[0]  # type: ignore[arg-type]
+        return _validator(kind).validate_python([members])[0]  # type: ignore[arg-type]
     except ValidationError as error:
         fault = error.errors()[0]
         cause = f"{'.'.join(map(str, fault['loc'][1:]))}: {fault['msg']}"
@@ -71,7 +72,17 @@ def _restored(value: Any, arrays: dict[str, np.ndarray]) -> Any:
 
 
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
+def _validator(kind: Any) -> SchemaValidator:
     # In a list, because pydantic takes no configuration for a bare dataclass.
     config = ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False)
-    return TypeAdapter(list[kind], config=config)
+    return SchemaValidator(_failing_fast(TypeAdapter(list[kind], config=config).core_schema))
+
+
+def _failing_fast(schema: Any) -> Any:
+    """pydantic would describe every bad item, and a small message can unpack to a million."""
+    if isinstance(schema, list):
+        return [_failing_fast(member) for member in schema]
+    if not isinstance(schema, dict):
+        return schema
+    fast = {"fail_fast": True} if schema.get("type") in ("list", "tuple") else {}
+    return {key: _failing_fast(member) for key, member in schema.items()} | fast

@@ -1,18 +1,21 @@
 """Checks every reply's type, shape, range and count before anything else reads it."""
 
+import re
 from typing import Any
 
 import numpy as np
 
-from ..features.fields import FLOW_FIELDS
+from ..errors import InputError
+from ..features.fields import FLOW_FIELDS, Fields
 from ..features.statistics import MAX_CATEGORIES, QUANTILES, Statistics
-from ..flows.record import MAX_CLASSES
+from ..flows.record import BENIGN, MAX_CLASSES
 from .messages import (
     Describe,
     Description,
     Publish,
     Receipt,
     Request,
+    Schema,
     Summarise,
     Summary,
     Train,
@@ -22,10 +25,11 @@ from .messages import (
 MAX_ROWS = 10**12
 MAX_NAME_LENGTH = 256
 MAX_VALUE = 1e6  # in an update or a centre; sums of their squares still fit in float32
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON can spell one, and UTF-8 cannot
 
 
-class Refused(ValueError):
-    """A reply that no honest site sends."""
+class Refused(InputError):
+    """What no honest party sends."""
 
 
 def screen(request: Request, reply: object) -> None:
@@ -39,77 +43,96 @@ def screen(request: Request, reply: object) -> None:
             _count(reply.rows)
             _array("update", reply.delta, np.float32, request.weights.shape, MAX_VALUE)
         case Publish(), Receipt():
-            _check(reply.round == request.round, "the receipt is for another round")
+            check(reply.round == request.round, "the receipt is for another round")
         case _:
             raise Refused(f"{type(reply).__name__} is no answer to {type(request).__name__}")
 
 
-def _description(request: Any, reply: Description) -> None:
+def check_classes(classes: tuple[str, ...]) -> None:
+    _names("classes", classes, 1, MAX_CLASSES)
+    check(all(0 < len(name) <= MAX_NAME_LENGTH for name in classes), "a class name is unfit")
+
+
+def check_schema(schema: Schema) -> None:
+    check_classes(schema.classes)
+    check(schema.classes[0] == BENIGN, "its first class is not benign")
+    check(min(schema.hidden, default=1) >= 1, "a layer of its network has no unit")
+    _fields(schema.encoder.fields)
+
+
+def check_weights(vector: np.ndarray, schema: Schema) -> None:
+    _array("weights", vector, np.float32, (schema.network.size,), float(np.finfo(np.float32).max))
+
+
+def _description(request: Describe, reply: Description) -> None:
     _count(reply.rows)
-    _names("classes", reply.classes, 1, MAX_CLASSES)
-    _check(all(0 < len(name) <= MAX_NAME_LENGTH for name in reply.classes), "a class name is unfit")
+    check_classes(reply.classes)
     if reply.statistics is None:
-        _check(request.encoding == "bins", "its statistics are missing")
+        check(request.encoding == "bins", "its statistics are missing")
     else:
-        _check(isinstance(reply.statistics, Statistics), "its statistics have the wrong type")
+        check(isinstance(reply.statistics, Statistics), "its statistics have the wrong type")
         _statistics(request, reply.statistics)
 
 
 def _statistics(request: Describe, statistics: Statistics) -> None:
     fields = statistics.fields
-    _check(not fields.from_flows or fields == FLOW_FIELDS, "its flow fields are not ours")
-    _check(not fields.from_flows or request.encoding != "bins", "flows need no statistics")
-    _names("columns", tuple(fields.names), 1, 1 << 16)
-    for field in fields.fields:
-        _names("categories", field.categories or (), 0, MAX_CATEGORIES)
+    _fields(fields)
+    check(not fields.from_flows or request.encoding != "bins", "flows need no statistics")
     width = len(fields.fields)
     counts = statistics.category_counts
     _array("category counts", counts, np.float64, (width, MAX_CATEGORIES), MAX_ROWS)
-    _check((counts >= 0).all(), "a category's count is negative")
+    check((counts >= 0).all(), "a category's count is negative")
     if request.encoding == "bins":
-        _check(isinstance(statistics.quantiles, np.ndarray), "its quantiles are missing")
+        check(isinstance(statistics.quantiles, np.ndarray), "its quantiles are missing")
         given = np.nan_to_num(np.asarray(statistics.quantiles))
         _array("quantiles", given, np.float64, (width, QUANTILES), 1e31)
         return
     moments = _array("moments", statistics.moments, np.float64, (width, 5), 1e62)
-    _check((moments[:, [0, 2, 4]] >= 0).all(), "a count or a variance is negative")
+    check((moments[:, [0, 2, 4]] >= 0).all(), "a count or a variance is negative")
     if request.encoding == "paper":
         _array("covariance", statistics.covariance, np.float64, (width, width), 1e62)
 
 
-def _summary(request: Any, reply: Summary) -> None:
-    _check(isinstance(reply.labels, np.ndarray), "its summary has no labels")
+def _fields(fields: Fields) -> None:
+    check(not fields.from_flows or fields == FLOW_FIELDS, "its flow fields are not ours")
+    _names("columns", tuple(fields.names), 1, 1 << 16)
+    for field in fields.fields:
+        _names("categories", field.categories or (), 0, MAX_CATEGORIES)
+
+
+def _summary(request: Summarise, reply: Summary) -> None:
+    check(isinstance(reply.labels, np.ndarray), "its summary has no labels")
     n_classes, size = len(request.schema.classes), reply.labels.size
     _array("centres", reply.centres, np.float32, (size, request.schema.encoder.width), MAX_VALUE)
     _array("labels", reply.labels, np.int64, (size,), n_classes - 1)
     _array("counts", reply.counts, np.int64, (size,), MAX_ROWS)
-    _check((reply.labels >= 0).all() and (reply.counts >= 1).all(), "a label or count is too low")
+    check((reply.labels >= 0).all() and (reply.counts >= 1).all(), "a label or count is too low")
     most = np.bincount(reply.labels).max(initial=0)
-    _check(most <= request.centres_per_class, f"it sent {most} centres for one class")
+    check(most <= request.centres_per_class, f"it sent {most} centres for one class")
 
 
 def _count(rows: object) -> None:
-    _check(type(rows) is int and 1 <= rows <= MAX_ROWS, "its row count is not a positive number")
+    check(type(rows) is int and 1 <= rows <= MAX_ROWS, "its row count is not a positive number")
 
 
 def _names(what: str, names: object, fewest: int, most: int) -> None:
-    _check(
+    check(
         isinstance(names, tuple)
         and fewest <= len(names) <= most
-        and all(isinstance(name, str) for name in names)
+        and all(isinstance(name, str) and not _SURROGATE.search(name) for name in names)
         and len(set(names)) == len(names),
         f"its {what} are not {fewest} to {most} distinct names",
     )
 
 
 def _array(what: str, array: Any, dtype: type, shape: tuple[int, ...], bound: float) -> np.ndarray:
-    _check(isinstance(array, np.ndarray) and array.dtype == dtype, f"wrong type of {what}")
-    _check(array.shape == shape, f"wrong shape of {what}: {array.shape}, not {shape}")
+    check(isinstance(array, np.ndarray) and array.dtype == dtype, f"wrong type of {what}")
+    check(array.shape == shape, f"wrong shape of {what}: {array.shape}, not {shape}")
     within = -bound <= array.min(initial=0) and array.max(initial=0) <= bound
-    _check(within, f"a value of its {what} is not finite, or beyond {bound:g}")
+    check(within, f"a value of its {what} is not finite, or beyond {bound:g}")
     return array
 
 
-def _check(holds: object, fault: str) -> None:
+def check(holds: object, fault: str) -> None:
     if not holds:
         raise Refused(fault)
