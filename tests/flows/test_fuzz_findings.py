@@ -6,6 +6,7 @@ import json
 import random
 import struct
 import zipfile
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import polars as pl
@@ -101,3 +102,14 @@ def test_a_date_of_eight_digits_reads_alike_in_every_block(saved):
     path = saved("start,protocol,duration,src_packets\n" + "20260131,6,1,1\n" * 30)
     starts = read_traffic(path, ReadOptions(block_bytes=200)).flows["start"]
     assert starts.to_list() == [datetime(2026, 1, 31, tzinfo=UTC)] * 30
+
+
+@pytest.mark.parametrize("dtype", [pl.Duration("ms"), pl.Datetime("us", "Asia/Tokyo"), pl.Date])
+def test_a_stored_time_in_any_column_gives_a_result_or_an_input_error(dtype, recwarn):
+    times = pl.Series([5, 2**31 - 1 if dtype == pl.Date else 2**63 - 1]).cast(dtype)
+    sound = pl.read_csv(NFDUMP.format(0).encode()).with_columns(label=pl.lit("a"))[[0, 0]]
+    heights = {}
+    for name in sound.columns:
+        with suppress(InputError):
+            heights[name] = read_flows(sound.with_columns(times.alias(name))).height
+    assert heights["label"] == 2 and heights.get("sa", 0) < 2

@@ -7,7 +7,7 @@ from functools import reduce
 import numpy as np
 import polars as pl
 
-from .cells.base import Kind, is_unset
+from .cells.base import Kind, as_text, is_unset
 from .report import LISTED, Skip
 
 
@@ -21,7 +21,7 @@ class Damage:
 
     def add(self, raw: pl.Series, failed: pl.Series, kind: Kind) -> None:
         rows = failed.arg_true()
-        raw = raw.to_physical()  # Python has no date for a time that is far out of range
+        raw = as_text(raw) if raw.dtype.is_temporal() else raw
         rows = rows.filter(~is_unset(raw.gather(rows)))
         self.mark(
             rows.to_numpy(),

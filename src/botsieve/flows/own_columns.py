@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import polars as pl
 
 from .cells import FORMULA_START, Context
-from .cells.base import PADDING, UNSET, as_text, is_unset
+from .cells.base import PADDING, UNSET, as_seconds, as_text, is_unset
 from .cells.numbers import MAYBE_THOUSANDS, read_numbers
 from .names import plain
 
@@ -54,8 +54,10 @@ class OwnColumns:
         return [column for column in columns if column is not None]
 
     def _column(self, raw: pl.Series) -> pl.Series | None:
-        if raw.dtype == pl.Duration:
-            raw = raw.dt.total_microseconds() / 1e6
+        raw = as_seconds(raw)
+        if raw.dtype.is_temporal():
+            self.names.remove(raw.name)
+            return None
         if raw.name in self._texts:
             return _categories(as_text(raw))
         if raw.dtype.is_numeric():

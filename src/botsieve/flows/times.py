@@ -7,12 +7,10 @@ from typing import Any
 import polars as pl
 
 from .cells import Context, Kind
-from .cells.base import PADDING, as_text, patched
+from .cells.base import LAST_SECOND, PADDING, as_text, on_calendar, patched
 from .cells.numbers import note_rounding, read_numbers
 
 _UTC = pl.Datetime("us", "UTC")
-_LAST_SECOND = 7_258_118_400  # the year 2200
-_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _MOST_SPELLINGS = 12  # in one batch; a column with more is damaged
 
 # These match a time's shape: its text with every digit made 0 and every letter lower case.
@@ -58,7 +56,7 @@ def read_times(raw: pl.Series, context: Context, earliest: float = 0) -> pl.Seri
 
 def _lacks_date(raw: pl.Series, context: Context) -> pl.Series:
     """Which cells are times, though not ones that can be placed on the calendar."""
-    text = raw.to_physical().cast(pl.String) if raw.dtype != pl.Time else raw.cast(pl.String)
+    text = as_text(raw)
     undated = text.str.contains(_NO_YEAR)
     if undated.any():
         context.report.note(
@@ -72,10 +70,10 @@ def _from_epoch(numbers: pl.Series, earliest: float) -> pl.Series:
     """Seconds, or by their size milliseconds, microseconds or nanoseconds."""
     number = pl.first()
     micros = number * 1e6
-    if not numbers.is_between(earliest, _LAST_SECOND).all():
+    if not numbers.is_between(earliest, LAST_SECOND).all():
         sized: Any = pl.when(number < earliest).then(None)
         for scale in (1, 1e3, 1e6, 1e9):
-            sized = sized.when(number <= _LAST_SECOND * scale).then(number * (1e6 / scale))
+            sized = sized.when(number <= LAST_SECOND * scale).then(number * (1e6 / scale))
         micros = sized.alias(numbers.name)
     return (
         numbers.to_frame()
@@ -178,9 +176,8 @@ def _placed(times: pl.Series, context: Context) -> pl.Series:
     """In UTC, and null where implausible: given 26 for four digits, the parser says the year 26."""
     if not isinstance(times.dtype, pl.Datetime):
         return pl.Series(times.name, dtype=_UTC).extend_constant(None, len(times))
-    zone, per_second = times.dtype.time_zone, _PER_SECOND[times.dtype.time_unit]
-    plausible = times.to_physical().is_between(-86_400 * per_second, _LAST_SECOND * per_second)
-    if not plausible.all():
+    zone = times.dtype.time_zone
+    if not (plausible := on_calendar(times)).all():
         times = times.set(~plausible.fill_null(True), None)
     if zone is None and context.timezone not in (None, "UTC"):
 

@@ -15,6 +15,8 @@ from ..report import FileReport
 UNSET = ("", "-", "--", "---", "(empty)", "nan", "na", "n/a", "#n/a", "null", "none", "<na>", "?")
 PADDING = " \t\r\n\0\xa0\ufeff"
 FORMULA_START = r"[=+\-@\t\r]"  # what makes a spreadsheet run a cell
+LAST_SECOND = 7_258_118_400  # the year 2200
+_PER_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
 _TEXT = pl.String()
 _FEW_VALUES = 6
 
@@ -54,7 +56,22 @@ def is_unset(raw: pl.Series) -> pl.Series:
     return raw.is_nan().fill_null(True) if raw.dtype.is_float() else raw.is_null()
 
 
+def as_seconds(raw: pl.Series) -> pl.Series:
+    """A stored duration as a number, as text would give it. Any other column stays as it is."""
+    return raw.dt.total_microseconds() / 1e6 if raw.dtype == pl.Duration else raw
+
+
+def on_calendar(times: pl.Series) -> pl.Series:
+    """Which stored dates or times lie from 1970 to 2200. Polars panics on those far outside."""
+    dtype = times.dtype
+    per_day = 86_400 * _PER_SECOND[dtype.time_unit] if isinstance(dtype, pl.Datetime) else 1
+    return times.to_physical().is_between(-per_day, LAST_SECOND // 86_400 * per_day)
+
+
 def as_text(raw: pl.Series) -> pl.Series:
+    raw = as_seconds(raw)
+    if raw.dtype in (pl.Date, pl.Datetime) and not on_calendar(raw).all():
+        raw = raw.to_physical()
     if raw.dtype.is_float():  # 6.0 is how a table that has passed through pandas spells 6
         return raw.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
     return raw.cast(pl.String)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
-from .base import PADDING, Context, Kind, by_value, patched, tidy
+from .base import PADDING, Context, Kind, as_seconds, by_value, patched, tidy
 
 _LARGEST_COUNT = 2**61  # Zeek can report nearly 2^64 bytes; two of these must still add up
 _DECIMAL_COMMA = r"^\s*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
@@ -114,9 +114,7 @@ def in_ranges(ports: pl.Expr, ranges: Iterable[tuple[int, int]]) -> pl.Expr:
 
 
 def read_durations(raw: pl.Series, context: Context) -> pl.Series:
-    if raw.dtype == pl.Duration:
-        raw = raw.dt.total_microseconds() / 1e6
-    values = read_numbers(raw, context)
+    values = read_numbers(as_seconds(raw), context)
     if not (finite := values.is_finite()).all():
         values = values.set(~finite.fill_null(True), None)
     # Meters subtract the times of packets that arrived out of order.

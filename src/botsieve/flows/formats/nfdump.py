@@ -7,7 +7,7 @@ from typing import ClassVar
 import polars as pl
 
 from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, Context, Kind
-from ..cells.base import by_value, patched
+from ..cells.base import as_text, by_value, patched
 from ..cells.numbers import port_number
 from ..pairing import Pairing
 from ..states import FLAGS, state_from_flags, state_of
@@ -41,7 +41,7 @@ def _read_durations(raw: pl.Series, context: Context) -> pl.Series:
         return DURATION.read(parts[:, 0] * 3600 + parts[:, 1] * 60 + parts[:, 2], context).round(6)
 
     def padded_or_long(text: pl.Series) -> pl.Series:
-        parts = text.cast(pl.String).str.extract_groups(r"^\s*(?:(\d{1,5})d ?)?(\S+)\s*$").struct
+        parts = as_text(text).str.extract_groups(r"^\s*(?:(\d{1,5})d ?)?(\S+)\s*$").struct
         return parts[0].cast(pl.Float64, strict=False).fill_null(0) * 86_400 + clock(parts[1])
 
     if raw.dtype == pl.String and ":" in str(raw.first()):
@@ -65,7 +65,7 @@ def _read_icmp(raw: pl.Series, context: Context) -> pl.Series:
 
 
 def _is_condensed(raw: pl.Series, context: Context) -> pl.Series:
-    condensed = raw.cast(pl.String).str.contains(r"^\s*[0-9a-f:]+\.\.[0-9a-f:]+\s*$")
+    condensed = as_text(raw).str.contains(r"^\s*[0-9a-f:]+\.\.[0-9a-f:]+\s*$")
     if condensed.any():
         context.report.note("IPv6 addresses are shortened, and so lost. Print them with nfdump -6.")
     return condensed

@@ -2,15 +2,14 @@
 
 from dataclasses import replace
 
-import polars as pl
-
 from ..cells import ADDRESS, COUNT, PORT
+from ..cells.base import as_text
 from ..text.syntax import Syntax
 from .base import cell
 from .zeek import Zeek
 
 # Some rows of the full set's files 1, 22 and 23 have an address here, and are sound otherwise.
-_SRC_BYTES = replace(COUNT, is_unknown=lambda raw, _: raw.cast(pl.String) == "0.0.0.0")
+_SRC_BYTES = replace(COUNT, is_unknown=lambda raw, _: as_text(raw) == "0.0.0.0")
 
 
 class TonIot(Zeek):
