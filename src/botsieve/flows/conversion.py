@@ -163,6 +163,11 @@ def _evenly_chunked(cells: pl.DataFrame) -> pl.DataFrame:
     return cells.with_columns(pl.concat([frame.slice(*span) for span in spans]).get_columns())
 
 
+def file_name(path: str) -> str:
+    """A path may hold bytes that are no text, which Polars would refuse."""
+    return path.encode(errors="replace").decode()
+
+
 def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:
     """Give these flows the record's schema, with the totals that follow from them."""
     held = flows.collect_schema()
@@ -173,7 +178,7 @@ def as_record(flows: pl.LazyFrame, file: str) -> pl.DataFrame:
     for total in ("packets", "ip_bytes"):
         both = columns[f"src_{total}"] + columns[f"dst_{total}"]
         columns[total] = pl.coalesce(columns[total], both) if total in held else both
-    named = pl.lit(file.encode(errors="replace").decode(), pl.Categorical)
+    named = pl.lit(file_name(file), pl.Categorical)
     columns["file"] = columns["file"].fill_null(named) if "file" in held else named
     changed = {
         name: column

@@ -11,12 +11,13 @@ from pathlib import Path
 
 from ..errors import InputError, InputWarning
 from .decoding import Decoder
-from .formats.zeek import OtherZeekLog
+from .formats.zeek import OtherZeekLog, Zeek
 from .names import listed
 from .options import ReadOptions
 from .recognition import binary_format
 from .record import Traffic
 from .report import FileReport, Unrecognised
+from .small_logs import read_together
 from .sources import natural_order
 from .streams import Stream
 
@@ -44,9 +45,11 @@ class _Glance:
 def traffic_files(folder: str, options: ReadOptions) -> list[str]:
     """In the order of their flows' times where every file has them, and else of their names."""
     found, others = [], []
-    for path in _one_form(folder, files_in(folder)):
+    paths = _one_form(folder, files_in(folder))
+    options = ReadOptions(timezone=options.timezone, format=options.format)
+    for path, log in zip(paths, read_together(paths, options, heads=True), strict=True):
         try:
-            found.append(_glance(path, options))
+            found.append(_timed(path, Zeek.name, [log.traffic]) if log else _glance(path, options))
         except OtherZeekLog:
             pass
         except Unrecognised:
@@ -54,7 +57,7 @@ def traffic_files(folder: str, options: ReadOptions) -> list[str]:
     if any(glance.format not in ("table", "parquet") for glance in found):
         others += [glance.path for glance in found if glance.format == "table"]
         found = [glance for glance in found if glance.format != "table"]
-    if zeeks := [glance.path for glance in found if glance.format == "zeek"]:
+    if zeeks := [glance.path for glance in found if glance.format == Zeek.name]:
         others = [path for path in others if not _is_zeeks(path)]
         if not all(map(_ZEEKS_COPIES.search, zeeks)):
             found = [glance for glance in found if not _ZEEKS_COPIES.search(glance.path)]
@@ -119,7 +122,7 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
     if _DOCUMENTS.search(path):
         raise Unrecognised(path)
     report = FileReport(path, silent=True)
-    decoder = Decoder(report, ReadOptions(timezone=options.timezone, format=options.format))
+    decoder = Decoder(report, options)
     with Stream(path, report, _GLANCE_BYTES) as stream:
         if kind := binary_format(stream, options):
             return _Glance(path, kind.name)
@@ -129,9 +132,13 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
                 break
         else:
             batches = _or_unrecognised(decoder.finish())
+    return _timed(path, report.format, batches)
+
+
+def _timed(path: str, format: str | None, batches: list[Traffic]) -> _Glance:
     # A row is written when its flow ends, so the latest start is the nearest to the file's time.
     times = [time for batch in batches if (time := batch.flows["start"].max()) is not None]
-    return _Glance(path, report.format, max(times, default=None))  # type: ignore[arg-type]
+    return _Glance(path, format, max(times, default=None))  # type: ignore[arg-type]
 
 
 def _opening_and_rest(block: bytes) -> tuple[bytes, bytes]:

@@ -42,8 +42,8 @@ class FileReport:
     def note(self, message: str) -> None:
         """Warn, once however many batches and files have the same thing."""
         if message not in self.noted and not self.silent:
-            self.noted.add(message)
             warnings.warn(f"{self.name}: {message}", InputWarning, stacklevel=2)
+        self.noted.add(message)
 
     def check(self, *, final: bool) -> None:
         """Refuse a file with so much damage that the rest cannot be trusted."""
