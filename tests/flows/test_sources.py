@@ -2,6 +2,7 @@ import gzip
 import os
 import threading
 import warnings
+from dataclasses import replace
 
 import pandas as pd
 import polars as pl
@@ -16,6 +17,7 @@ from botsieve.features.site_files import read_device_list
 from botsieve.flows.options import ReadOptions
 from botsieve.flows.reading import Reader, read_traffic
 from botsieve.flows.side_tables import read_side_table
+from botsieve.flows.small_logs import read_together
 
 DHCP = "#separator \\x09\n#fields\tts\tuids\tmac\tassigned_addr\n1.5\tC1\t02:00:00:00:00:01\t-\n"
 
@@ -136,3 +138,25 @@ def test_side_tables(saved):
 def test_a_pasted_device_list_keeps_its_kinds(saved):
     path = saved("```csv\nname,ip,kind\nhub,10.0.0.2,NAT.\n```\n")
     assert read_device_list(path) == {"names": {"10.0.0.2": "hub"}, "nats": ("10.0.0.2",)}
+
+
+def test_small_logs_read_together_are_as_each_alone(saved, recwarn):
+    invented = invent(40)
+    texts = [writers.zeek_tsv(invented[at : at + 4]).encode() for at in range(0, 40, 4)]
+    texts[1] = gzip.compress(texts[1])
+    texts[2] = texts[2].replace(b"#path", b"#open\t2026-01-15-12-00-00\n#path")
+    texts[3:5] = [writers.iot_23(invented[at : at + 4]).encode() for at in (12, 16)]
+    texts[6] = texts[6].replace(b"\t32793\t", b"\tno port\t")
+    texts[7] = writers.zeek_json(invented[28:32]).encode()
+    paths = [str(saved(text, f"conn.{number}.log")) for number, text in enumerate(texts)]
+    together = [log is not None for log in read_together(paths, ReadOptions())]
+    assert together == [True] * 5 + [False] * 3 + [True] * 2
+
+    reader, alone = Reader(paths), [Reader(path) for path in paths]
+    for batch, each in zip(reader, alone, strict=True):
+        [expected] = list(each)
+        assert_frame_equal(batch.flows, expected.flows)
+        assert reader.files[-1].name == each.files[0].name
+    reports = [replace(report, noted=set()) for report in reader.files]
+    assert reports == [replace(each.files[0], noted=set()) for each in alone]
+    assert reader.skipped == 1

@@ -70,8 +70,10 @@ def read_together(
 def _text(path: object, head_only: bool) -> _Text | None:
     if not isinstance(path, str) or path == "-" or not os.path.isfile(path):
         return None
+    if not head_only and os.path.getsize(path) > _SMALL_BYTES:
+        return None
     with suppress(InputError), Stream(path, report := FileReport(path)) as stream:
-        if not _HEADER.match(stream.head) or not (head_only or stream.size <= _SMALL_BYTES):
+        if not _HEADER.match(stream.head):
             return None
         text = stream.head if head_only else b"".join(stream.blocks())
         text = text[: text.rfind(b"\n") + 1]
