@@ -26,6 +26,8 @@ def field_twice(settings, _):
         ("baseline", lambda s, _: s["profiles"][0].update(threshold=1e-30), "threshold"),
         ("baseline", lambda s, _: s.update(leases=[["10.0.0.1", 2**63, "x"]]), "baseline"),
         ("baseline", lambda s, _: s["known"].append("\ud800"), "surrogates"),
+        ("baseline", lambda s, _: s.update(known=[1] * 999), r"\(1 validation error"),
+        ("baseline", lambda s, _: s["inventory"].update(nats=[1] * 999), r"\(1 validation error"),
     ],
 )
 def test_it_is_refused_as_it_is_opened(kind, change, cause):

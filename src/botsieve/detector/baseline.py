@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel
+from pydantic import BaseModel, FailFast
 
 from ..errors import InputError
 from ..features.devices import LEASES, Devices, Inventory
@@ -50,10 +50,11 @@ class Habit:
 
 class _Settings(BaseModel):
     inventory: Inventory
-    leases: list[tuple[str, int, str]]
-    known: list[str]
-    devices: list[str]
-    profiles: list[dict[str, float]]  # the site's, then one for each of `devices`
+    # pydantic would describe every bad item, and a small file can unpack to a million.
+    leases: Annotated[list[tuple[str, int, str]], FailFast()]
+    known: Annotated[list[str], FailFast()]
+    devices: Annotated[list[str], FailFast()]
+    profiles: Annotated[list[dict[str, float]], FailFast()]  # the site's, then those of `devices`
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,15 +4,14 @@ from dataclasses import dataclass
 from typing import Annotated, ClassVar, Self
 
 import numpy as np
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, FailFast, Field
 
 from ..features.fields import FLOW_FIELDS, Fields
-from ..flows.record import BENIGN, Traffic
+from ..flows.record import BENIGN, MAX_CLASSES, Traffic
 from ..models.trees import Forest
 from ..models.trees_inputs import Combination, extended, filled
 from ..models.trees_vote import Vote
 from .archive import Stored
-from .evaluation import MAX_CLASSES
 from .part import Judgement
 
 _MAX_COMBINATIONS = 256
@@ -21,9 +20,11 @@ _BATCH = 1 << 15  # rows scored at once, so that the members' probabilities stay
 
 class _Settings(BaseModel):
     fields: Fields
-    classes: Annotated[tuple[str, ...], Field(max_length=MAX_CLASSES)]
-    combinations: Annotated[tuple[Combination, ...], Field(max_length=_MAX_COMBINATIONS)]
-    weights: tuple[float, ...]
+    classes: Annotated[tuple[str, ...], Field(max_length=MAX_CLASSES), FailFast()]
+    combinations: Annotated[
+        tuple[Combination, ...], Field(max_length=_MAX_COMBINATIONS), FailFast()
+    ]
+    weights: Annotated[tuple[float, ...], FailFast()]
     hard: bool
     threshold: Annotated[float, Field(ge=0, le=1)] | None
     stand_in_fields: Fields | None

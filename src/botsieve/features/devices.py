@@ -4,10 +4,11 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Annotated
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, FailFast
 
 from ..errors import InputError
 from ..flows.addresses import Network, canonical, is_hardware, parse_networks, within
@@ -20,6 +21,7 @@ ALWAYS = 0  # the `since`, in epoch milliseconds, of a lease that began before a
 
 _ON_ANY_LINK = ("169.254.0.0/16", "fe80::/10", "0.0.0.0/32", "::/128")
 _TIME_BITS = 44
+_Texts = Annotated[tuple[str, ...], FailFast()]
 
 
 class Inventory(BaseModel):
@@ -27,10 +29,10 @@ class Inventory(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    home_net: tuple[str, ...] = PRIVATE
+    home_net: _Texts = PRIVATE
     names: dict[str, str] = {}  # by address
-    nats: tuple[str, ...] = ()  # addresses with many hosts behind them
-    routers: tuple[str, ...] = ()  # hardware addresses that other subnets' packets bear
+    nats: _Texts = ()  # addresses with many hosts behind them
+    routers: _Texts = ()  # hardware addresses that other subnets' packets bear
 
     def amended(self, other: "Inventory") -> "Inventory":
         """This inventory, with whatever `other` states in place of its own."""
