@@ -102,7 +102,7 @@ def _inspect(name, source, floor, options="", *, needs=(), **keywords):
     def call(f):
         return botsieve.inspect(f.input, **{k: v.format(f=f) for k, v in keywords.items()})
 
-    through_api = call if keywords or not options else None
+    through_api = call if keywords or not options else None  # --windows has no keyword
     command = f"inspect {{f.input}} {options}"
     return Case(name, source, floor, command, through_api, needs, bounded=True)
 
@@ -112,6 +112,11 @@ def _export(suffix):
     return _inspect(
         f"output {suffix}", "crowded", f"zeek_to_{suffix}", f"--export {out}", export=out
     )
+
+
+def _reproduce(paper):
+    command = f"reproduce {paper} {{f.input}} --quick --sample 5000 --out {{f.out}}/paper"
+    return Case(f"reproduce {paper}", "labelled", "xgboost", command, rows=(1000, 10**9))
 
 
 def _federation(name, arguments, source=None, floor="import cryptography.x509, pydantic, typer"):
@@ -127,7 +132,8 @@ _FORMATS = {
     "zeek_nested_json": "ndjson", "eve": "ndjson", "argus": "csv", "nfdump_csv": "csv",
     "nfdump_text": "aligned", "ton_iot": "csv", "cicflowmeter": "csv", "netflow_v2": "csv",
     "nsl_kdd": "headless_csv", "record": "csv", "parquet": "parquet", "wide": "csv",
-    "gz": "zeek", "zst": "zeek", "bz2": "unpack_and_parse", "xz": "unpack_and_parse",
+    "cic_iot2023": "csv", "gz": "zeek", "zst": "zeek",
+    "bz2": "unpack_and_parse", "xz": "unpack_and_parse",
 }  # fmt: skip
 _COMMANDS = sorted(
     path.stem for path in (Path(botsieve.__file__).parent / "cli/commands").glob("[a-z]*.py")
@@ -174,6 +180,7 @@ CASES = [
         "zeek",
         "--labels {f[label_rules]}",
         needs=("label_rules",),
+        labels="{f[label_rules]}",
     ),
     Case(
         "evaluate",
@@ -228,6 +235,7 @@ CASES = [
         "demo --out {f.out}/demo",
         rows=_ONCE,
     ),
+    *map(_reproduce, ("fedsecure", "ga-ensemble")),
     _federation("init", "{f.out}/federation --host 127.0.0.1"),
     _federation("status", "{f[federation]} --report {f.out}/status.html"),
     _federation("join", "{f[federation]}/site.invite {f.input} --show", "labelled", "zeek"),

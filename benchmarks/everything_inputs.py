@@ -7,12 +7,14 @@ import bz2
 import gzip
 import lzma
 import sys
+import tempfile
 import warnings
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+import scale_traffic
 import zstandard
 from generated import dealt, half_ipv6, zeek_header, zeek_lines
 
@@ -90,6 +92,12 @@ def wide(rows, path):
             table.write_csv(file, include_header=not first)
 
 
+def cic_iot2023(rows, path):
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        scale_traffic.generate(Path(folder), rows, files=1)
+        next(Path(folder).iterdir()).rename(path)
+
+
 def repeated(writer, rows, path):
     flows = writers.invent(min(rows, INVENTED))
     lines, one, other = (writer(f).splitlines(True) for f in (flows, flows[:1], flows[1:2]))
@@ -149,7 +157,7 @@ MAKERS = {
     **{suffix: partial(log, "crowded", opener=opener) for suffix, opener in PACKERS.items()},
     **{writer.__name__: partial(repeated, writer) for writer in writers.WRITERS},
     **{make.__name__: make for make in (small_files, parquet, wide, capture, models, state)},
-    **{make.__name__: make for make in (federation, allow_list, label_rules)},
+    **{make.__name__: make for make in (cic_iot2023, federation, allow_list, label_rules)},
     "labelled": partial(log, "crowded", labelled=True),
 }
 

@@ -49,8 +49,8 @@ def same_world(path, features):
         labels = class_positions(rows.flows["label"], part.classes)
         return torch.tensor(part.encoder.encode(rows)), torch.tensor(labels)
 
-    sites = [tensors(world.sites[name]) for name in sorted(world.sites)]
-    return sites, tensors(world.test), part.network.widths
+    sites = [tensors(world.sites[name].load()) for name in sorted(world.sites)]
+    return sites, tensors(world.test.load()), part.network.widths
 
 
 def geometric_median(updates):
