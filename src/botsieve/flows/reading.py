@@ -1,6 +1,7 @@
 """Reading traffic from files, folders, pipes and frames."""
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -22,6 +23,7 @@ from .options import BackgroundChoice, FeatureChoice, ReadOptions
 from .recognition import binary_format, recognise_table
 from .record import RECORD, Traffic
 from .report import FileReport
+from .small_logs import read_together
 from .sources import Input, Sources, inputs_of
 from .spool import Spool
 from .streams import Stream
@@ -71,9 +73,11 @@ class Reader:
         noted: set[str] = set()
         sizes = [_size(each) for each in self._inputs]
         done, total = 0, sum(sizes)
-        for each, size in zip(self._inputs, sizes, strict=True):
+        logs = read_together((each.content for each in self._inputs), self.options)
+        for each, size, log in zip(self._inputs, sizes, logs, strict=True):
             self.files.append(report := FileReport(each.name, noted=noted))
-            for batch, taken in self._batches(each, report):
+            batches = [(log.reported(report), size)] if log else self._batches(each, report)
+            for batch, taken in batches:
                 report.check(final=False)
                 if self._progress is not None and total:
                     self._progress(f"reading {each.name}", done + min(taken, size), total)
@@ -164,6 +168,11 @@ def _flat_columns(column: pl.Series) -> Iterator[pl.Series]:
         yield column.cast(pl.Float64)
     elif column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.String:
         yield column
+    elif column.dtype.is_nested() and re.search(
+        r"\b(Date|Datetime|Duration)\b", repr(column.dtype)
+    ):
+        # A list of times is no feature, and Python's types could not hold every one.
+        yield pl.Series(column.name, dtype=pl.String).clear(len(column))
     elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
         texts = [None if cell is None else _cell_text(cell) for cell in column.to_list()]
         yield pl.Series(column.name, texts, pl.String)
