@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numba
 import numpy as np
+from pydantic import FailFast
 
 from ..flows.record import Traffic
 from .fields import Fields
@@ -35,7 +36,7 @@ class Input(NamedTuple):
 @dataclass(frozen=True)
 class Encoder:
     fields: Fields
-    inputs: tuple[Input, ...]
+    inputs: Annotated[tuple[Input, ...], FailFast()]
 
     def __post_init__(self) -> None:
         for field, _, origin, span in self.inputs:

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Annotated
 
 import numpy as np
 import polars as pl
+from pydantic import FailFast
 
 from ..errors import InputError
 from ..flows.names import listed, plain
@@ -26,7 +28,7 @@ class Field:
     """A number, or with `categories` a category: its position there, or one past the end."""
 
     name: str
-    categories: tuple[str, ...] | None = None
+    categories: Annotated[tuple[str, ...], FailFast()] | None = None
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Fields:
     """What a model takes, either from the flow record or from a file's own columns."""
 
     from_flows: bool
-    fields: tuple[Field, ...]
+    # pydantic would describe every bad item, and a small model file can unpack to a million.
+    fields: Annotated[tuple[Field, ...], FailFast()]
 
     def __post_init__(self) -> None:
         for field in self.fields:
@@ -56,7 +59,7 @@ class Fields:
         """A float32 matrix with a column per field. It is finite, but for NaN where missing."""
         frame = _flow_frame(traffic) if self.from_flows else self._own_columns(traffic)
         columns = _as_numbers(self, tuple(frame.schema.items()))
-        return frame.lazy().select(columns).collect().to_numpy(order="c", writable=True)
+        return frame.select(columns).to_numpy(order="c", writable=True)
 
     def _own_columns(self, traffic: Traffic) -> pl.DataFrame:
         table = pl.DataFrame() if traffic.columns is None else traffic.columns
