@@ -8,10 +8,8 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.record import BENIGN, MAX_CLASSES, check_class_count
+from ..flows.record import BENIGN, check_class_count
 from ..metrics import summarise
-
-__all__ = ["MAX_CLASSES", "Tally", "check_class_count"]
 
 
 class Tally:

@@ -28,9 +28,9 @@ def split_rows(
     if how == "time":
         parts = _by_time(spool.column("start"), weights)
     elif how == "file":
-        parts = _by_file(coded(spool.column("file"))[1], weights, rng)
+        parts = _by_file(sorted_codes(spool.column("file"))[1], weights, rng)
     else:
-        _, labels = coded(spool.column("label"))
+        _, labels = sorted_codes(spool.column("label"))
         if how == "random":
             parts = _stratified(labels, np.ones(len(labels), np.uint8), weights, rng)
         else:
@@ -49,7 +49,7 @@ def split_rows(
     return rows
 
 
-def coded(values: pl.Series) -> tuple[list[str], np.ndarray]:
+def sorted_codes(values: pl.Series) -> tuple[list[str], np.ndarray]:
     """The sorted names, and for each value its place among them from 1, or 0 if it is missing."""
     names = values.unique().drop_nulls().cast(pl.String).sort()
     codes = values.cast(pl.Enum(names)).to_physical().cast(pl.UInt32) + 1

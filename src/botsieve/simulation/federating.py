@@ -16,7 +16,7 @@ from ..federation.messages import Cohort
 from ..federation.site import DESCRIBED_ROWS, Site, class_positions
 from ..federation.state import Federation
 from ..flows.scratch import Scratch
-from ..flows.spool import Loading, Spool, spooled
+from ..flows.spool import Loading, Spool
 from ..metrics import confusion_matrix, weighted_f1
 from ..models.network import single_threaded_blas
 from ..seeds import stream
@@ -48,7 +48,7 @@ def federate(
     threads: int = 1,
     on_round: Callable[[int], None] | None = None,
 ) -> Outcome:
-    sites = {name: spooled(rows) for name, rows in world.sites.items()}
+    sites = world.sites
     scratch = Scratch() if any(rows.on_disk for rows in sites.values()) else None
     if scratch:
         threads = min(threads, _sites_that_fit(list(sites.values()), coordinator))
@@ -109,7 +109,7 @@ def _validator(
     inputs, n_classes = schema.encoder.encode(rows), len(schema.classes) + 1
     # A class that no site holds takes the last position, and is never predicted.
     truth = class_positions(rows.flows["label"], schema.classes) % n_classes
-    scales = spooled(world.validation).weights
+    scales = world.validation.weights
     counts = None if scales is None else rows.flows["label"].replace_strict(scales).to_numpy()
 
     def measure(weights: np.ndarray) -> float:

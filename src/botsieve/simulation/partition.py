@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
-from ..flows.splits import coded
+from ..flows.splits import sorted_codes
 from ..flows.spool import Spool
 
 MAX_SITES = 10_000
@@ -23,7 +23,7 @@ def by_dirichlet(
         raise InputError(
             f"There are {len(labels)} training rows for {n_sites} sites. Lower --clients."
         )
-    site_of, (names, codes) = np.empty(len(labels), np.int16), coded(labels)
+    site_of, (names, codes) = np.empty(len(labels), np.int16), sorted_codes(labels)
     for code in range(1, len(names) + 1):
         rows = np.flatnonzero(codes == code)
         ends = np.cumsum(rng.dirichlet(np.full(n_sites, alpha)))[:-1] * len(rows)
@@ -49,7 +49,7 @@ def by_origin(traffic: Spool, rows: np.ndarray, origin: str) -> dict[str, np.nda
     The sites hold places in `rows`.
     """
     field = {"file": "file", "host": "src_ip"}.get(origin)
-    names, codes = coded(traffic.column(field or origin, kept=field is None).gather(rows))
+    names, codes = sorted_codes(traffic.column(field or origin, kept=field is None).gather(rows))
     if not names:
         raise InputError(f"--sites {origin} needs each row's {origin}, and the input has none.")
     sizes = np.bincount(codes)
@@ -58,7 +58,7 @@ def by_origin(traffic: Spool, rows: np.ndarray, origin: str) -> dict[str, np.nda
         names = [name if own else "other hosts" for name, own in zip(names, busy, strict=True)]
     if not sizes[0]:
         codes -= 1
-    sites, site_of = coded(pl.Series(["unknown"] * bool(sizes[0]) + names))
+    sites, site_of = sorted_codes(pl.Series(["unknown"] * bool(sizes[0]) + names))
     if len(sites) > MAX_SITES:
         raise InputError(
             f"--sites {origin} makes {len(sites):,} sites; the limit is {MAX_SITES:,}."

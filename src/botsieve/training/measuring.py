@@ -10,6 +10,7 @@ from ..detector.ensemble import SiteEnsemble
 from ..detector.evaluation import Tally
 from ..errors import InputError, InputWarning
 from ..features.statistics import fields_of
+from ..flows.names import listed
 from ..flows.record import BENIGN, Traffic
 from ..flows.sampling import Sample
 from ..flows.splits import split_rows
@@ -89,9 +90,8 @@ def _check_classes(sizes: dict[str, int], options: TrainOptions) -> None:
         if options.attack_share is not None:
             raise InputError("--attack-share needs benign rows, and no row is labelled benign.")
         _warn("No row is labelled benign, so the model will call every flow an attack.")
-    if rare := [f"{name[:40]} ({size})" for name, size in sizes.items() if size < _FEW_ROWS]:
-        more = f" and {len(rare) - 8} more" if len(rare) > 8 else ""
-        _warn(f"Too few rows to learn or measure these classes well: {', '.join(rare[:8])}{more}.")
+    if rare := [name for name, size in sizes.items() if size < _FEW_ROWS]:
+        _warn(f"Too few rows (under {_FEW_ROWS}) to learn or measure {listed(rare)} well.")
 
 
 def _measure(ensemble: SiteEnsemble, traffic: Traffic, overall: Tally) -> dict[str, Any]:
