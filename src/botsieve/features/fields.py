@@ -28,7 +28,7 @@ class Field:
     """A number, or with `categories` a category: its position there, or one past the end."""
 
     name: str
-    categories: Annotated[tuple[str, ...], FailFast()] | None = None
+    categories: Annotated[tuple[str, ...] | None, FailFast()] = None
 
 
 @dataclass(frozen=True)
