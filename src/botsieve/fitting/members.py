@@ -69,7 +69,10 @@ class Bagging:
         """Sampling is done here where rows have weights: what scikit-learn's bootstrap makes of
         them changed in version 1.8, and since then one heavy row takes nearly all of its draws."""
         # One state for all the parts gives the trees of one large forest.
-        options = {"max_features": self.features, "min_samples_leaf": self.leaf_rows}
+        options: dict[str, Any] = {
+            "max_features": self.features,
+            "min_samples_leaf": self.leaf_rows,
+        }
         options |= {"n_jobs": threads, "random_state": np.random.RandomState(seed)}
         rng, weighted = np.random.default_rng(seed), bool(np.ptp(rows.weights))
         node_bytes = 64 + 8 * rows.n_classes

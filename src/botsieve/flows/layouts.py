@@ -26,7 +26,7 @@ def aligner(batches: Sequence[Traffic]) -> Callable[[Traffic], Traffic]:
     if tables and len(tables) < len(batches):
         files = pl.concat([batch.flows["file"] for batch in batches if batch.columns is not None])
         raise InputError(
-            f"{files.first() or 'A file'} is read by its own columns, and other input as flows. "
+            f"{next(iter(files), 'A file')} is read by its own columns, and other input as flows. "
             "Give them separately, or choose for all with --features."
         )
     layouts = list(dict.fromkeys(tuple(table.columns) for table in tables))

@@ -176,7 +176,7 @@ class Spool:
         cuts = np.array([np.searchsorted(g, np.array(self._edges, g.dtype)) for g in groups])
         wanted = np.diff(cuts) > 0
         wanted[:, 0] |= ~wanted.any(axis=1)
-        for at in np.flatnonzero(wanted.any(axis=0)):
+        for at in np.flatnonzero(wanted.any(axis=0)).tolist():
             rows, first = _loaded(self._pieces[at]).rechunked(), self._edges[at]
             yield {
                 group: rows.take(groups[group][cuts[group, at] : cuts[group, at + 1]] - first)
