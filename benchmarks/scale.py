@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py --rows 46000000 --paper-rounds 200
 
-The rows take 15 GB in a temporary folder, and `simulate` needs 21 GB more. With fewer than 200
+The rows take 15 GB in a temporary folder, and `simulate` needs 19 GB more. With fewer than 200
 rounds, the paper's protocol is scaled up by the rows that it trains.
 """
 
