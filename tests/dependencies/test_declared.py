@@ -10,7 +10,8 @@ from packaging.utils import canonicalize_name
 ROOT = PYPROJECT.parent
 RUN_TIME = [group for group in LINES if group != "dev"]
 ONLY_CAPPED = {"click"}
-ONLY_NAMED_IN_TYPES = {"pandas"}
+# pandas is only named in types, and pydantic pins its own core.
+UNDECLARED = {"pandas", "pydantic-core"}
 # Imported in one branch of a test of Python's version.
 OF_ANOTHER_PYTHON = {"backports"} if sys.version_info >= (3, 14) else {"compression"}
 
@@ -33,7 +34,7 @@ def imported():
 
 def test_the_source_imports_what_is_declared_and_no_more(imported):
     declared = {requirement.name for requirement in required(*RUN_TIME)}
-    assert imported - ONLY_NAMED_IN_TYPES - OF_ANOTHER_PYTHON == declared - ONLY_CAPPED
+    assert imported - UNDECLARED - OF_ANOTHER_PYTHON == declared - ONLY_CAPPED
 
 
 def test_each_has_a_lower_bound_and_a_reason():
