@@ -1,4 +1,4 @@
-"""Gateway processes, thirty by default, for 200 rounds: memory, time and bytes. Each takes 270 MB.
+"""Gateway processes, thirty by default, for 200 rounds: memory, time and bytes. Each takes 300 MB.
 
 python benchmarks/federation_scale.py [SITES [TON_IOT_CSV]]
 """
@@ -30,7 +30,7 @@ def measure(sites, source):
             time.sleep(0.5)
         print(f"with {sites - 1} connected: {megabytes(coordinator):.1f} MB")
         gateways.append(bench.gateway(sites - 1))
-        spent = {0: cpu_seconds(coordinator)}
+        spent = {}
         for round in 1, 20, 50, 100, 150, 200:
             bench.until_round(round, coordinator)
             spent[round] = cpu_seconds(coordinator)
@@ -39,7 +39,6 @@ def measure(sites, source):
             time.sleep(0.2)
         print(f"coordinator's peak: {megabytes(coordinator, 'VmHWM'):.0f} MB")
         each = (spent[200] - spent[1]) / 199
-        print(f"enrolment, the first round and its model: {spent[1] - spent[0]:.1f} s of its CPU")
         print(f"a round: {bench.round_seconds().mean():.3f} s, {each:.3f} s of its CPU")
         print(f"gateways' largest peak: {max(megabytes(g, 'VmHWM') for g in gateways):.0f} MB")
 
