@@ -13,6 +13,7 @@ from flwr.common.constant import (
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto import fleet_pb2 as calls
 from flwr.proto.message_pb2 import Metadata
+from flwr.proto.node_pb2 import Node
 from flwr.server.superlink.linkstate import InMemoryLinkState
 from flwr.supercore.constant import NOOP_FEDERATION_ID, TaskType
 from flwr.supercore.error import FlowerError
@@ -70,7 +71,7 @@ class Relay:
     def deliver(self, message: Any) -> Any:
         """Again if need be: a node that asks for work has restarted, or its answer was lost."""
         message.metadata.delivered_at = ""
-        call = calls.PullMessagesRequest(node={"node_id": message.metadata.dst_node_id})
+        call = calls.PullMessagesRequest(node=Node(node_id=message.metadata.dst_node_id))
         return fleet_handlers.pull_messages(call, self._state, self._state.object_store)
 
     def accept(self, reply: Any) -> tuple[Any, bytes] | None:

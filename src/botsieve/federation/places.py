@@ -24,7 +24,7 @@ def share_out(names: Sequence[str], held: Mapping[str, Collection[str]], places:
     passed, chosen = holders == 0, set()
     while len(chosen) < places and not passed.all():
         after = (1 + np.bincount(wanted, paid[holder], len(names))) / holders.clip(1)
-        best = np.where(passed, np.inf, after.round(9)).argmin()
+        best = int(np.where(passed, np.inf, after.round(9)).argmin())
         paid[holder[wanted == best]], passed[best] = after[best], True
         chosen.add(names[best])
     return chosen

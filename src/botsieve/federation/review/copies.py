@@ -67,7 +67,8 @@ def _trigger_of(
     variety = (mean * (1 - mean)).clip(0)
     gaps = (mean - (pool.counts * others) @ pool.centres / rows.sum()) ** 2
     typical = np.median(own, axis=0)
-    pinned, rest = [], []
+    pinned: list[np.ndarray] = []
+    rest: list[np.ndarray] = []
     for inputs in columns:
         value = typical[inputs]
         fixed = _share_at(own[:, inputs], value) > 0.8 and value @ (1 - value) < _SAME
