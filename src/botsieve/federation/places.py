@@ -21,7 +21,8 @@ def share_out(names: Sequence[str], held: Mapping[str, Collection[str]], places:
     ]
     wanted, holder = np.array(pairs, int).reshape(-1, 2).T
     holders, paid = np.bincount(wanted, minlength=len(names)), np.zeros(len(held))
-    passed, chosen = holders == 0, set()
+    passed = holders == 0
+    chosen: set[str] = set()
     while len(chosen) < places and not passed.all():
         after = (1 + np.bincount(wanted, paid[holder], len(names))) / holders.clip(1)
         best = int(np.where(passed, np.inf, after.round(9)).argmin())
