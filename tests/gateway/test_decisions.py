@@ -1,7 +1,5 @@
 """Claims that need the operator's decision, on IoT-23 and with the coordinator in this process."""
 
-from dataclasses import replace
-
 import polars as pl
 import pytest
 from deployment.rig import generated
@@ -12,6 +10,7 @@ from botsieve.federation.coordinator import Coordinator
 from botsieve.federation.recipe import RECIPES
 from botsieve.federation.rules.sieve import Sieve
 from botsieve.federation.site import Site
+from botsieve.federation.supervision import SupervisedCoordinator
 from botsieve.flows.record import Traffic
 from botsieve.models.network import single_threaded_blas
 
@@ -34,7 +33,9 @@ class Story:
 
     def __init__(self, rows, state=None, approvals=None, changed=None):
         self.rows, self.approvals, self.cohort = rows, approvals or {}, Sites(rows)
-        self.coordinator = Coordinator(Sieve(), RECIPES["tuned"], approvals=self.approvals)
+        self.coordinator = SupervisedCoordinator(
+            Sieve(), RECIPES["tuned"], approvals=self.approvals
+        )
         with single_threaded_blas():
             self.state = self.coordinator.enrol(state, self.cohort, changed)
 
@@ -164,5 +165,5 @@ def test_a_site_that_takes_its_claim_back_is_heard_again(knowing, dns):
 def test_a_class_too_small_to_check_is_not_published_on_one_sites_word(knowing, dns):
     story = knowing.marking("zeek-5", dns[:19], "tunnel").trained(1)
     assert story.model.parts[0].classes == ("benign", "mirai")
-    unsupervised = replace(story.coordinator, approvals=None).publish(story.state)
+    unsupervised = Coordinator(Sieve(), RECIPES["tuned"]).publish(story.state)
     assert "tunnel" in unsupervised.parts[0].classes

@@ -15,7 +15,7 @@ from botsieve.federation.rules.fedbn import FedBN
 from botsieve.flows.reading import read_traffic
 from botsieve.models.learner import Batches, Descent, Learner
 from botsieve.models.network import Network
-from botsieve.models.torch_learner import TorchLearner, batch_norm_perceptron
+from botsieve.simulation.torch_learner import TorchLearner, batch_norm_perceptron
 
 FLOWS = labelled_flows(100, np.random.default_rng(0))
 SMALL = {"clients": 4, "per_round": 3, "rounds": 3, "set": {"steps": 12, "learning_rate": 0.01}}

@@ -8,12 +8,12 @@ from typing import Any
 from ..errors import InputError
 from ..federation.admission import classes_to_publish
 from ..federation.checkpoint import Checkpoints
-from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort, Publish, Summary
 from ..federation.recipe import RECIPES
 from ..federation.rules.sieve import Sieve
 from ..federation.screening import check
 from ..federation.state import Federation
+from ..federation.supervision import SupervisedCoordinator
 from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
 from ..flows.record import BENIGN, Traffic
@@ -63,7 +63,7 @@ class Learning:
                 remedy = "Restore it, or go to an earlier round with `federation rollback`."
                 raise InputError(f"{error} {remedy}") from error
         self.notes = notes = replace(notes, **given)
-        self.coordinator = Coordinator(
+        self.coordinator = SupervisedCoordinator(
             Sieve(),
             RECIPES["tuned"],
             per_round=notes.per_round,

@@ -68,8 +68,7 @@ def _with_classes(state: Federation, classes: tuple[str, ...]) -> Federation:
     fewer = replace(schema, classes=classes[: stays.sum()]).perceptron
 
     def resized(weights: np.ndarray) -> np.ndarray:
-        last = np.vstack(network.layers(weights)[-1])
-        left = np.concatenate([weights[: -last.size], last[:, stays].ravel()])
+        left = network.with_only(weights, np.flatnonzero(stays))
         return fewer.with_classes(left, len(classes))[1]
 
     def renumbered(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:

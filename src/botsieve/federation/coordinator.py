@@ -15,22 +15,19 @@ from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..models.learner import LearnerMaker
 from ..seeds import stable_id, stream
-from .admission import admit, approved_groups, classes_to_publish, is_news, misses_approved
 from .agreement import first_schema, with_members
 from .asking import ask
 from .evidence import Review, Rows
-from .messages import Cohort, Describe, Summarise, Train, Update
-from .objections import Proposal
+from .messages import Cohort, Describe, Summarise, Summary, Train, Update
 from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .review.probes import review
 from .rules.base import Round, Rule, State, Verdict
 from .site import class_positions
-from .state import Approvals, Evidence, Federation, Standing
+from .state import Evidence, Federation, Standing
 from .summaries import MAX_CENTRES_PER_CLASS
 
 HIDDEN = (128, 64, 32)
-_MOST_INSISTING = 3
 _CENTRE_BUDGET = 2400  # per class, shared among the sites: a small federation needs finer summaries
 
 
@@ -45,7 +42,6 @@ class Coordinator:
     seed: int = 0
     anchor: Traffic | None = None
     guard: bool | None = None  # None leaves it to the rule
-    approvals: Approvals | None = None  # None where nobody decides, and no claim waits
     pool: Executor | None = None  # None keeps all work on one thread
     learner: LearnerMaker | None = None  # in place of our network; only a simulation can have one
     timed: Callable[[float], None] | None = None  # is told the processor time of each aggregation
@@ -91,10 +87,7 @@ class Coordinator:
             request = Summarise(state.schema, self._site_seed, most)
             summarised = ask(cohort, dict.fromkeys(described.replies, request))
             state = replace(state, standings=summarised.standings(state.standings, state.round))
-            if self.approvals is None:
-                state = replace(state, summaries={**state.summaries, **summarised.replies})
-            else:
-                state = replace(state, waiting={**state.waiting, **summarised.replies})
+            state = self._with_summaries(state, summarised.replies)
         state = self.weigh_evidence(state)
         if self.rule.needs.summaries and state.evidence.review:
             excluded = state.evidence.review.excluded.items()
@@ -108,22 +101,8 @@ class Coordinator:
 
     def weigh_evidence(self, state: Federation) -> Federation:
         """Work out again what follows from the summaries, as after a checkpoint is loaded."""
-        anchor = None
-        if self.anchor is not None:
-            labels = class_positions(self.anchor.flows["label"], state.schema.classes)
-            anchor = Rows(
-                state.schema.encoder.encode(self.anchor)[labels >= 0], labels[labels >= 0]
-            )
-        found = guard = None
-        proposals: tuple[Proposal, ...] = ()
-        before = state
-        if self.approvals is not None:
-            earlier = state.evidence.review
-            if earlier is None and state.waiting and state.summaries:
-                earlier = self._review(state, anchor)
-            state, proposals = admit(state, self.approvals, earlier.excluded if earlier else ())
-        if self.guarded or self.rule.needs.summaries:
-            found = self._review(state, anchor)
+        found = self._review(state) if self.guarded or self.rule.needs.summaries else None
+        guard = None
         if self.guarded and found:
             rng = stream(self.seed, "guard")
             # Nothing needs it before a model is published, so it fills the gaps between rounds.
@@ -132,17 +111,24 @@ class Coordinator:
                 fit_guard, found.encoder, found.probe_values, found.probes.labels, rng
             )
             worker.shutdown(wait=self.pool is None)
-        state = replace(state, evidence=Evidence(anchor, found, guard, proposals))
-        if self.approvals is not None and state.round and is_news(before, state):
-            # Else only the site with the news has anything to learn, and stands out as an attacker.
-            rng = stream(self.seed, "news", state.round)
-            weights = self.rule.start(state.weights, state.schema.network, found, rng)
-            state = replace(state, weights=weights, average=weights)
-        return state
+        return replace(state, evidence=Evidence(self._anchor_rows(state), found, guard))
 
-    def _review(self, state: Federation, anchor: Rows | None) -> Review | None:
-        approved = None if self.approvals is None else approved_groups(state)
+    def _with_summaries(self, state: Federation, new: Mapping[str, Summary]) -> Federation:
+        return replace(state, summaries={**state.summaries, **new})
+
+    def _approved(self, state: Federation) -> Sequence[tuple[str, int]] | None:
+        """None where nobody decides on claims."""
+        return None
+
+    def _review(self, state: Federation) -> Review | None:
+        anchor, approved = self._anchor_rows(state), self._approved(state)
         return review(state.summaries, state.members, anchor, state.schema, self.seed, approved)
+
+    def _anchor_rows(self, state: Federation) -> Rows | None:
+        if self.anchor is None:
+            return None
+        labels = class_positions(self.anchor.flows["label"], state.schema.classes)
+        return Rows(state.schema.encoder.encode(self.anchor)[labels >= 0], labels[labels >= 0])
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:
         """One round. If nobody gives a sound update, the model stays as it is."""
@@ -214,23 +200,19 @@ class Coordinator:
 
     def publish(self, state: Federation) -> Detector:
         schema, rng = state.schema, stream(self.seed, "polish", state.round)
-        weights = self.rule.polish(
-            state.average, schema.network, state.evidence.review, state.memory, rng
-        )
         guard = state.evidence.guard.result() if state.evidence.guard else None
-        classes = schema.classes
-        if self.approvals is not None:
-            # The sites that an approval overrules go on training against it, and may be most.
-            for _ in range(_MOST_INSISTING):
-                if not misses_approved(state, weights):
-                    break
-                weights = self.rule.start(weights, schema.network, state.evidence.review, rng)
-            kept, last = classes_to_publish(state), np.vstack(schema.perceptron.layers(weights)[-1])
-            classes = tuple(classes[label] for label in kept)
-            weights = np.concatenate([weights[: -last.size], last[:, kept].ravel()])
+        classes, weights = self._final(state, rng)
         part = schema.encoder, classes, schema.hidden, weights, guard
         own = isinstance(schema, OwnSchema)
         return Detector([OwnNetwork(*part, own=schema.network) if own else SharedNetwork(*part)])
+
+    def _final(
+        self, state: Federation, rng: np.random.Generator
+    ) -> tuple[tuple[str, ...], np.ndarray]:
+        """The classes and the weights to publish."""
+        schema, found = state.schema, state.evidence.review
+        weights = self.rule.polish(state.average, schema.network, found, state.memory, rng)
+        return schema.classes, weights
 
     def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
         """Depends on the seed and the round alone, so every rule meets the same sites."""

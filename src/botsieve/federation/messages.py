@@ -15,7 +15,7 @@ from .recipe import Plan
 
 @dataclass(frozen=True)
 class Schema:
-    """What the sites have agreed on. Classes start with benign, and are only ever appended."""
+    """What the sites have agreed on. Classes start with benign, and new ones are appended."""
 
     encoder: Encoder
     classes: tuple[str, ...]

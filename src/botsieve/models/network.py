@@ -1,7 +1,7 @@
 """The shared network: a ReLU perceptron whose weights are one flat float32 vector."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import pairwise
@@ -88,6 +88,11 @@ class Network(Learner):
         grown = np.hstack([last, np.repeat(new, n - self.widths[-1], axis=1)])
         wider = Network((*self.widths[:-1], n))
         return wider, np.concatenate([weights[: -last.size], grown.ravel()])
+
+    def with_only(self, weights: np.ndarray, classes: Sequence[int] | np.ndarray) -> np.ndarray:
+        """The weights of the network that has only the outputs at these positions."""
+        last = np.vstack(self.layers(weights)[-1])
+        return np.concatenate([weights[: -last.size], last[:, classes].ravel()])
 
     def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         _require_shape("inputs", inputs, (len(inputs), self.widths[0]))

@@ -115,4 +115,4 @@ def _details(cell: Cell) -> dict[str, Any]:
 
 def _f1(cell: Cell) -> float | None:
     mean = cell.mean()
-    return mean and mean.mean
+    return mean.mean if mean else None

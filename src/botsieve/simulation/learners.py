@@ -37,7 +37,7 @@ def learner_maker(settings: Settings, rule: Rule) -> LearnerMaker | None:
             raise InputError(
                 "Batch norm needs PyTorch. In botsieve's clone: pip install '.[papers]'."
             )
-        from ..models.torch_learner import batch_norm_perceptron
+        from .torch_learner import batch_norm_perceptron
 
         return partial(_made, partial(batch_norm_perceptron, hidden=settings.hidden))
     if isinstance(given, str):
@@ -56,6 +56,6 @@ def _made(build: Callable[[int, int], Any], inputs: int, classes: int) -> Learne
         return build(inputs, classes)
     if find_spec("torch") is None:
         raise InputError("Without PyTorch, a learner must be a subclass of Learner.")
-    from ..models.torch_learner import TorchLearner
+    from .torch_learner import TorchLearner
 
     return TorchLearner(partial(build, inputs, classes), inputs, classes)

@@ -1,5 +1,6 @@
 """What the paper leaves for later: its settings, its limits, other data, and significance."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ...reports.charts import Lines, Series
@@ -194,7 +195,7 @@ def _transfer(results: Results) -> Table | str:
         return "To train on this data and test on another set, name that set with --test."
     other = replace(results, runs=results.other_runs)
     measures = {"Detection": rate("detection_rate"), "False positives": rate("false_positive_rate")}
-    columns = {}
+    columns: dict[str, Callable[[Method], Cell]] = {}
     for where, source in ("same set", results), ("other set", other):
         for name, measure in measures.items():
             columns |= at_points(source, [f"{name}, {where} (%)"], [CALM], measure)

@@ -26,8 +26,8 @@ def method_table(
     **style: Any,
 ) -> Table:
     rows = [[m.title, m.recipe, *(cell(m) for cell in columns.values())] for m in methods]
-    given = {"data": results.data, "published": [published] if published else []} | style
-    return Table(name, title, ["Method", "Recipe", *columns], rows, keys=2, **given)
+    given: dict[str, Any] = {"data": results.data, "published": [published] if published else []}
+    return Table(name, title, ["Method", "Recipe", *columns], rows, keys=2, **given | style)
 
 
 def at_points(
@@ -47,9 +47,11 @@ def look(method: Method, *, by_recipe: bool = False) -> dict[str, Any]:
 
 
 def line(name: str, x: Sequence[Any], means: Sequence[Mean | None], **style: Any) -> Series:
-    spreads = [mean and mean.spread for mean in means]
+    spreads = [mean.spread if mean else None for mean in means]
     known = any(spread is not None for spread in spreads)
-    return Series(name, x, [m and m.mean for m in means], spreads if known else None, **style)
+    return Series(
+        name, x, [m.mean if m else None for m in means], spreads if known else None, **style
+    )
 
 
 def by_recipe(

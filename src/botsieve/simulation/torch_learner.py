@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ..errors import InputError
-from .learner import Batches, Descent, Learner
+from ..models.learner import Batches, Descent, Learner
 
 _ROWS_AT_ONCE = 4096
 # PyTorch has one random generator for the process, so only one thread at a time can be repeatable.
