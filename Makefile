@@ -5,7 +5,7 @@ TORCH = torch==2.13.0
 TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/test_formats.py \
 	tests/flows/test_capture.py tests/monitoring/test_outputs.py tests/monitoring/test_follow.py \
 	tests/federation/test_rule_contract.py tests/deployment/test_access.py \
-	tests/papers/test_ga_ensemble.py tests/manual/test_examples.py
+	tests/core/test_model_file.py tests/papers/test_ga_ensemble.py tests/manual/test_examples.py
 
 # Modules are compiled as they are first imported. The tests start hundreds of processes, and each
 # would compile them again.
