@@ -146,14 +146,12 @@ def cells_of(flows: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
 def profile_of(cells: pl.DataFrame, earlier: Profile | None = None) -> Profile:
     if earlier is not None:
         return extend_profile(earlier, cells, int(cells["count"].sum()))
-    first, last = pl.col("first"), pl.col("last")
-    placed = cells.with_columns((first - first.min()) / (last.max() - first.min() + 1))
-    return fit_profile(placed, int(cells["count"].sum()), _hours(cells))
+    return fit_profile(cells, int(cells["count"].sum()), _hours(cells))
 
 
 def _hours(cells: pl.DataFrame) -> float:
-    span = (pl.col("until").max() - pl.col("since").min()).dt.total_seconds()
-    return cells.select(span.fill_null(0) / 3600).item()
+    since, until = cells["since"].to_physical().min(), cells["until"].to_physical().max()
+    return 0.0 if since is None else (until - since) // 1_000_000 / 3600  # type: ignore[operator]
 
 
 def _check_enough(flows: int) -> None:
