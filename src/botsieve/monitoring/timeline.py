@@ -13,8 +13,8 @@ class Timeline(BaseModel):
 
     def add(self, times: np.ndarray, flagged: np.ndarray) -> None:
         stretch = (times * (1 / self.width)).astype(np.int64)
-        keys, counts = np.unique(stretch * 2 + flagged, return_counts=True)
-        for key, count in zip(keys.tolist(), counts.tolist(), strict=True):
+        keys, sizes = np.unique(stretch * 2 + flagged, return_counts=True)
+        for key, count in zip(keys.tolist(), sizes.tolist(), strict=True):
             self._count(key // 2, count, count * (key % 2))
         while len(self.counts) > MAX_STRETCHES and self.width < _WIDEST:
             finer, self.counts, self.width = self.counts, {}, self.width * 2

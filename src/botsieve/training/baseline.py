@@ -150,8 +150,10 @@ def profile_of(cells: pl.DataFrame, earlier: Profile | None = None) -> Profile:
 
 
 def _hours(cells: pl.DataFrame) -> float:
-    since, until = cells["since"].to_physical().min(), cells["until"].to_physical().max()
-    return 0.0 if since is None else (until - since) // 1_000_000 / 3600  # type: ignore[operator]
+    since, until = (
+        cells[name].drop_nulls().to_physical().to_numpy() for name in ("since", "until")
+    )
+    return int(until.max() - since.min()) // 1_000_000 / 3600 if len(since) else 0.0
 
 
 def _check_enough(flows: int) -> None:
