@@ -2,14 +2,12 @@
 
     python benchmarks/detection_speed.py prepare FOLDER    write the logs and train the models
     python benchmarks/detection_speed.py speed FOLDER      in one process, best of two
-    python benchmarks/detection_speed.py command FOLDER    the command's time and peak memory
     python benchmarks/detection_speed.py latency FOLDER    from a line to its alert, with --follow
 
 The logs are generated: the IoT-23 captures' rows, dealt out to 200 devices with new times and
 durations. They give no accuracy figure. The models are trained with the default settings.
 """
 
-import os
 import subprocess
 import sys
 import time
@@ -67,21 +65,6 @@ def speed(folder, *names):
 def start(folder, *arguments, **options):
     command = [sys.executable, "-m", "botsieve", "detect", folder / "model.botsieve", *arguments]
     return subprocess.Popen(command, stderr=subprocess.DEVNULL, **options)
-
-
-def command(folder):
-    row("log", "flows", "seconds", "peak MB")
-    for name, copies in (("quiet", 1), ("attacked", 1), ("attacked", 5), ("spoofed", 2)):
-        began = time.perf_counter()
-        process = start(folder, *[folder / f"{name}.log"] * copies, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0
-        row(
-            name,
-            f"{ROWS * copies:,}",
-            f"{time.perf_counter() - began:.1f}",
-            usage.ru_maxrss // 1024,
-        )
 
 
 def latency(folder):

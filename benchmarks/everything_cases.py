@@ -115,6 +115,7 @@ def _export(suffix):
 
 
 def _reproduce(paper):
+    """Each is a grid of runs and takes minutes, so its ratio only shows a change over time."""
     command = f"reproduce {paper} {{f.input}} --quick --sample 5000 --out {{f.out}}/paper"
     return Case(f"reproduce {paper}", "labelled", "xgboost", command, rows=(1000, 10**9))
 
