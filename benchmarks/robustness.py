@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/results.md.
+"""The sieve's accuracy figures in docs/results.md.
 
     python benchmarks/robustness.py DATA RESULTS.jsonl [SUITE...] [--seeds 2,3,4,5,6]
     python benchmarks/robustness.py DATA RESULTS.jsonl --tables
@@ -35,13 +35,6 @@ PUBLISHED = [
     "poisonedfl",
 ]  # fmt: skip
 INFORMED = ["adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap"]
-WRAPPED = ["ramp+ipm", "on-off+ipm", "false-summaries+ipm"]
-RIVALS = [
-    "fedsecure", "fedprox", "krum", "multi-krum", "trimmed-mean", "median", "geometric-median",
-    "bulyan", "centered-clipping", "nnm", "bucketing", "foolsgold", "flame", "scaffold", "statavg",
-    "dp-fedavg",
-]  # fmt: skip
-FOOLSGOLDS_WORST = ["sign-flip", "noise"]  # it alone withstands ipm
 HIDDEN_CLASSES = ["ddos", "injection", "password", "scanning", "xss"]
 
 
@@ -76,13 +69,7 @@ def suites(seed):
         "informed": {"ton": [attack_run(a, seed, **HARDEST) for a in INFORMED],
                      "ton, anchored": [attack_run("adaptive-hide", seed, **HARDEST),
                                        attack_run("adaptive-swap", seed, **HARDEST)]},
-        "wrapped": {"ton": [attack_run(a, seed, **HARDEST) for a in WRAPPED]},
         "milder": {"ton": [{"alpha": 1.0}, {"attack": "label-flip", "alpha": 0.1, "rounds": 15}]},
-        "fedsecure": {"ton": [{"rule": "fedsecure", "alpha": alpha} for alpha in (0.5, 0.1)]},
-        "fedavg": {"ton": [attack_run(a, seed, rule="fedavg", **HARDEST)
-                           for a in ["none", *PUBLISHED, *BACKDOORS]]},
-        "rivals": {"ton": [{"rule": rule, "attack": "ipm", **HARDEST} for rule in RIVALS]
-                   + [{"rule": "foolsgold", "attack": a, **HARDEST} for a in FOOLSGOLDS_WORST]},
         "sets": {name: [honest_alone | HARDEST] + [{"attack": a, **HARDEST} for a in small]
                  for name in ("nf-ton", "cicids", "nsl-kdd", "noisy")},
         "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)

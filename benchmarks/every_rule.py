@@ -1,0 +1,76 @@
+"""Every rule against every attack: the table of docs/results.md, and the README's plot.
+
+    python benchmarks/every_rule.py train_test_network.csv RUNS.jsonl [--plot docs/worst-case.svg]
+
+RUNS gets the lines that `simulate --json` would print. If it exists, nothing is trained again.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+import botsieve
+from botsieve.reports.charts import Bars, Series
+from botsieve.reports.plots import COLOURS, MUTED
+
+RULES = [
+    "sieve", "fedsecure", "fedavg", "fedprox", "scaffold", "statavg", "dp-fedavg", "krum",
+    "multi-krum", "trimmed-mean", "median", "geometric-median", "bulyan", "centered-clipping",
+    "foolsgold", "flame", "fltrust", "fedmade", "nnm+trimmed-mean", "bucketing+median",
+]  # fmt: skip
+UNTARGETED = [
+    "label-flip", "relabel-benign", "targeted", "noise", "sign-flip", "alie", "ipm", "min-max",
+    "min-sum", "fang", "mimic", "poisonedfl",
+]  # fmt: skip
+BACKDOORS = ["backdoor", "model-replacement", "distributed-backdoor", "neurotoxin"]
+OURS = [
+    "absent", "adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap",
+    "ramp+ipm", "on-off+ipm", "false-summaries+ipm", "false-statistics+ipm",
+]  # fmt: skip
+POINT = {"attackers": 0.4, "alpha": 0.1, "rounds": 50, "seed": 20}
+
+
+def f1(run):
+    return run["metrics"]["f1_weighted"]
+
+
+def print_table(runs, attacks, cell):
+    print("\n| Rule | " + " | ".join(attacks) + " |\n|" + " --- |" * (len(attacks) + 1))
+    for rule in RULES:
+        print(f"| `{rule}` | " + " | ".join(cell(runs[rule, a]) for a in attacks) + " |")
+
+
+def worst_case(runs):
+    worst = {rule: min(f1(runs[rule, a]) for a in UNTARGETED + BACKDOORS) for rule in RULES}
+    ranked = sorted(RULES, key=lambda rule: -worst[rule])
+    calm = [f1(runs[rule, "none"]) for rule in ranked]
+    series = [
+        Series("No attack", ranked, calm, colour=MUTED),
+        Series(
+            "The worst of 16 published attacks",
+            ranked,
+            [*map(worst.get, ranked)],
+            colour=COLOURS[0],
+        ),
+    ]
+    title = "ToN-IoT: 100 very different sites, 40 of them attacking (50 rounds, one seed)"
+    return Bars({title: series}, "Aggregation rule", "Weighted F1 (0 to 1)", y_range=(0, 1))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("runs", type=Path)
+    parser.add_argument("--plot", type=Path)
+    arguments = parser.parse_args()
+    if not arguments.runs.exists():
+        attacks = ["none", *UNTARGETED, *BACKDOORS, *OURS]
+        grid = botsieve.simulate_grid(arguments.data, rule=RULES, attack=attacks, **POINT)
+        arguments.runs.write_text("".join(f"{json.dumps(run.to_json())}\n" for run in grid.runs))
+    lines = map(json.loads, arguments.runs.read_text().splitlines())
+    runs = {(run["rule"], run["attack"]): run for run in lines}
+    print_table(runs, ["none", *UNTARGETED], lambda run: f"{f1(run):.2f}")
+    print_table(runs, BACKDOORS, lambda run: f"{f1(run):.2f} / {run['backdoor_success']:.0%}")
+    print_table(runs, OURS, lambda run: f"{f1(run):.2f}")
+    if arguments.plot:
+        arguments.plot.write_bytes(worst_case(runs).svg())
