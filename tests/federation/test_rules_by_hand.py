@@ -231,5 +231,5 @@ def test_private_averaging_adds_noise_and_spends_privacy_even_in_empty_rounds(ca
 
 def test_private_averaging_names_its_extra(monkeypatch):
     monkeypatch.setattr(dp_fedavg, "find_spec", lambda name: None)
-    with pytest.raises(InputError, match=r"botsieve\[privacy\]"):
+    with pytest.raises(InputError, match=r"\.\[privacy\]"):
         RULES["dp-fedavg"]()
