@@ -28,8 +28,8 @@ class Packets:
             from _lib_engine import ffi, lib
         except ImportError:
             raise InputError(
-                f"Reading packets from {report.name} needs the capture extra: "
-                "pip install 'botsieve[capture]'."
+                f"Reading packets from {report.name} needs the capture extra. "
+                "In botsieve's clone: pip install '.[capture]'."
             ) from None
         error = ffi.new("char[256]")
         self._handle: Any = lib.capture_open(os.fsencode(source), live, error, 0)

@@ -22,6 +22,7 @@ from ..files import check_writable, replacing
 from ..flows.export import exporting
 from ..flows.options import ReadOptions
 from ..flows.sources import Input, Sources, inputs_of
+from ..simulation.journal import source_digest
 from ..threads import core_count
 from . import provenance
 from .document import Document, Figure, Table
@@ -64,10 +65,12 @@ class Output:
 
     @property
     def key(self) -> str:
-        """Changes with the inputs' content, the way they are read, and any library's version."""
+        """Changes with the inputs' content, the way they are read, and any code."""
         content = [(each["role"], each["label"], each["sha256"]) for each in self.inputs]
         reading = {name: value for name, value in self._reading.items() if name != "labels"}
-        text = json.dumps([content, reading, self._versions], sort_keys=True, default=str)
+        text = json.dumps(
+            [content, reading, self._versions, source_digest()], sort_keys=True, default=str
+        )
         return hashlib.sha256(text.encode()).hexdigest()[:16]
 
     def name(self, role: str = "data") -> str:

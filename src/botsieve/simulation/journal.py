@@ -10,8 +10,7 @@ import sysconfig
 import warnings
 from collections.abc import Generator, Sequence
 from contextlib import closing, suppress
-from functools import cached_property
-from importlib.metadata import version
+from functools import cache, cached_property
 from operator import attrgetter
 from pathlib import Path
 
@@ -37,8 +36,8 @@ class Journal:
 
     def __init__(self, data: Data, folder: str | Path | None = None) -> None:
         self._data, self._lasting = data, folder is not None
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-        self._folder = cache / "botsieve" / "runs" if folder is None else Path(folder)
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+        self._folder = caches / "botsieve" / "runs" if folder is None else Path(folder)
 
     def measure_all(
         self, runs: Sequence[Settings], cores: int, progress: Progress | None
@@ -90,7 +89,7 @@ class Journal:
 
     @cached_property
     def _origin(self) -> str:
-        return f"{version('botsieve')} {fingerprint(self._data)}"
+        return f"{source_digest()} {fingerprint(self._data)}"
 
     @cached_property
     def _own_code(self) -> str:
@@ -113,6 +112,15 @@ def prepare_folder(folder: Path) -> None:
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     if not os.access(folder, os.W_OK):
         raise InputError(f"Cannot keep runs in {folder}: no permission for the folder.")
+
+
+@cache
+def source_digest() -> str:
+    """Of botsieve's own code. It is installed from a clone, which changes between versions too."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
 
 
 def fingerprint(data: Data) -> str:
