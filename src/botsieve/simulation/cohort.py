@@ -1,7 +1,7 @@
 """Sites in this process, answering on threads."""
 
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
@@ -18,9 +18,12 @@ class Effort:
 
 
 class LocalCohort:
-    def __init__(self, sites: Iterable[Site], pool: Executor, effort: Effort | None = None) -> None:
+    def __init__(
+        self, sites: Iterable[Site], pool: Executor | None, effort: Effort | None = None
+    ) -> None:
+        """Without a pool, sites answer on the caller's thread."""
         self._sites = {site.name: site for site in sites}
-        self._pool = pool
+        self._map: Callable[..., Iterable[Reply | Failure]] = pool.map if pool else map
         self.effort = effort or Effort()
 
     def sites(self) -> Sequence[str]:
@@ -30,7 +33,7 @@ class LocalCohort:
         started = time.perf_counter()
         # Largest first, so that no thread is left to finish a long one alone.
         names = sorted(requests, key=lambda name: -len(self._sites[name].rows))
-        answers = self._pool.map(lambda name: self._sites[name].answer(requests[name]), names)
+        answers = self._map(lambda name: self._sites[name].answer(requests[name]), names)
         replies = dict(sorted(zip(names, answers, strict=True), key=lambda pair: pair[0]))
         samples = sum(
             request.plan.sample_count(reply.rows)

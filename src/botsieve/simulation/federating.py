@@ -52,9 +52,11 @@ def federate(
     scratch = Scratch() if any(rows.on_disk for rows in sites.values()) else None
     if scratch:
         threads = min(threads, _sites_that_fit(list(sites.values()), coordinator))
-    with ThreadPoolExecutor(threads) as pool, single_threaded_blas():
+    with ThreadPoolExecutor(threads) as workers, single_threaded_blas():
+        # Handing each site to a lone worker would only make both wait for the interpreter.
+        pool = workers if threads > 1 else None
         timings: list[float] = []
-        coordinator = replace(coordinator, pool=pool if threads > 1 else None, timed=timings.append)
+        coordinator = replace(coordinator, pool=pool, timed=timings.append)
         true = LocalCohort(
             (Site(name, rows, scratch=scratch) for name, rows in sites.items()), pool
         )
