@@ -12,6 +12,7 @@ from pathlib import Path
 import botsieve
 from botsieve.reports.charts import Bars, Series
 from botsieve.reports.plots import COLOURS, MUTED
+from botsieve.simulation.methods import known_rules
 
 RULES = [
     "sieve", "fedsecure", "fedavg", "fedprox", "scaffold", "statavg", "dp-fedavg", "krum",
@@ -43,18 +44,15 @@ def print_table(runs, attacks, cell):
 def worst_case(runs):
     worst = {rule: min(f1(runs[rule, a]) for a in UNTARGETED + BACKDOORS) for rule in RULES}
     ranked = sorted(RULES, key=lambda rule: -worst[rule])
-    calm = [f1(runs[rule, "none"]) for rule in ranked]
+    names = [rule + "*" * known_rules()[rule.split("+")[0]]().needs.server_rows for rule in ranked]
+    calm, attacked = [f1(runs[rule, "none"]) for rule in ranked], [worst[rule] for rule in ranked]
     series = [
-        Series("No attack", ranked, calm, colour=MUTED),
-        Series(
-            "The worst of 16 published attacks",
-            ranked,
-            [*map(worst.get, ranked)],
-            colour=COLOURS[0],
-        ),
+        Series("No attack", names, calm, colour=MUTED),
+        Series("The worst of 16 published attacks", names, attacked, colour=COLOURS[0]),
     ]
     title = "ToN-IoT: 100 very different sites, 40 of them attacking (50 rounds, one seed)"
-    return Bars({title: series}, "Aggregation rule", "Weighted F1 (0 to 1)", y_range=(0, 1))
+    rules = "Aggregation rule (* is given correctly labelled flows at the coordinator)"
+    return Bars({title: series}, rules, "Weighted F1 (0 to 1)", y_range=(0, 1))
 
 
 if __name__ == "__main__":
