@@ -90,5 +90,5 @@ def test_an_absent_extra_or_interface_is_named(saved, monkeypatch):
     with pytest.raises(InputError, match="Cannot read packets from absent0"):
         next(read_interface("absent0"))
     monkeypatch.setitem(sys.modules, "_lib_engine", None)
-    with pytest.raises(InputError, match=r"botsieve\[capture\]"):
+    with pytest.raises(InputError, match=r"\.\[capture\]"):
         read_flows(saved(pcap(OPEN)))
