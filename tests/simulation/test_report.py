@@ -8,6 +8,7 @@ import pytest
 import botsieve
 from botsieve.demo.traffic import labelled_flows
 from botsieve.reports.run_charts import SiteWeights, confusion, learning_curve
+from botsieve.simulation.tables import remarks
 
 HOSTILE = "<img src=x onerror=alert(1)> $\\frac$"
 FLOWS = labelled_flows(60, np.random.default_rng(0))
@@ -26,6 +27,13 @@ def test_the_charts_hold_the_runs_numbers(run):
     curve = learning_curve("", [replace(run, curve=c) for c in ([0.1, 0.2], [0.3, 0.6])])
     assert (curve.x.tolist(), curve.y.tolist()) == ([1, 2], pytest.approx([0.2, 0.4]))
     assert curve.spread == pytest.approx(np.array([0.2, 0.4]) / 2**0.5)
+
+
+def test_only_the_first_disputes_are_spelt_out(run):
+    disputes = [{"classes": ["benign", "scan"], "sites": [["a", "b"], ["c"]]}] * 7
+    said = remarks(replace(run, disputes=disputes))
+    assert said[:-1] == ["Dispute: 2 sites call benign what 1 calls scan."] * 5
+    assert "2 in all" in said[-1]
 
 
 def test_confusion_matrices_with_other_classes_line_up(run):

@@ -8,6 +8,7 @@ from .result import Run
 from .statistics import Mean
 from .summary import Cell, Grid
 
+_MOST_DISPUTES = 5  # random labels start dozens, and those of the most sites come first
 _HEADINGS = {
     "f1_weighted": "F1",
     "f1_macro": "macro F1",
@@ -75,9 +76,12 @@ def remarks(run: Run) -> list[str]:
         said.append(f"The largest sites described their columns from {DESCRIBED_ROWS:,} rows.")
     for event, count in run.events.items():
         said.append(f"{event.replace('_', ' ')}: {count} of {len(run.curve)} rounds")
-    for dispute in run.disputes:
+    for dispute in run.disputes[:_MOST_DISPUTES]:
         (one, other), (these, those) = dispute["classes"], map(len, dispute["sites"])
-        said.append(f"Dispute: {these} sites call {one} what {those} call {other}.")
+        who = "1 site calls" if these == 1 else f"{these} sites call"
+        said.append(f"Dispute: {who} {one} what {those} call{'s' * (those == 1)} {other}.")
+    if (rest := len(run.disputes) - _MOST_DISPUTES) > 0:
+        said.append(f"--json lists the other disputes, {rest:,} in all.")
     return said
 
 
