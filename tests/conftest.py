@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -59,3 +60,24 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture
+def open_page():
+    """Open a report in Chromium, and check that it fetches nothing."""
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+
+        def opened(report):
+            flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+            page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
+            requests = []
+            page.on("request", lambda request: requests.append(request.url))
+            page.goto(report.as_uri())
+            assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
+            return page
+
+        yield opened

@@ -2,7 +2,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import subprocess
 import sys
 from datetime import datetime
@@ -83,25 +82,15 @@ def test_no_format_lets_a_control_character_through(found, name):
     assert all(outputs.FORMATS[name](a).isprintable() for a in found.incidents + found.notices)
 
 
-def test_the_report_in_chromium(found, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
+def test_the_report_in_chromium(found, tmp_path, open_page):
     write_detection_report(found, report := tmp_path / "report.html")
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
-        assert page.locator("img").count() == 1
-        assert page.evaluate("document.images[0].naturalWidth") > 0
-        page.click("#devices a")
-        target = page.inner_text(":target")
-        assert "<img src=x onerror=alert(1)>" in target and "412 hosts on port 23" in target
-        assert found.incidents[0].samples[0].community_id in target and "\x1b" not in target
+    page = open_page(report)
+    assert page.locator("img").count() == 1
+    assert page.evaluate("document.images[0].naturalWidth") > 0
+    page.click("#devices a")
+    target = page.inner_text(":target")
+    assert "<img src=x onerror=alert(1)>" in target and "412 hosts on port 23" in target
+    assert found.incidents[0].samples[0].community_id in target and "\x1b" not in target
 
 
 def test_a_table_on_a_terminal_and_eve_into_a_pipe(model, tmp_path, cli):

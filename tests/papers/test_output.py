@@ -139,24 +139,14 @@ def test_what_would_fail_or_lose_something_is_refused_first(source, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_report_in_chromium(source, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
+def test_the_report_in_chromium(source, tmp_path, open_page):
     report = Output(tmp_path / "out", source).write(document(HOSTILE, TABLE, FIGURE)).report
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
-        assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True]
-        table = page.inner_text("#table-1")
-        assert "<img src=x" in table and "0.912 ± 0.010" in table and "on their set" in table
-        links = page.eval_on_selector_all("a", "links => links.map(a => a.getAttribute('href'))")
-        assert all(
-            page.locator(link).count() if link[0] == "#" else (report.parent / link).is_file()
-            for link in links
-        )
+    page = open_page(report)
+    assert page.evaluate("[...document.images].map(i => i.naturalWidth > 0)") == [True]
+    table = page.inner_text("#table-1")
+    assert "<img src=x" in table and "0.912 ± 0.010" in table and "on their set" in table
+    links = page.eval_on_selector_all("a", "links => links.map(a => a.getAttribute('href'))")
+    assert all(
+        page.locator(link).count() if link[0] == "#" else (report.parent / link).is_file()
+        for link in links
+    )

@@ -1,4 +1,3 @@
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -48,11 +47,7 @@ def test_confusion_matrices_with_other_classes_line_up(run):
     ]
 
 
-def test_a_grids_report_in_chromium(cli, tmp_path):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    from playwright.sync_api import sync_playwright
-
+def test_a_grids_report_in_chromium(cli, tmp_path, open_page):
     ward = pl.format("{} {}", pl.lit(HOSTILE), pl.int_range(pl.len()) % 4)
     label = pl.col("label").replace(FLOWS["label"].max(), HOSTILE)
     FLOWS.with_columns(label, ward=ward).write_csv(flows := tmp_path / "flows.csv")
@@ -60,16 +55,10 @@ def test_a_grids_report_in_chromium(cli, tmp_path):
     options += " --sites ward --hidden 8"
     done = cli("simulate", flows, *options.split(), "--report", report := tmp_path / "r.html")
     assert "times chosen" in done.stdout and "robustness %" in done.stdout
-    with sync_playwright() as playwright:
-        flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
-        page = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(report.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [report.as_uri()]
-        widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
-        assert len(widths) == 2 + 2 * 4 and min(widths) > 0
-        assert page.locator("table").first.locator("tbody tr").count() == 4
-        page.click("summary")
-        assert HOSTILE in page.inner_text("details")
+    page = open_page(report)
+    widths = page.evaluate("[...document.images].map(image => image.naturalWidth)")
+    assert len(widths) == 2 + 2 * 4 and min(widths) > 0
+    assert page.locator("table").first.locator("tbody tr").count() == 4
+    page.click("summary")
+    assert HOSTILE in page.inner_text("details")
     assert "also an input" in cli("simulate", flows, "--report", flows, status=2).stderr
