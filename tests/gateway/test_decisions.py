@@ -31,20 +31,21 @@ class Sites:
 class Story:
     """Each step returns a new one, so that tests can share a beginning."""
 
-    def __init__(self, rows, state=None, approvals=None, changed=None):
+    def __init__(self, rows, state=None, approvals=None, changed=None, seed=0):
         self.rows, self.approvals, self.cohort = rows, approvals or {}, Sites(rows)
+        self.seed = seed
         self.coordinator = SupervisedCoordinator(
-            Sieve(), RECIPES["tuned"], approvals=self.approvals
+            Sieve(), RECIPES["tuned"], approvals=self.approvals, seed=seed
         )
         with single_threaded_blas():
             self.state = self.coordinator.enrol(state, self.cohort, changed)
 
     def marking(self, site, flows, label):
         more = pl.concat([self.rows[site], flows.with_columns(label=pl.lit(label))])
-        return Story(self.rows | {site: more}, self.state, self.approvals, [site])
+        return Story(self.rows | {site: more}, self.state, self.approvals, [site], self.seed)
 
     def deciding(self, approvals):
-        return Story(self.rows, self.state, approvals, [])
+        return Story(self.rows, self.state, approvals, [], self.seed)
 
     def trained(self, rounds=ROUNDS):
         with single_threaded_blas():
@@ -137,6 +138,17 @@ def test_an_approval_wins_convicts_nobody_and_can_be_withdrawn(knowing, dns):
     withdrawn = approved.deciding({})
     assert withdrawn.awaiting == [("zeek-5", "tunnel")]
     assert withdrawn.trained().share(dns, "benign") == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_approval_that_leaves_no_benign_probe_holds_in_the_next_model(seed):
+    rows = {site: generated(n).flows for n, site in enumerate("ab")}
+    odd = generated(7, ["benign"]).flows
+    story = Story(rows | {"c": generated(2, ["scan"]).flows}, seed=seed).trained(8)
+    approved = story.marking("c", odd, "odd").deciding({"c": {"odd": "1"}}).trained(1)
+    assert approved.state.evidence.review.probes.labels.all()
+    assert approved.share(odd, "odd") == 1
+    assert approved.deciding({}).trained(1).share(odd, "benign") == 1
 
 
 def test_an_approval_holds_against_all_the_traffic_of_most_sites():

@@ -46,3 +46,4 @@ class Review:
     claims: Mapping[str, Claim]
     excluded: Mapping[str, str]  # site to reason
     disputes: tuple[Dispute, ...]
+    overruled: tuple[int, ...] = ()  # the classes that lost traffic to an approval

@@ -1,5 +1,6 @@
 """What an approval sets aside. The review never sees it, so it counts against nobody."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -11,6 +12,15 @@ from .likeness import Likeness, Spots
 
 def part_of(summary: Summary, kept: np.ndarray) -> Summary:
     return Summary(summary.centres[kept], summary.labels[kept], summary.counts[kept])
+
+
+def classes_cut(before: Mapping[str, Summary], after: Mapping[str, Summary]) -> tuple[int, ...]:
+    """The classes that have fewer centres than they had."""
+    had, have = (
+        Counter(label for summary in summaries.values() for label in summary.labels.tolist())
+        for summaries in (before, after)
+    )
+    return tuple(sorted(had - have))
 
 
 def overruled(

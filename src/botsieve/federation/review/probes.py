@@ -14,7 +14,7 @@ from ..evidence import Review, Rows
 from ..messages import Description, Schema, Summary
 from .blame import MOST_LIARS
 from .claims import claims_of, spread
-from .overruling import overruled
+from .overruling import classes_cut, overruled
 from .pool import Pool
 from .verdicts import Findings, examine
 
@@ -92,6 +92,7 @@ def review(
         claims=claims,
         excluded=excluded,
         disputes=tuple(disputes),
+        overruled=classes_cut(sent, heard),
     )
 
 

@@ -77,6 +77,8 @@ class Bench:
         batches = Batches(self._usable[drawn.rows], drawn.bounds)
         # A class too rare for any summary is known to the sites alone, and must not be unlearned.
         held = np.bincount(probes.labels[batches.rows], minlength=self._n_classes) > 0
+        # But one that lost all its probes to an approval would then keep the approved traffic.
+        held[list(self._review.overruled)] = True
         descent = Descent(
             learning_rate=rate, logit_offset=np.where(held, 0, -50).astype(np.float32)
         )
