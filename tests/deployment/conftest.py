@@ -1,3 +1,7 @@
+import os
+from random import Random
+from types import SimpleNamespace
+
 import pytest
 from deployment.rig import Rig
 
@@ -5,10 +9,16 @@ from botsieve.deployment import enrolling, fleet, learning, quorum, serving
 from botsieve.gateway import answering
 from botsieve.models.network import single_threaded_blas
 
+SEED = int(os.environ.get("FEDERATION_SEED", 0))
+
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
-    """Its threads pause less and train fewer rounds than a deployment. Its processes do not."""
+    """Its threads pause less and train fewer rounds than a deployment. Its processes do not.
+
+    The secret seed is the same each time, so that a failure can be repeated.
+    """
+    monkeypatch.setattr(learning, "secrets", SimpleNamespace(randbits=Random(SEED).getrandbits))
     monkeypatch.setattr(fleet, "HOLD_SECONDS", 0.5)
     monkeypatch.setattr(answering, "LONGEST_RETRY_SECONDS", 0.1)
     monkeypatch.setattr(quorum, "GATHER_SECONDS", 0.1)
