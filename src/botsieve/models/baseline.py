@@ -69,8 +69,8 @@ class Profiles:
         }
         self.thresholds = np.array([profile.threshold for profile in profiles], np.float32)
         self.novelties = np.array([profile.novelty for profile in profiles], np.float32)
-        self._first_entry = _bounds([len(profile.services) for profile in profiles])
-        self._first_shape = _bounds(self.arrays["shape_counts"])
+        self._first_entry = bounds_of([len(profile.services) for profile in profiles])
+        self._first_shape = bounds_of(self.arrays["shape_counts"])
 
     def entries(self, profile: np.ndarray, service: np.ndarray) -> np.ndarray:
         """Where each profile holds each service, or -1."""
@@ -79,20 +79,20 @@ class Profiles:
 
     def distances(self, entries: np.ndarray, shapes: np.ndarray) -> np.ndarray:
         """From each shape to the nearest in its entry; infinite for entry -1."""
-        return _distances(entries, shapes, self._first_shape, self.arrays["shapes"])
+        return distances(entries, shapes, self._first_shape, self.arrays["shapes"])
 
 
 def nearest(shapes: np.ndarray, known: np.ndarray) -> np.ndarray:
     """The distance from each shape to the nearest of those `known`."""
-    return _distances(np.zeros(len(shapes), np.int32), shapes, _bounds([len(known)]), known)
+    return distances(np.zeros(len(shapes), np.int32), shapes, bounds_of([len(known)]), known)
 
 
 def unpack(
     figures: Sequence[Mapping[str, float]], arrays: Mapping[str, np.ndarray]
 ) -> list[Profile]:
     """The profiles whose `figures` these are, from the `arrays` of their `Profiles`."""
-    entry = _bounds([int(each["n_services"]) for each in figures])
-    entries, shapes = entry.tolist(), _bounds(arrays["shape_counts"])[entry].tolist()
+    entry = bounds_of([int(each["n_services"]) for each in figures])
+    entries, shapes = entry.tolist(), bounds_of(arrays["shape_counts"])[entry].tolist()
     return [
         Profile(
             int(each["flows"]),
@@ -108,7 +108,8 @@ def unpack(
     ]
 
 
-def _bounds(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+def bounds_of(sizes: Sequence[int] | np.ndarray) -> np.ndarray:
+    """Where parts of these sizes begin when they lie end to end, and where the last ends."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
@@ -138,9 +139,10 @@ def _entries(
 
 
 @numba.njit(cache=True, nogil=True, fastmath={"reassoc", "nsz"})
-def _distances(
+def distances(
     entries: np.ndarray, shapes: np.ndarray, first_shape: np.ndarray, known: np.ndarray
 ) -> np.ndarray:
+    """From each shape to the nearest of those `known` in its entry, which `first_shape` bounds."""
     nearest = np.full(len(entries), np.inf, np.float32)
     for row, entry in enumerate(entries):
         if entry >= 0:

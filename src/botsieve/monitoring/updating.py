@@ -17,6 +17,7 @@ from ..detector.detector import Detector
 from ..errors import InputError, require
 from ..features.observer import Observer
 from ..features.services import describe
+from ..fitting.baseline import extend_profile, fit_profiles, totals_of
 from ..flows.names import listed
 from ..flows.record import RECORD, Traffic
 from ..models.baseline import Profile
@@ -24,7 +25,7 @@ from ..stores.folder import existing
 from ..stores.marks import read_marks
 from ..stores.recent import DAYS_KEPT, FLOWS_A_DAY
 from ..stores.updates import in_force, save_update, undo_update
-from ..training.baseline import MAX_PROFILES, MIN_FLOWS, cells_of, profile_of
+from ..training.baseline import MAX_PROFILES, MIN_FLOWS, cells_of
 from .excuses import Excuses
 from .monitor import Monitor
 from .quiet import doubts, quiet_flows
@@ -119,30 +120,37 @@ def _extended(
 ) -> tuple[SiteBaseline, list[dict[str, Any]]]:
     cells = cells_of(clean.select(*RECORD), clean.drop(*RECORD))
     aliases = dict(clean.select("device", "alias").unique(maintain_order=True).rows())
-    changes: dict[str, Profile | None] = {}
-    table, room = [], MAX_PROFILES - len(start.profiles)
-    for (device,), theirs in cells.filter("owned").partition_by("device", as_dict=True).items():
+    own, room = cells.filter("owned"), MAX_PROFILES - len(start.profiles)
+    totals, theirs = totals_of(own), own.partition_by("device", as_dict=True)
+    earlier: dict[str, Profile | None] = {}  # of each device that is to have its own
+    for device, flows in totals.select("device", "flows").rows():
         before = trained.profiles.get(device) or trained.profiles.get(aliases[device])
-        flows = int(theirs["count"].sum())
         if before or (flows >= MIN_FLOWS and room > 0):
-            changes[device] = after = profile_of(theirs, before)
+            earlier[device] = before
             room -= device not in start.profiles
-            gained = np.setdiff1d(after.services, (before or trained.site).services).tolist()
-        else:
-            gained = []
-        table.append(
-            {
-                "device": device,
-                "address": theirs["address"][-1],
-                "flows": flows,
-                "new_services": [describe(service) for service in gained],
-                "baseline": "own" if device in changes else "site",
-            }
-        )
+    fresh = fit_profiles(own.filter(pl.col("device").is_in([d for d in earlier if not earlier[d]])))
+    changes = {
+        device: extend_profile(before, theirs[device,]) if before else fresh[device]
+        for device, before in earlier.items()
+    }
+    gained = {
+        device: np.setdiff1d(after.services, (earlier[device] or trained.site).services).tolist()
+        for device, after in changes.items()
+    }
+    table = [
+        {
+            "device": device,
+            "address": address,
+            "flows": flows,
+            "new_services": [describe(service) for service in gained.get(device, [])],
+            "baseline": "own" if device in changes else "site",
+        }
+        for device, address, flows in totals.select("device", "address", "flows").rows()
+    ]
     updated = start.with_profiles(changes)
     known = updated.known | {row["device"] for row in table}
     # What one device was excused must not pass for every newcomer, so the site's profile learns
     # only from the NATs, which have no other.
     shared = cells.filter(~pl.col("owned"))
-    site = profile_of(shared, trained.site) if shared.height else trained.site
+    site = extend_profile(trained.site, shared) if shared.height else trained.site
     return replace(updated, known=known, site=site if whole or shared.height else start.site), table

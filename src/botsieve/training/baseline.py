@@ -13,11 +13,10 @@ from ..errors import InputError, InputWarning
 from ..features.observer import Observer, shapes_of
 from ..features.site_files import devices_of
 from ..features.site_options import SiteOptions
-from ..fitting.baseline import extend_profile, fit_profile
+from ..fitting.baseline import fit_profiles, fit_site_profile, totals_of
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources
 from ..flows.record import BENIGN, Traffic
-from ..models.baseline import Profile
 from .baseline_checks import Signs
 from .options import Progress
 
@@ -68,27 +67,26 @@ def learn_baseline(
         _warn(f"The clean traffic looks infected: {suspicion}")
     _check_enough(int(cells["count"].sum()))
 
-    profiles: dict[str, Profile] = {}
-    table: list[dict[str, Any]] = []
+    if progress:
+        progress("learning devices", 0, 1)
     own = cells.filter(pl.col("device").is_not_null() & pl.col("owned"))
-    by_device = own.partition_by("device", as_dict=True)
-    for (device,), theirs in sorted(by_device.items(), key=lambda d: (-d[1]["count"].sum(), d[0])):
-        if progress:
-            progress("learning devices", len(table), len(by_device))
-        if theirs["count"].sum() >= MIN_FLOWS and len(profiles) < MAX_PROFILES:
-            profiles[device] = profile_of(theirs)
-        table.append(
-            {
-                "device": device,
-                "name": observer.devices.name_of(device, theirs["address"][-1]),
-                "flows": theirs["count"].sum(),
-                "hours": round(_hours(theirs), 1),
-                "services": theirs["service"].n_unique(),
-                "baseline": "own" if device in profiles else "site",
-            }
-        )
+    totals = totals_of(own).sort(-pl.col("flows"), "device")
+    busiest = totals.filter(pl.col("flows") >= MIN_FLOWS)["device"].head(MAX_PROFILES)
+    fitted = fit_profiles(own.filter(pl.col("device").is_in(busiest.implode())))
+    profiles = {device: fitted[device] for device in busiest}
+    table = [
+        {
+            "device": device,
+            "name": observer.devices.name_of(device, address),
+            "flows": flows,
+            "hours": round(hours, 1),
+            "services": services,
+            "baseline": "own" if device in profiles else "site",
+        }
+        for device, address, flows, hours, services in totals.rows()
+    ]
     known = frozenset(counts.merged().filter("owned")["device"].drop_nulls())
-    baseline = SiteBaseline(observer.devices, profile_of(cells), profiles, known)
+    baseline = SiteBaseline(observer.devices, fit_site_profile(cells), profiles, known)
     _say_where_thin(baseline, table)
     observer.warn_of_strangers()
     flows = baseline.site.flows
@@ -141,19 +139,6 @@ def cells_of(flows: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
     counts = _Counts()
     counts.add(Traffic(flows), seen)
     return counts.merged()
-
-
-def profile_of(cells: pl.DataFrame, earlier: Profile | None = None) -> Profile:
-    if earlier is not None:
-        return extend_profile(earlier, cells, int(cells["count"].sum()))
-    return fit_profile(cells, int(cells["count"].sum()), _hours(cells))
-
-
-def _hours(cells: pl.DataFrame) -> float:
-    since, until = (
-        cells[name].drop_nulls().to_physical().to_numpy() for name in ("since", "until")
-    )
-    return int(until.max() - since.min()) // 1_000_000 / 3600 if len(since) else 0.0
 
 
 def _check_enough(flows: int) -> None:
