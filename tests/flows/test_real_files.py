@@ -1,4 +1,5 @@
 import csv
+import json
 import shutil
 from pathlib import Path
 
@@ -112,6 +113,17 @@ def test_a_recoded_protocol_column_is_worked_out(shared):
         flows = read_flows(shared / "data/ctu13/source10_benign.csv.gz")
     counts = dict(flows["protocol"].value_counts().rows())
     assert counts == {"udp": 9780, "tcp": 5343, "icmp": 713, "other": 11}
+
+
+def test_suricatas_hardware_addresses_are_read_where_it_logs_them(saved):
+    counts = {"pkts_toserver": 2, "pkts_toclient": 1, "bytes_toserver": 148, "bytes_toclient": 74}
+    times = dict.fromkeys(("start", "end"), "2026-01-01T00:00:00.000000+0000")
+    bare = {"flow_id": 1, "event_type": "flow", "src_ip": "10.0.0.2", "src_port": 40000}
+    bare |= {"dest_ip": "10.0.0.1", "dest_port": 53, "proto": "UDP", "flow": counts | times}
+    ours, routers = "02:00:00:00:00:0a", ["02:00:00:00:00:0b", "02:00:00:00:00:0c"]
+    seen = bare | {"ether": {"dest_macs": routers, "src_macs": [ours]}}
+    flows = read_flows(saved("".join(f"{json.dumps(line)}\n" for line in (bare, seen))))
+    assert flows.select("src_mac", "dst_mac").rows() == [(None, None), (ours, routers[0])]
 
 
 def test_icmp_has_type_and_code_for_ports(saved):
