@@ -164,6 +164,6 @@ def test_the_demo_tells_its_story(cli, tmp_path):
     assert not runs["fedavg", "none"]["misnamed"] and runs["fedavg", "ipm"]["misnamed"]
     assert not runs["sieve", "ipm"]["misnamed"]
     sieve = runs["sieve", "ipm"]
-    assert sieve["liars_flagged"] >= 7 and sieve["honest_flagged"] == 0
+    assert sieve["liars_flagged"] == 8 and sieve["honest_flagged"] == 0
     assert story["traffic"] == "generated" and len(story["incidents"]) == 1
     assert "generated traffic" in (tmp_path / story["report"]).read_text()

@@ -20,6 +20,9 @@ from ..training.api import train
 from .traffic import day_of_flows, labelled_flows
 
 SITES, LIARS = 20, 8
+# This traffic is learned at once, and honest updates then dwindle. Reversed at the attack's usual
+# factor they do no harm, so the sieve lifts its flags, and rounding decides how many are left.
+FACTOR = 20
 MODEL, LOG, REPORT = "generated.botsieve", "generated-flows.csv", "generated-report.html"
 
 
@@ -50,7 +53,9 @@ def tell(
     rng = stream(0, "demo")
     size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30, "alpha": 0.1}
     runs = expand(rule="fedavg", **size)
-    runs += expand(rule=["fedavg", "fedsecure", "sieve"], attack="ipm", **size)
+    runs += expand(
+        rule=["fedavg", "fedsecure", "sieve"], attack="ipm", set={"factor": FACTOR}, **size
+    )
     results = list(
         simulate_all(labelled_flows(1500, rng), runs, threads=threads, progress=progress)
     )

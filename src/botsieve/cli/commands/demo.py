@@ -17,7 +17,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """See the whole story on generated traffic. It needs no download."""
-    from ...demo.story import LIARS, LOG, MODEL, REPORT, SITES, tell
+    from ...demo.story import FACTOR, LIARS, LOG, MODEL, REPORT, SITES, tell
     from .detect import print_detection
 
     with progress_bar() as progress:
@@ -49,7 +49,7 @@ def command(
         "All of this traffic is generated. It shows how botsieve works, not how accurate it is.\n"
     )
     print(f"1. {SITES} very different sites train one detector without pooling their flows. In the")
-    print(f"   attack (ipm), {LIARS} of them send the reverse of what the others learn.")
+    print(f"   attack (ipm), {LIARS} of them send {FACTOR} times the reverse of what others learn.")
     print_table(
         ["rule", "attack", "the model", "liars flagged", "honest flagged"],
         [
