@@ -1,4 +1,6 @@
 PYTHON ?= python3
+ROUNDING ?= 1
+PYTEST = .venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The release of PyTorch that is tested, which is also the lower bound in pyproject.toml.
 TORCH = torch==2.13.0
 # Between them, these call into every dependency.
@@ -11,7 +13,7 @@ TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/test_formats.py 
 # would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types pytest reference wheels lowest
+.PHONY: demo test lint types pytest rounding reference wheels lowest
 
 demo: .venv-demo/ready
 	.venv-demo/bin/botsieve demo
@@ -29,7 +31,10 @@ types: .venv/ready
 	.venv/bin/mypy
 
 pytest: .venv/ready
-	.venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+rounding: .venv/ready
+	ROUNDING=$(ROUNDING) PYTHONPATH=$(CURDIR)/tests/rounding $(PYTEST)
 
 reference: .venv/ready
 	.venv/bin/python tests/manual/reference.py
