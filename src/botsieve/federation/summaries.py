@@ -5,6 +5,7 @@ import heapq
 import numpy as np
 
 from ..features.encoder import Encoder
+from .anonymity import without_rare_values
 from .messages import Summary
 
 SMALLEST_GROUP = 20
@@ -24,6 +25,7 @@ def summarise(
         if len(rows) < SMALLEST_GROUP:
             continue
         sample = values[rng.choice(rows, min(len(rows), most * _ROWS_PER_CENTRE), replace=False)]
+        sample = without_rare_values(encoder.fields, sample)
         for group in _bisect(_varying(encoder.expand(sample)), most):
             centres.append(_sums(encoder.expand(sample[group]))[None] / len(group))
             classes.append(label)
