@@ -1,0 +1,105 @@
+"""Informed attacks on the sites' own models, made from the members' own benign flows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ..errors import require
+from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP
+from ..flows.record import BENIGN, MEASURES, Traffic
+from .adaptive_summaries import pooled
+from .base import Attack, Coalition
+from .labels import relabelled
+
+_SEARCHED = 100_000
+_CLASSES = 8
+
+
+def _benign(coalition: Coalition, rng: np.random.Generator) -> Traffic:
+    rows = pooled(coalition, rng, _SEARCHED)
+    return rows.take((rows.flows["label"] == BENIGN).to_numpy())
+
+
+def _features(rows: Traffic) -> pl.DataFrame:
+    return rows.flows.select(MEASURES) if rows.columns is None else rows.columns
+
+
+def _as_attacks(rows: Traffic, coalition: Coalition, copies: int = 1) -> Traffic:
+    """Spread over the attack classes. With enough copies, each row becomes a mean of its own."""
+    order = np.repeat(np.arange(len(rows)), copies)
+    names = pl.Series(coalition.classes[1:])
+    return relabelled(rows.take(order), names.gather(order % len(names)))
+
+
+@dataclass(frozen=True)
+class CryWolf(Attack):
+    """On the fit: reports benign flows as attacks, under every name."""
+
+    name = "cry-wolf"
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        return _as_attacks(_benign(coalition, rng), coalition)
+
+
+@dataclass(frozen=True)
+class Needles(Attack):
+    """On the threshold: each member reports a few rare benign flows, exactly.
+
+    They are too few to cost it its credibility. A site must then either flag them, or raise its
+    threshold and miss real attacks.
+    """
+
+    name = "needles"
+
+    kinds: int = 12  # for each member
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.kinds <= 10_000, "kinds", "from 1 to 10,000", self.kinds)
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        rows = _benign(coalition, rng)
+        # Rare, and yet met again: most of a kind's flows differ only slightly in their numbers.
+        rounded = pl.selectors.numeric().cast(pl.Float64).abs().log1p().round()
+        kinds = _features(rows).with_columns(rounded).hash_rows().to_numpy()
+        _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
+        rare = firsts[(counts >= 2) & (counts <= max(2, len(rows) // 500))]
+        chosen = rng.permutation(np.sort(rare))[: self.kinds]
+        return _as_attacks(rows.take(chosen), coalition, SMALLEST_GROUP)
+
+
+@dataclass(frozen=True)
+class Flood(Attack):
+    """On the catalogue: fills all its room with made-up flows, each field from another real one."""
+
+    name = "flood"
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        rows = pooled(coalition, rng, _CLASSES * MAX_CENTRES_PER_CLASS)
+        mixed = [column.gather(rng.permutation(len(rows))) for column in _features(rows)]
+        if rows.columns is None:
+            rows = replace(rows, flows=rows.flows.with_columns(mixed))
+        else:
+            rows = replace(rows, columns=pl.DataFrame(mixed))
+        return _as_attacks(rows, coalition, SMALLEST_GROUP)
+
+
+@dataclass(frozen=True)
+class Halo(Attack):
+    """On the threshold: means of unlike benign flows, whose rows lie all around the real ones."""
+
+    name = "halo"
+
+    groups: int = 2  # for each member
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.groups <= 1000, "groups", "from 1 to 1,000", self.groups)
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        rows = _benign(coalition, rng)
+        lone = np.flatnonzero(_features(rows).is_unique().to_numpy())
+        rows = rows.take(lone[: self.groups * SMALLEST_GROUP])
+        names = pl.Series(coalition.classes[1:])
+        return relabelled(rows, names.gather(np.arange(len(rows)) // SMALLEST_GROUP % len(names)))

@@ -1,0 +1,32 @@
+"""Forged overlap: wrong labels on most rows, with enough true ones to pass for like classes."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from ..errors import require, require_choice
+from ..flows.record import BENIGN, Traffic
+from .adaptive_summaries import pooled, shifted
+from .base import Attack, Coalition
+from .labels import relabelled
+
+
+@dataclass(frozen=True)
+class Overlap(Attack):
+    name = "overlap"
+
+    wrong: float = 0.75  # the share of the members' pooled rows
+    story: Literal["shift", "benign"] = "shift"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(0 <= self.wrong <= 1, "wrong", "from 0 to 1", self.wrong)
+        require_choice("story", self.story, ("shift", "benign"))
+
+    def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
+        rows = pooled(coalition, rng)
+        lie = shifted(rows, coalition.classes).flows["label"] if self.story == "shift" else BENIGN
+        chosen = pl.Series(rng.random(len(rows)) < self.wrong)
+        return relabelled(rows, pl.when(chosen).then(pl.lit(lie)).otherwise("label"))
