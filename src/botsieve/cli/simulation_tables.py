@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from typing import Any
 
 from ..errors import printable
+from ..fitting.site_model import FEWEST_BENIGN
 from ..simulation.result import Run
 from ..simulation.summary import Grid
 from ..simulation.tables import remarks, summary_table, sweep_table
@@ -38,6 +40,8 @@ def _print_run(run: Run) -> None:
     }
     print_table(["run", ""], [row for row in figures.items() if row[1] is not None])
     print_metrics(run.metrics)
+    if sites := run.site_metrics:
+        _print_sites(sites)
     for remark in remarks(run):
         print(printable(remark))
     flagged = defaultdict(list)
@@ -54,3 +58,15 @@ def _print_run(run: Run) -> None:
         print_table(["sites flagged", "attackers among them", "for example"], rows)
     if rest := sum(map(len, largest[_MOST_REASONS:])):
         print(f"{rest} more are flagged; --json and --report list the sites.")
+
+
+def _print_sites(figures: dict[str, Any]) -> None:
+    mean, worst, sites = figures["mean"], figures["worst"], figures["sites"]
+    rows = [[name.replace("_", " "), mean[name], worst[name]] for name in mean]
+    heading = f"at {len(sites)} honest site{'s' * (len(sites) > 1)}"
+    print_table([heading, "mean", "worst"], [row for row in rows if row[1] is not None])
+    if without := sum(not site["own_model"] for site in sites):
+        print(
+            f"The shared network stands in at {without} of them: an own model takes a rule with "
+            f"summaries, and {FEWEST_BENIGN} benign flows."
+        )

@@ -1,4 +1,4 @@
-"""One verdict from the judgements of up to three parts."""
+"""One verdict from the judgements of a detector's parts."""
 
 from collections.abc import Mapping
 

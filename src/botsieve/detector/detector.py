@@ -1,4 +1,4 @@
-"""A model file: any of the three parts, and the one path by which they score."""
+"""A model file: any of the four parts, and the one path by which they score."""
 
 import io
 import json
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 # Each is imported when a file holds it, so that a model pays only for its own kernels.
 _PARTS = {
     "ensemble": ("ensemble", "SiteEnsemble"),
+    "site": ("site_model", "SiteModel"),
     "network": ("shared_network", "SharedNetwork"),
     "baseline": ("baseline", "SiteBaseline"),
 }
@@ -53,7 +54,7 @@ class Scored:
 
 
 class Detector:
-    """Scores flows with a shared network, a site ensemble, a site baseline, or several."""
+    """Scores flows with a site model, a shared network, an ensemble, a baseline, or several."""
 
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = tuple(sorted(parts, key=lambda part: list(_PARTS).index(part.kind)))

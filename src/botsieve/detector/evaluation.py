@@ -10,6 +10,7 @@ import polars as pl
 from ..errors import InputError
 from ..flows.record import BENIGN, check_class_count
 from ..metrics import summarise
+from .part import DISPUTED
 
 
 class Tally:
@@ -26,6 +27,7 @@ class Tally:
         return bool(self._counts)
 
     def add(self, truth: pl.Series, predicted: pl.Series) -> None:
+        predicted = predicted.str.strip_suffix(DISPUTED)
         pairs = pl.DataFrame({"truth": truth, "predicted": predicted}).drop_nulls()
         for true, called, count in pairs.group_by("truth", "predicted").len().iter_rows():
             self._counts[true, called] += count

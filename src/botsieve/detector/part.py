@@ -1,4 +1,4 @@
-"""What the three parts of a detector have in common."""
+"""What the parts of a detector have in common."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,6 +10,7 @@ from ..flows.record import Traffic
 from .archive import Stored
 
 ANOMALY = "anomaly"  # the label of a flow that the baseline flags, and that no other part names
+DISPUTED = " (disputed)"  # ends a label that other sites give another name
 
 
 class Finding(IntEnum):

@@ -8,10 +8,25 @@ import numpy as np
 from .encoder import Code, Encoder
 
 _OWN_RANK = 0.5  # how often a field ignores the rank that the row's other fields share
+_NUMBERS_AT_ONCE = 1 << 20
 
 
-def draw_values(encoder: Encoder, centres: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One row of raw field values for each centre. A group of identical rows gives that row."""
+def blur_of(encoder: Encoder, centres: np.ndarray) -> np.ndarray:
+    """How unlike each other the rows of each group are: about a quarter for each bin they span."""
+    shares = centres[:, [each.code in (Code.RAMP, Code.EQUALS) for each in encoder.inputs]]
+    return (shares * (1 - shares)).clip(0).sum(axis=1)
+
+
+def draw_values(
+    encoder: Encoder, centres: np.ndarray, rng: np.random.Generator, which: np.ndarray | None = None
+) -> np.ndarray:
+    """A row of raw field values for each centre, or for each that `which` names.
+
+    A group of identical rows gives that row.
+    """
+    if which is not None:
+        parts = np.array_split(which, len(which) * encoder.width // _NUMBERS_AT_ONCE + 1)
+        return np.concatenate([draw_values(encoder, centres[part], rng) for part in parts])
     field, code, origin, span = np.array(encoder.inputs, np.float64).T
     values = np.full((len(centres), len(encoder.fields.fields)), np.nan, np.float32)
     # Sizes, counts and durations tend to be large together.

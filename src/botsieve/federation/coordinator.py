@@ -11,12 +11,14 @@ import numpy as np
 from ..detector.detector import Detector
 from ..detector.shared_network import SharedNetwork
 from ..errors import InputError
+from ..fitting.catalogue import Catalogue
 from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..models.learner import LearnerMaker
 from ..seeds import stable_id, stream
 from .agreement import first_schema, with_members
 from .asking import ask
+from .catalogue import compile_catalogue
 from .evidence import Review, Rows
 from .messages import Cohort, Describe, Summarise, Summary, Train, Update
 from .own_learner import OwnNetwork, OwnSchema
@@ -205,6 +207,12 @@ class Coordinator:
         part = schema.encoder, classes, schema.hidden, weights, guard
         own = isinstance(schema, OwnSchema)
         return Detector([OwnNetwork(*part, own=schema.network) if own else SharedNetwork(*part)])
+
+    def catalogue(self, state: Federation) -> Catalogue | None:
+        """What sites fit their own models on. A claim that awaits a decision is in it too."""
+        if not self.rule.needs.summaries:
+            return None
+        return compile_catalogue(state.schema, {**state.summaries, **state.waiting})
 
     def _final(
         self, state: Federation, rng: np.random.Generator

@@ -12,7 +12,7 @@ from ..models.trees import Forest
 
 
 @dataclass(frozen=True)
-class _Tree:
+class GrownTree:
     """A tree as both libraries keep it: an entry per node, with node 0 as the root."""
 
     children: np.ndarray  # left and right; -1 at a leaf
@@ -35,7 +35,7 @@ def from_sklearn_parts(models: Iterable[Any]) -> Forest:
         trees += [_sklearn_tree(member.tree_) for member in getattr(model, "estimators_", [model])]
         bias, n_inputs = np.zeros(len(model.classes_)), model.n_features_in_
         del model
-    return _join(trees, [0] * len(trees), bias, n_inputs, boosted=False)
+    return join(trees, [0] * len(trees), bias, n_inputs, boosted=False)
 
 
 def from_xgboost(booster: Any) -> Forest:
@@ -51,10 +51,10 @@ def from_xgboost(booster: Any) -> Forest:
         bias, columns = np.array([0, np.log(start[0] / (1 - start[0]))]), columns + 1
     else:
         bias = np.broadcast_to(start, int(settings["num_class"]))
-    return _join(trees, columns.tolist(), bias, booster.num_features(), boosted=True)
+    return join(trees, columns.tolist(), bias, booster.num_features(), boosted=True)
 
 
-def _sklearn_tree(tree: Any) -> _Tree:
+def _sklearn_tree(tree: Any) -> GrownTree:
     # Inputs are float32 and these thresholds are not: rounding down keeps every comparison.
     nearest = tree.threshold.astype(np.float32)
     threshold = np.where(nearest > tree.threshold, _just_below(nearest), nearest)
@@ -62,14 +62,14 @@ def _sklearn_tree(tree: Any) -> _Tree:
     shares = tree.value[children[:, 0] < 0, 0].clip(0, 1).astype(np.float32)
     # Copies, since a view would keep the library's whole tree alive.
     feature, missing_left = tree.feature.astype(np.int32), tree.missing_go_to_left.copy()
-    return _Tree(children, feature, threshold, missing_left, *_distinct(shares))
+    return GrownTree(children, feature, threshold, missing_left, *_distinct(shares))
 
 
-def _xgboost_tree(tree: dict[str, Any]) -> _Tree:
+def _xgboost_tree(tree: dict[str, Any]) -> GrownTree:
     conditions = np.array(tree["split_conditions"], np.float32)  # at a leaf, its value
     children = np.column_stack([tree["left_children"], tree["right_children"]])
     leaves = conditions[children[:, 0] < 0, None]
-    return _Tree(
+    return GrownTree(
         children,
         np.array(tree["split_indices"]),
         _just_below(conditions),  # XGBoost sends an equal value right
@@ -90,8 +90,8 @@ def _just_below(values: np.ndarray) -> np.ndarray:
     return np.nextafter(values, np.float32(-np.inf))
 
 
-def _join(
-    trees: Sequence[_Tree],
+def join(
+    trees: Sequence[GrownTree],
     columns: Sequence[int],
     bias: np.ndarray,
     n_inputs: int,

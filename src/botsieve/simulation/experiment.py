@@ -10,25 +10,21 @@ from dataclasses import asdict, replace
 from statistics import median
 from typing import Any
 
-import numpy as np
-
 from ..attacks.base import Attack
 from ..attacks.trigger import Trigger
 from ..detector.detector import Detector
-from ..detector.evaluation import Tally
-from ..detector.shared_network import SharedNetwork
 from ..errors import InputWarning
 from ..federation.coordinator import Coordinator
 from ..federation.state import Standing
-from ..flows.record import BENIGN, Traffic
-from ..flows.spool import Spool
 from ..seeds import stream
 from .federating import Outcome, federate
 from .learners import learner_name
+from .measuring import backdoor_success, measured, unguarded_rate
 from .methods import Methods, expecting, name_of
 from .once import Once
 from .result import Simulation
 from .settings import Settings
+from .site_metrics import site_metrics
 from .world import Data, World
 
 _SERVER_ROWS_PER_CLASS = 10
@@ -90,14 +86,20 @@ class Experiment:
         unheard = Standing(0, 0.0, False, "never asked")
         standings = {name: state.standings.get(name, unheard) for name in world.sites}
         review = state.evidence.review
+        honest = [name for name in world.sites if name not in self.attackers]
+        catalogue = self.coordinator.catalogue(state)
+        of_sites = site_metrics(
+            world, honest, self.settings, catalogue, detector, self.trigger, self.cores
+        )
         return Simulation(
             settings=self._settings(),
             metrics=measured(detector, world.test),
+            site_metrics=of_sites,
             validation_f1=measured(detector, world.validation)["f1_weighted"],
             rounds_to_f1_80=next((n for n, f1 in enumerate(outcome.curve, 1) if f1 >= 0.8), None),
             backdoor_success=success,
             backdoor_success_without_attack=unattacked,
-            false_positive_rate_without_guard=_unguarded_rate(detector, world.test),
+            false_positive_rate_without_guard=unguarded_rate(detector, world.test),
             flagged_attackers=_mean(s.flagged for n, s in standings.items() if n in self.attackers),
             flagged_honest=_mean(
                 s.flagged for n, s in standings.items() if n not in self.attackers
@@ -162,34 +164,6 @@ class Experiment:
             "features": "flow" if self.world.test.blank().columns is None else "columns",
             "assumed_attackers": getattr(self.coordinator.rule, "attackers", None),
         }
-
-
-def measured(
-    detector: Detector, rows: Spool, shown: Callable[[Traffic], Traffic] = lambda batch: batch
-) -> dict[str, Any]:
-    """The metrics on what is `shown` of each batch, at the class shares of the whole input."""
-    tally = Tally(rows.weights)
-    for batch in filter(len, map(shown, rows.batches())):
-        tally.add(batch.flows["label"], detector.judge(batch)["label"])
-    return tally.metrics() if tally else {}
-
-
-def backdoor_success(detector: Detector, trigger: Trigger, test: Spool) -> float | None:
-    """The share of attack rows that are called benign once they bear the trigger."""
-    triggered = measured(detector, test, lambda rows: trigger.apply(rows.take(~_benign(rows))))
-    return triggered.get("false_negative_rate")
-
-
-def _unguarded_rate(detector: Detector, test: Spool) -> float | None:
-    (network,) = detector.parts
-    if not isinstance(network, SharedNetwork) or network.guard is None:
-        return None
-    unguarded = Detector([replace(network, guard=None)])
-    return measured(unguarded, test, lambda r: r.take(_benign(r))).get("false_positive_rate")
-
-
-def _benign(rows: Traffic) -> np.ndarray:
-    return (rows.flows["label"] == BENIGN).to_numpy()
 
 
 def _mean(flags: Iterable[bool]) -> float | None:

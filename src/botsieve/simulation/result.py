@@ -32,6 +32,7 @@ class Run:
     curve: list[float] = field(repr=False)
     site_verdicts: list[dict[str, Any]] = field(repr=False)
     site_weights: list[dict[str, float]] = field(repr=False)  # of those asked in each round
+    site_metrics: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
     sample: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)  # None: all rows
     on_disk: bool = field(default=False, kw_only=True)  # whether the rows were too many for memory
     chosen: bool = field(default=True, kw_only=True)  # false where a sweep preferred another run

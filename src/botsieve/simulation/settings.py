@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..attacks.base import Attack
-from ..errors import require, require_choice
+from ..errors import InputError, require, require_choice
 from ..federation.coordinator import HIDDEN
 from ..federation.recipe import RECIPES
 from ..federation.rules.base import Rule
 from ..flows.splits import SPLITS
-from .partition import MAX_SITES
+from .partition import MAX_SITES, PARTITIONS
 
 DEFAULT_RULE = "sieve"
 MAX_LAYERS = 8
@@ -32,14 +32,21 @@ class Settings:
     seed: int = 0
     hidden: tuple[int, ...] = HIDDEN
     split: str = "random"
+    partition: str = "labels"  # "attacks" deals benign rows evenly, and skews only the others
     sites: str | None = None  # "file", "host" or a column, in place of a Dirichlet draw
     trigger: str | Mapping[str, float | str] | None = None
     guard: bool | None = None  # None leaves it to the rule
     set: Mapping[str, Any] = field(default_factory=dict)  # options of rule, attack or recipe
+    site_models: int | None = None  # how many honest sites fit their own; None leaves it to the run
 
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, RECIPES)
         require_choice("split", self.split, SPLITS)
+        require_choice("partition", self.partition, PARTITIONS)
+        if self.sites and self.partition != "labels":
+            raise InputError("--sites and --partition each say who holds which rows. Give one.")
+        fitted = self.site_models or 0
+        require(hasattr(fitted, "__index__") and fitted >= 0, "site_models", "0 or more", fitted)
         require(0 <= self.attackers < 1, "attackers", "a share from 0 to under 1", self.attackers)
         require(0 < self.alpha < math.inf, "alpha", "a number above 0", self.alpha)
         for name, low, high in (

@@ -113,7 +113,8 @@ class Deal:
             held = by_origin(data.traffic, training, settings.sites)
         else:
             labels, rng = data.traffic.column("label").gather(training), stream(seed, "partition")
-            held = by_dirichlet(labels, settings.clients, settings.alpha, rng)
+            even = BENIGN if settings.partition == "attacks" else None
+            held = by_dirichlet(labels, settings.clients, settings.alpha, rng, even)
         names = sorted(held)
         count = min(math.floor(settings.attackers * len(names) + 0.5), len(names) - 1)
         chosen = stream(seed, "attackers").permutation(len(names))[:count]
@@ -131,6 +132,7 @@ class World:
     compromised: tuple[str, ...]
     validation: Spool
     test: Spool
+    tested_apart: bool = False  # the test rows are another input's, and so of no site
 
     @staticmethod
     def draw(data: Data, settings: Settings) -> World:
@@ -139,7 +141,7 @@ class World:
         dealt = data.traffic.deal([*deal.sites.values(), *apart])
         sites = dict(zip(deal.sites, dealt, strict=False))
         test = dealt[-1] if data.test is None else data.test
-        return World(sites, deal.compromised, dealt[len(sites)], test)
+        return World(sites, deal.compromised, dealt[len(sites)], test, data.test is not None)
 
     @property
     def training(self) -> Spool:

@@ -49,9 +49,16 @@ def command(
     split: Annotated[
         str, typer.Option(metavar="HOW", help="random, time, file or distinct.")
     ] = "random",
+    partition: Annotated[
+        str,
+        typer.Option(metavar="HOW", help="Skew all labels, or only attacks: labels or attacks."),
+    ] = "labels",
     sites: Annotated[
         str | None,
         typer.Option(metavar="file|host|COLUMN", help="Real sites, in place of a Dirichlet draw."),
+    ] = None,
+    site_models: Annotated[
+        int | None, typer.Option(metavar="N", help="Measure the own models of N honest sites.")
     ] = None,
     trigger: Annotated[
         str | None, typer.Option(metavar="FIELD=VALUE,...", help="The backdoor's trigger.")
@@ -111,7 +118,9 @@ def command(
             per_round=per_round,
             rounds=rounds,
             split=split,
+            partition=partition,
             sites=sites,
+            site_models=site_models,
             trigger=trigger,
             guard=guard,
             test=test,

@@ -160,6 +160,7 @@ class Plan:
         for seed, (method, point) in product(self.seeds, pairs):
             options = dict([method.option] if method.option else [])
             given: dict[str, Any] = vars(point) | {"clients": self.clients, "rounds": self.rounds}
+            given["site_models"] = 0  # the paper has none
             yield (
                 method,
                 point,

@@ -1,0 +1,127 @@
+"""The part that a gateway fits for itself, from its own flows and the federation's catalogue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from ..features.encoder import Encoder
+from ..features.positions import positions
+from ..flows.record import BENIGN, Traffic
+from ..models.trees import MAX_CLASSES, Forest
+from .archive import Stored
+from .part import DISPUTED, Judgement
+from .resemblance import Resemblance
+
+_ROWS_AT_ONCE = 16_384
+_MOST_VIEWS = 4
+
+
+class _Settings(BaseModel):
+    encoder: Encoder
+    classes: tuple[str, ...] = Field(max_length=MAX_CLASSES)
+    least_lead: float = Field(ge=0, le=1)
+    least_share: float = Field(ge=0, le=1)
+
+
+@dataclass(frozen=True, eq=False)
+class SiteModel:
+    """Two reasons to flag a flow, of which neither can undo the other.
+
+    The site's own trees know its own attacks, and no other site has a say in them. A flow that they
+    pass is still flagged if it is more like a reported attack than like the site's benign flows.
+    """
+
+    kind: ClassVar[str] = "site"
+
+    encoder: Encoder
+    classes: tuple[str, ...]  # benign first
+    own_trees: Forest | None  # None where the site holds no attack
+    least_share: float  # they flag a flow where more than this share of them does
+    views: tuple[Resemblance, ...]  # none where nothing is reported
+    least_lead: float
+    naming_trees: Forest | None  # of the reported attacks
+    disputed: np.ndarray  # for each reported row, whether sites differ on its name
+
+    def __post_init__(self) -> None:
+        if self.classes[:1] != (BENIGN,) or len(set(self.classes)) < len(self.classes):
+            raise ValueError("the classes must be distinct, with benign first")
+        width = len(self.encoder.fields.fields)
+        for trees in filter(None, (self.own_trees, self.naming_trees)):
+            if trees.n_inputs != width or not 2 <= trees.n_classes == len(self.classes):
+                raise ValueError("the trees do not fit the fields and classes")
+        if self.disputed.dtype != bool or bool(self.views) != bool(self.naming_trees):
+            raise ValueError("the reported attacks lack their names")
+        if any(view.reported.shape != (*self.disputed.shape, width) for view in self.views):
+            raise ValueError("the reported attacks do not fit the fields")
+
+    @property
+    def from_flows(self) -> bool:
+        return self.encoder.fields.from_flows
+
+    def judge(self, traffic: Traffic) -> Judgement:
+        values = self.encoder.fields.values(traffic)
+        predicted, score = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
+        for start in range(0, len(values), _ROWS_AT_ONCE):
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            predicted[rows], score[rows] = self._judge(positions(self.encoder, values[rows]))
+        names = (*self.classes, *(name + DISPUTED for name in self.classes[1:]))
+        return Judgement(names, predicted, score)
+
+    def _judge(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        predicted, score = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.float32)
+        if self.own_trees:
+            shares = self.own_trees.probabilities(rows)
+            attack = 1 - shares[:, 0]
+            predicted = (attack > self.least_share) * (1 + shares[:, 1:].argmax(axis=1))
+            score = _scaled(attack, self.least_share)
+        if self.naming_trees:
+            passed = np.flatnonzero(predicted == 0)
+            lead, nearest = strongest_lead(self.views, rows[passed])
+            score[passed] = np.maximum(score[passed], _scaled(lead, self.least_lead))
+            raised = lead > self.least_lead
+            name = 1 + self.naming_trees.probabilities(rows[passed[raised]])[:, 1:].argmax(axis=1)
+            marked = self.disputed[nearest[raised]] * (len(self.classes) - 1)
+            predicted[passed[raised]] = name + marked
+        return predicted, score
+
+    def to_stored(self) -> Stored:
+        settings = _Settings(**{name: getattr(self, name) for name in _Settings.model_fields})
+        arrays = {"disputed": self.disputed}
+        for name in "own_trees", "naming_trees":
+            trees = getattr(self, name).to_arrays() if getattr(self, name) else {}
+            arrays |= {f"{name}/{key}": array for key, array in trees.items()}
+        for number, view in enumerate(self.views):
+            arrays |= {f"view {number}/{f.name}": getattr(view, f.name) for f in fields(view)}
+        return Stored(settings.model_dump(mode="json"), arrays)
+
+    @classmethod
+    def from_stored(cls, stored: Stored) -> Self:
+        def under(name: str) -> dict[str, np.ndarray]:
+            return Stored({name: {}}, stored.arrays).member(name).arrays
+
+        def trees(name: str) -> Forest | None:
+            return Forest.from_arrays(under(name)) if under(name) else None
+
+        views = filter(None, (under(f"view {number}") for number in range(_MOST_VIEWS)))
+        return cls(
+            **dict(_Settings.model_validate(stored.settings)),
+            own_trees=trees("own_trees"),
+            naming_trees=trees("naming_trees"),
+            views=tuple(Resemblance(**arrays) for arrays in views),
+            disputed=stored.arrays["disputed"],
+        )
+
+
+def strongest_lead(views: Sequence[Resemblance], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's greatest lead in any view, and the reported row that gives it."""
+    points, _, leads = map(np.array, zip(*(view.measure(rows) for view in views), strict=True))
+    return leads.max(axis=0), points[leads.argmax(axis=0), np.arange(len(rows))]
+
+
+def _scaled(evidence: np.ndarray, threshold: float) -> np.ndarray:
+    """From 0 to 1, and one half at the threshold."""
+    above = 0.5 + 0.5 * (evidence - threshold) / max(1 - threshold, 1e-6)
+    return np.where(evidence > threshold, above, 0.5 * evidence / max(threshold, 1e-6)).astype("f4")

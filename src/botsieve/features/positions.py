@@ -1,0 +1,41 @@
+"""Places rows in a space where a step of 1 is one bin of one field, to compare them."""
+
+import numpy as np
+
+from .encoder import Code, Encoder
+
+# No field can set two rows further apart than this, so that one odd value cannot hide a likeness.
+FURTHEST = 3.0
+_FIRST_LISTED = -1000.0  # where categories and well-known ports begin, clear of every number
+
+
+def positions(encoder: Encoder, values: np.ndarray) -> np.ndarray:
+    """Float32 and finite, a column per field. A missing number lies where 0 does."""
+    field, code, origin, span = np.array(encoder.inputs, np.float64).T
+    placed = np.zeros(values.shape, np.float32)
+    for position, column in enumerate(values.T):
+        ramps, listed, linear = (
+            np.flatnonzero((field == position) & (code == kind))
+            for kind in (Code.RAMP, Code.EQUALS, Code.LINEAR)
+        )
+        number = np.nan_to_num(column).astype(np.float64)
+        if len(ramps):
+            knots = np.append(origin[ramps], origin[ramps[-1]] + span[ramps[-1]])
+            place = _along(number, knots, span[ramps].min())
+        elif len(linear):
+            place = FURTHEST * np.arcsinh((number - origin[linear[0]]) / span[linear[0]])
+        else:
+            place = np.arcsinh(number)
+        if len(listed):
+            known = np.sort(origin[listed])
+            rank = np.searchsorted(known, column).clip(max=len(known) - 1)
+            place = np.where(known[rank] == column, _FIRST_LISTED - FURTHEST * rank, place)
+        placed[:, position] = np.nan_to_num(place).clip(-1e6, 1e6)
+    return placed
+
+
+def _along(numbers: np.ndarray, knots: np.ndarray, unit: float) -> np.ndarray:
+    """The count of bins below each number. Past either end, a step is a factor of e."""
+    logged, edges = np.arcsinh(numbers / unit), np.arcsinh(knots / unit)
+    beyond = logged - logged.clip(edges[0], edges[-1])
+    return np.interp(logged, edges, np.arange(len(edges))) + beyond

@@ -1,0 +1,50 @@
+"""Weighs each report by how much of the site's own benign traffic it would flag.
+
+That is the one test of a report that needs nobody's word. A report that passes it can do the site
+no harm but on traffic that the site has never had.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..features.positions import FURTHEST
+from ..models.neighbours import Neighbours, lead
+
+_SLIGHT_LEAD = 0.15  # honest reports have this much on some benign flows
+_SAME_FLOW, _SAME_FLOW_HIT = 0.5, 0.15
+_BEARABLE_HITS, _PER_FLOWS = 1.67, 1750  # so many halve a report's credibility
+
+
+def weigh_reports(
+    benign: np.ndarray, reported: Neighbours, sources: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each report's credibility, and the lead that each benign row would have if it were new.
+
+    For that, the row is left out both of the benign rows and of the hits that it causes.
+    """
+    distinct, inverse, copies = np.unique(benign, axis=0, return_inverse=True, return_counts=True)
+    itself = np.where(copies == 1, np.arange(len(copies)), -1)
+    to_benign = Neighbours(distinct, FURTHEST).distances(distinct, but=itself)
+    bearable = _BEARABLE_HITS * max(len(benign) / _PER_FLOWS, 1)
+
+    def encounters() -> Iterator[tuple[np.ndarray, ...]]:
+        for row, report, distance in reported.within(distinct, to_benign.clip(_SAME_FLOW)):
+            ahead = lead(distance, to_benign[row])
+            # A common flow is safe whatever is reported. A rare one has like ones still to come.
+            same = _SAME_FLOW_HIT * (distance < _SAME_FLOW) / np.sqrt(copies[row])
+            yield row, report, ahead, (ahead - _SLIGHT_LEAD).clip(0) + same
+
+    def credibility(of_report: np.ndarray, of_source: np.ndarray) -> np.ndarray:
+        """A source answers for all of its reports, or it could spread its hits over many names."""
+        return 1 / (1 + ((of_report + of_source) / (2 * bearable)) ** 2)
+
+    hits, leads = np.zeros(len(sources)), np.zeros(len(distinct))
+    for _, report, _, hit in encounters():
+        hits += np.bincount(report, hit, len(hits))
+    source_hits = np.bincount(sources, hits)[sources]
+    for row, report, ahead, hit in encounters():
+        _, meeting = np.unique(row * len(sources) + sources[report], return_inverse=True)
+        others = hits[report] - hit, source_hits[report] - np.bincount(meeting, hit)[meeting]
+        np.maximum.at(leads, row, ahead * credibility(*others))
+    return credibility(hits, source_hits), leads[inverse.ravel()]

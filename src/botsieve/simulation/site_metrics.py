@@ -1,0 +1,116 @@
+"""Fits honest sites' own models as their gateways would, and measures them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ..attacks.trigger import Trigger
+from ..detector.detector import Detector
+from ..federation.summaries import SMALLEST_GROUP
+from ..fitting.catalogue import Catalogue
+from ..fitting.site_model import fit_site_model
+from ..flows.record import BENIGN, Traffic
+from ..flows.sampling import draw_sample
+from ..seeds import stream
+from .measuring import backdoor_success, measured
+from .partition import origins
+from .settings import Settings
+from .world import World
+
+_WORST = {
+    "detection_rate": min,
+    "worst_class_recall": min,
+    "false_positive_rate": max,
+    "backdoor_success": max,
+}
+_BY_DEFAULT = 3  # each takes as long as several rounds
+_MOST_REAL_SITES = 32
+_MOST_ROWS = 100_000  # as on a gateway
+
+
+def chosen_sites(honest: Sequence[str], settings: Settings) -> list[str]:
+    """All of them, where the run is about sites that hold their own benign traffic."""
+    count = settings.site_models
+    if count is None:
+        every = len(honest) if settings.partition == "attacks" else _BY_DEFAULT
+        count = _MOST_REAL_SITES if settings.sites else every
+    order = stream(settings.seed, "site models").permutation(len(honest))
+    return sorted(honest[position] for position in order[:count])
+
+
+def site_metrics(
+    world: World,
+    honest: Sequence[str],
+    settings: Settings,
+    catalogue: Catalogue | None,
+    shared: Detector,
+    trigger: Trigger | None,
+    threads: int,
+) -> dict[str, Any] | None:
+    """Without a catalogue, every site runs the shared network."""
+    if not (chosen := chosen_sites(honest, settings)):
+        return None
+    known = _summarised_classes(world, honest)
+
+    def figures(detector: Detector, site: str) -> dict[str, Any]:
+        metrics = measured(detector, world.test, _seen_at(site, world, settings))
+        recalls = {name: rate for name, rate in _caught(metrics).items() if name in known}
+        return {
+            "detection_rate": metrics.get("detection_rate"),
+            "worst_class_recall": min(recalls.values(), default=None),
+            "false_positive_rate": metrics.get("false_positive_rate"),
+            "backdoor_success": trigger and backdoor_success(detector, trigger, world.test),
+            "class_recall": recalls,
+        }
+
+    def of_site(site: str) -> dict[str, Any]:
+        model = catalogue and fit_site_model(_held(world, site, settings), catalogue)
+        detector = Detector([model]) if model else shared
+        return {"name": site, "own_model": bool(model), **figures(detector, site)}
+
+    with ThreadPoolExecutor(threads) as pool:
+        sites = list(pool.map(of_site, chosen))
+    given = {name: [site[name] for site in sites if site[name] is not None] for name in _WORST}
+    return {
+        "mean": {name: float(np.mean(each)) if each else None for name, each in given.items()},
+        "worst": {name: _WORST[name](each, default=None) for name, each in given.items()},
+        "sites": sites,
+    }
+
+
+def _held(world: World, site: str, settings: Settings) -> Traffic:
+    """In the order of time, if the test rows come later. Else no order is like their draw."""
+    rows = draw_sample(world.sites[site].batches(), most=_MOST_ROWS, even=1).traffic
+    if settings.split == "time":
+        return rows.take(rows.flows["start"].arg_sort().to_numpy())
+    return rows.take(stream(settings.seed, "order", site).permutation(len(rows)))
+
+
+def _seen_at(site: str, world: World, settings: Settings) -> Callable[[Traffic], Traffic]:
+    """A real site meets anyone's attacks, but only its own benign flows."""
+
+    def seen(rows: Traffic) -> Traffic:
+        if not settings.sites or world.tested_apart:
+            return rows
+        own = origins(rows, settings.sites, world.sites) == site
+        return rows.take((own | (rows.flows["label"] != BENIGN)).to_numpy())
+
+    return seen
+
+
+def _summarised_classes(world: World, honest: Sequence[str]) -> set[str]:
+    largest: Counter[str] = Counter()
+    for site in honest:
+        labels: pl.Series = world.sites[site].column("label")
+        largest |= Counter(dict(labels.value_counts().iter_rows()))
+    return {name for name, count in largest.items() if count >= SMALLEST_GROUP} - {BENIGN}
+
+
+def _caught(metrics: dict[str, Any]) -> dict[str, float]:
+    """The share of each class that is flagged, under whatever name."""
+    rows = zip(metrics.get("classes", ()), metrics.get("confusion_matrix", ()), strict=True)
+    return {name: 1 - row[0] / sum(row) for name, row in rows if sum(row)}
