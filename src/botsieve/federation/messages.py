@@ -77,6 +77,7 @@ class Update:
 class Publish:
     round: int
     model: bytes  # a model file
+    catalogue: bytes = b""  # a catalogue file; a coordinator of 0.2.0 sends none
 
 
 @dataclass(frozen=True)
