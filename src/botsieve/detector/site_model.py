@@ -12,6 +12,7 @@ from ..features.positions import positions
 from ..flows.record import BENIGN, Traffic
 from ..models.trees import MAX_CLASSES, Forest
 from .archive import Stored
+from .own_attacks import OwnAttacks
 from .part import DISPUTED, Judgement
 from .resemblance import Resemblance
 
@@ -23,7 +24,7 @@ class _Settings(BaseModel):
     encoder: Encoder
     classes: tuple[str, ...] = Field(max_length=MAX_CLASSES)
     least_lead: float = Field(ge=0, le=1)
-    least_share: float = Field(ge=0, le=1)
+    least_evidence: float = Field(ge=0, le=1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,8 @@ class SiteModel:
 
     encoder: Encoder
     classes: tuple[str, ...]  # benign first
-    own_trees: Forest | None  # None where the site holds no attack
-    least_share: float  # they flag a flow where more than this share of them does
+    own: OwnAttacks | None  # None where the site holds no attack
+    least_evidence: float
     views: tuple[Resemblance, ...]  # none where nothing is reported
     least_lead: float
     naming_trees: Forest | None  # of the reported attacks
@@ -49,11 +50,13 @@ class SiteModel:
         if self.classes[:1] != (BENIGN,) or len(set(self.classes)) < len(self.classes):
             raise ValueError("the classes must be distinct, with benign first")
         width = len(self.encoder.fields.fields)
-        for trees in filter(None, (self.own_trees, self.naming_trees)):
+        for trees in filter(None, (self.own and self.own.trees, self.naming_trees)):
             if trees.n_inputs != width or not 2 <= trees.n_classes == len(self.classes):
                 raise ValueError("the trees do not fit the fields and classes")
         if self.disputed.dtype != bool or bool(self.views) != bool(self.naming_trees):
             raise ValueError("the reported attacks lack their names")
+        if self.own and self.own.likeness.compared.shape != (width,):
+            raise ValueError("the site's own attacks do not fit the fields")
         if any(view.reported.shape != (*self.disputed.shape, width) for view in self.views):
             raise ValueError("the reported attacks do not fit the fields")
 
@@ -72,11 +75,10 @@ class SiteModel:
 
     def _judge(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         predicted, score = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.float32)
-        if self.own_trees:
-            shares = self.own_trees.probabilities(rows)
-            attack = 1 - shares[:, 0]
-            predicted = (attack > self.least_share) * (1 + shares[:, 1:].argmax(axis=1))
-            score = _scaled(attack, self.least_share)
+        if self.own:
+            evidence, name = self.own.weigh(rows, self.least_evidence)
+            predicted = (evidence > self.least_evidence) * name
+            score = _scaled(evidence, self.least_evidence)
         if self.naming_trees:
             passed = np.flatnonzero(predicted == 0)
             lead, nearest = strongest_lead(self.views, rows[passed])
@@ -89,30 +91,32 @@ class SiteModel:
 
     def to_stored(self) -> Stored:
         settings = _Settings(**{name: getattr(self, name) for name in _Settings.model_fields})
-        arrays = {"disputed": self.disputed}
-        for name in "own_trees", "naming_trees":
-            trees = getattr(self, name).to_arrays() if getattr(self, name) else {}
-            arrays |= {f"{name}/{key}": array for key, array in trees.items()}
-        for number, view in enumerate(self.views):
-            arrays |= {f"view {number}/{f.name}": getattr(view, f.name) for f in fields(view)}
-        return Stored(settings.model_dump(mode="json"), arrays)
+        members = {f"view {number}": _arrays(view) for number, view in enumerate(self.views)}
+        if self.naming_trees:
+            members["naming"] = self.naming_trees.to_arrays()
+        if self.own:
+            members |= {"trees": self.own.trees.to_arrays(), "own": _arrays(self.own.likeness)}
+        arrays = {f"{name}/{key}": a for name, of in members.items() for key, a in of.items()}
+        return Stored(settings.model_dump(mode="json"), arrays | {"disputed": self.disputed})
 
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         def under(name: str) -> dict[str, np.ndarray]:
             return Stored({name: {}}, stored.arrays).member(name).arrays
 
-        def trees(name: str) -> Forest | None:
-            return Forest.from_arrays(under(name)) if under(name) else None
-
+        own, naming = under("own"), under("naming")
         views = filter(None, (under(f"view {number}") for number in range(_MOST_VIEWS)))
         return cls(
             **dict(_Settings.model_validate(stored.settings)),
-            own_trees=trees("own_trees"),
-            naming_trees=trees("naming_trees"),
+            own=OwnAttacks(Forest.from_arrays(under("trees")), Resemblance(**own)) if own else None,
             views=tuple(Resemblance(**arrays) for arrays in views),
+            naming_trees=Forest.from_arrays(naming) if naming else None,
             disputed=stored.arrays["disputed"],
         )
+
+
+def _arrays(view: Resemblance) -> dict[str, np.ndarray]:
+    return {field.name: getattr(view, field.name) for field in fields(view)}
 
 
 def strongest_lead(views: Sequence[Resemblance], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -5,6 +5,7 @@ no harm but on traffic that the site has never had.
 """
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,22 @@ _SAME_FLOW, _SAME_FLOW_HIT = 0.5, 0.15
 _BEARABLE_HITS, _PER_FLOWS = 1.67, 1750  # so many halve a report's credibility
 
 
+class Apart(NamedTuple):
+    """The distinct benign rows, each with its distance from all the other benign rows."""
+
+    rows: np.ndarray
+    inverse: np.ndarray
+    copies: np.ndarray
+    distances: np.ndarray
+
+    @staticmethod
+    def of(benign: np.ndarray) -> "Apart":
+        rows, inverse, copies = np.unique(benign, axis=0, return_inverse=True, return_counts=True)
+        itself = np.where(copies == 1, np.arange(len(copies)), -1)
+        distances = Neighbours(rows, FURTHEST).distances(rows, but=itself)
+        return Apart(rows, inverse.ravel(), copies, distances)
+
+
 def weigh_reports(
     benign: np.ndarray, reported: Neighbours, sources: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -23,9 +40,7 @@ def weigh_reports(
 
     For that, the row is left out both of the benign rows and of the hits that it causes.
     """
-    distinct, inverse, copies = np.unique(benign, axis=0, return_inverse=True, return_counts=True)
-    itself = np.where(copies == 1, np.arange(len(copies)), -1)
-    to_benign = Neighbours(distinct, FURTHEST).distances(distinct, but=itself)
+    distinct, inverse, copies, to_benign = Apart.of(benign)
     bearable = _BEARABLE_HITS * max(len(benign) / _PER_FLOWS, 1)
 
     def encounters() -> Iterator[tuple[np.ndarray, ...]]:
@@ -47,4 +62,4 @@ def weigh_reports(
         _, meeting = np.unique(row * len(sources) + sources[report], return_inverse=True)
         others = hits[report] - hit, source_hits[report] - np.bincount(meeting, hit)[meeting]
         np.maximum.at(leads, row, ahead * credibility(*others))
-    return credibility(hits, source_hits), leads[inverse.ravel()]
+    return credibility(hits, source_hits), leads[inverse]

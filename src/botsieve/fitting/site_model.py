@@ -13,8 +13,8 @@ from ..models.neighbours import Neighbours
 from ..seeds import stream
 from .catalogue import Catalogue, Reported
 from .credibility import weigh_reports
-from .site_trees import fit_naming_trees, fit_own_trees
-from .thresholds import lately, within_budget
+from .site_trees import fit_naming_trees, fit_own_attacks
+from .thresholds import allowed_alarms, exceeded_by, lately
 
 FEWEST_BENIGN = 100  # with fewer, not even the highest score is as rare as the budget asks
 MOST_BENIGN = 10_000
@@ -25,6 +25,8 @@ _ANSWER = (
     "service", "state",
 )  # fmt: skip
 _ANSWER_WORTH = 0.4
+_OWN_SHARE = 0.5  # of the false alarms that are allowed; reported attacks get what is left
+_MAJORITY = 0.25  # the evidence of half of the trees, with no lead
 
 
 def fit_site_model(own: Traffic, catalogue: Catalogue) -> SiteModel | None:
@@ -38,14 +40,16 @@ def fit_site_model(own: Traffic, catalogue: Catalogue) -> SiteModel | None:
     kept, weights = _thinned(labels, rng)
     values, labels = encoder.fields.values(own.take(kept)), labels[kept]
     rows, benign = positions(encoder, values), labels == 0
-    model = SiteModel(encoder, classes, None, 0.5, (), 0.0, None, np.zeros(0, bool))
-    alarms = np.zeros(benign.sum(), bool)
+    model = SiteModel(encoder, classes, None, 1.0, (), 1.0, None, np.zeros(0, bool))
+    held, allowed = ~np.isnan(values[benign]).all(axis=0), allowed_alarms(benign.sum())
+    if not held.any():
+        return None
+    spent = np.zeros(benign.sum(), bool)
     if not benign.all():
-        trees, shares = fit_own_trees(rows, labels, weights, len(classes), rng)
-        least = max(0.5, within_budget(shares[benign], alarms))
-        model, alarms = replace(model, own_trees=trees, least_share=least), shares[benign] > least
-    held = ~np.isnan(values[benign]).all(axis=0)
-    if not len(catalogue.labels) or not held.any():
+        known, scores = fit_own_attacks(rows, labels, weights, len(classes), held, rng)
+        least = max(_MAJORITY, exceeded_by(int(allowed * _OWN_SHARE), scores))
+        model, spent = replace(model, own=known, least_evidence=least), scores > least
+    if not len(catalogue.labels):
         return model
     reported = catalogue.reported
     views, leads = _views(rows[benign], reported, held, encoder.fields)
@@ -59,7 +63,9 @@ def fit_site_model(own: Traffic, catalogue: Catalogue) -> SiteModel | None:
     return replace(
         model,
         views=views,
-        least_lead=max(within_budget(leads, alarms), lately(rows[benign], as_then)),
+        least_lead=max(
+            exceeded_by(allowed - spent.sum(), leads[~spent]), lately(rows[benign], as_then)
+        ),
         naming_trees=fit_naming_trees(filled * held, named, say + 1e-9, len(classes), rng),
         disputed=reported.disputed,
     )

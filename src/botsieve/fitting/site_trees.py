@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from ..detector.own_attacks import OwnAttacks, evidence
+from ..detector.resemblance import Resemblance
 from ..models.trees import Forest
+from .credibility import Apart
 from .extra_trees import as_forest, grow_trees
 from .forests import GrownTree
 
@@ -10,7 +13,24 @@ _FOLDS, _TREES_A_FOLD = 4, 12
 _NAMING_TREES = 16
 
 
-def fit_own_trees(
+def fit_own_attacks(
+    rows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_classes: int,
+    held: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[OwnAttacks, np.ndarray]:
+    """And the evidence against each benign row, if it were new. `held` marks the site's fields."""
+    trees, shares = _cross_fitted(rows, labels, weights, n_classes, rng)
+    benign, attacks = rows[labels == 0], np.unique(rows[labels > 0], axis=0)
+    likeness = Resemblance(held, benign, attacks, np.zeros(len(attacks), np.int64), np.ones(1))
+    apart = Apart.of(benign[:, held])
+    leads = likeness.theirs.best(apart.rows, apart.distances, likeness.credibility).lead
+    return OwnAttacks(trees, likeness), evidence(shares[labels == 0], leads[apart.inverse])
+
+
+def _cross_fitted(
     rows: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,

@@ -10,16 +10,18 @@ _RISK = 0.001  # that chance alone puts a site over the budget, while its traffi
 _STRETCHES = 10
 
 
-def within_budget(scores: np.ndarray, spent: np.ndarray) -> float:
-    """The least score to exceed, given benign rows' scores and marks on those already flagged."""
-    n = len(scores)
-    k = np.arange(1, n + 1)
+def allowed_alarms(n_benign: int) -> int:
+    """So many of the site's benign rows may be flagged. It is well under the budget's share."""
+    k = np.arange(1, n_benign + 1)
     # The binomial chance of at most so many alarms, if their true rate were the whole budget.
-    steps = np.log((n - k + 1) / k * BUDGET / (1 - BUDGET))
-    chance = np.exp(n * np.log1p(-BUDGET) + np.append(0, steps.cumsum())).cumsum()
-    allowed = int(np.searchsorted(chance, _RISK))
-    left = max(allowed - int(spent.sum()), allowed // 2)
-    return float(np.sort(np.append(0, scores[~spent]))[::-1][: left + 1][-1])
+    steps = np.log((n_benign - k + 1) / k * BUDGET / (1 - BUDGET))
+    chance = np.exp(n_benign * np.log1p(-BUDGET) + np.append(0, steps.cumsum())).cumsum()
+    return int(np.searchsorted(chance, _RISK))
+
+
+def exceeded_by(count: int, scores: np.ndarray) -> float:
+    """The lowest threshold, from 0 up, that at most so many of the scores exceed."""
+    return float(np.sort(np.append(0, scores))[::-1][: count + 1][-1])
 
 
 def lately(benign: np.ndarray, score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
