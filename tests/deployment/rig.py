@@ -14,8 +14,10 @@ from botsieve.deployment import admin
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.serving import serve
 from botsieve.deployment.status import status
+from botsieve.detector.detector import load
 from botsieve.flows.record import RECORD, Traffic
 from botsieve.gateway.answering import Gateway
+from botsieve.stores.own_model import MODEL, NETWORK
 
 PATIENCE = 180  # only a failing test waits this long
 _KINDS = {"benign": (443, 12, "SF"), "scan": (23, 1, "S0"), "flood": (80, 300, "RSTO")}
@@ -71,8 +73,15 @@ class Rig:
         return path
 
     def kept_model(self, site):
-        path = self.root / site / "model.botsieve"
+        """The shared network, as the site was sent it."""
+        path = self.root / site / NETWORK
         return path.read_bytes() if path.exists() else None
+
+    def own_model(self, site):
+        """The site's own, once it has one."""
+        path = self.root / site / MODEL
+        model = load(path) if path.exists() else None
+        return model if model and model.parts[0].kind == "site" else None
 
     def serve(self, **options):
         stop = threading.Event()

@@ -65,7 +65,9 @@ def test_late_sites_bring_a_class_in_two_spellings_or_only_clean_traffic(rig, mo
     assert not any(rig.site(name).flagged for name in ("a", "b", "clean", "late"))
     rig.until(lambda: rig.kept_model("clean") == rig.model.read_bytes())
     test = generated(9, EVERY_KIND, scan="port scan")
-    assert botsieve.load(rig.root / "clean/model.botsieve").evaluate(test)["accuracy"] > 0.99
+    assert botsieve.load(rig.model).evaluate(test)["accuracy"] > 0.99
+    rig.until(lambda: (own := rig.own_model("clean")) and "flood" in own.parts[0].classes)
+    assert rig.own_model("clean").evaluate(test)["accuracy"] > 0.99
 
 
 def test_it_waits_for_enough_sites_and_when_they_are_gone(rig):

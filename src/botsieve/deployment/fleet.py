@@ -13,6 +13,8 @@ from typing import Any
 HOLD_SECONDS = 15.0  # a call for work is held open until there is some, so nobody polls fast
 ROWS_HEADER = "botsieve-rows"  # changes when the site's rows do, and says nothing else of them
 MODEL_HEADER = "botsieve-model"  # the fingerprint of the model that the gateway holds
+CATALOGUE_HEADER = "botsieve-catalogue"  # and of its catalogue; a gateway of 0.2.0 sends none
+OWN_MODEL_HEADER = "botsieve-own-model"  # "yes" if it runs a model of its own
 
 
 def _protocol(*names: str) -> list[Any]:

@@ -18,6 +18,7 @@ from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
 from ..flows.record import BENIGN, Traffic
 from . import log, wire
+from .catalogue_file import pack_catalogue
 from .documents import Roster
 from .folder import Folder
 from .naming import AgreedNames
@@ -160,6 +161,11 @@ class Learning:
     def model(self) -> Publish:
         assert self.state
         return Publish(self.round, self.coordinator.publish(self.state).to_bytes())
+
+    def catalogue(self) -> bytes:
+        assert self.state
+        catalogue = self.coordinator.catalogue(self.state)
+        return pack_catalogue(catalogue) if catalogue else b""
 
     def _train_for(self, rounds: int) -> None:
         until = max(self.notes.train_until, self.round + rounds)

@@ -17,10 +17,16 @@ class Presence:
     lease: float = -math.inf  # on the monotonic clock
     rows: str = ""
     model: str = ""
+    catalogue: str | None = None  # None from a gateway that cannot take one
+    own_model: bool = False
 
     @property
     def online(self) -> bool:
         return time.monotonic() < self.lease
+
+    @property
+    def news(self) -> tuple[object, ...]:
+        return self.rows, self.model, self.catalogue, self.own_model
 
 
 @dataclass

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from ..detector.part import DISPUTED
 from ..federation.messages import Cohort, Description, Failure, Reply, Request
 from .spelling import respell
 
@@ -34,4 +35,6 @@ class AgreedNames:
 def _bounded(reply: Reply | Failure) -> Reply | Failure:
     if isinstance(reply, Description) and len(json.dumps(reply.classes)) > MAX_NAMES_BYTES:
         return Failure(f"its class names take over {MAX_NAMES_BYTES:,} bytes; use --rename")
+    if isinstance(reply, Description) and any(name.endswith(DISPUTED) for name in reply.classes):
+        return Failure(f"a class's name ends in {DISPUTED.strip()!r}; use --rename")
     return reply

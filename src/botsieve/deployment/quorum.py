@@ -6,11 +6,16 @@ GATHER_SECONDS = 4.0  # longer than a gateway waits between two tries
 
 
 class Quorum:
-    """Each method gives the reason to wait, if there is one."""
+    """`to_begin` and `to_go_on` give the reason to wait, if there is one."""
 
     def __init__(self, min_sites: int | None) -> None:
         self._min_sites = min_sites
         self._begun, self._online, self._last_arrival = False, 0, 0.0
+
+    @property
+    def gathering(self) -> bool:
+        """Whether sites are still arriving, before training has begun."""
+        return not self._begun and time.monotonic() < self._last_arrival + GATHER_SECONDS
 
     def to_begin(self, online: int, members: int, invited: int) -> str | None:
         if self._begun:
@@ -21,7 +26,7 @@ class Quorum:
         if reason := _shortfall(online, self._min_sites or _half(members or invited)):
             return reason
         # Sites that are started together should begin together.
-        if online < invited and time.monotonic() < self._last_arrival + GATHER_SECONDS:
+        if online < invited and self.gathering:
             return "waiting a moment for more sites"
         self._begun = True
         return None

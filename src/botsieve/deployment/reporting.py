@@ -1,7 +1,7 @@
 """Writes the file that `status` reads."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -27,7 +27,9 @@ class Reporter:
             log.info("Round %d: %s.", self.status.round, activity.removesuffix("."))
         self.status.activity, self.status.running = activity, running
 
-    def note_presences(self, presences: Mapping[str, Presence], model: str) -> None:
+    def note_presences(
+        self, presences: Mapping[str, Presence], is_current: Callable[[Presence], bool]
+    ) -> None:
         for name, presence in presences.items():
             site = self._site(name)
             if presence.online != site.online and presence.last_seen:
@@ -35,7 +37,7 @@ class Reporter:
             site.online = presence.online
             if presence.last_seen:
                 site.last_seen = datetime.fromtimestamp(int(presence.last_seen), UTC)
-                site.has_model = bool(model) and presence.model == model
+                site.has_model, site.own_model = is_current(presence), presence.own_model
 
     def note_learning(self, state: Federation) -> None:
         review = state.evidence.review

@@ -82,6 +82,7 @@ class _Service:
         self.settings = settings = Settings.read(folder.settings)
         self.roster, self.reporter = CurrentRoster(folder), Reporter(folder)
         self.published: Federation | None = None
+        self.catalogued: tuple[object, ...] = ()
         self.next_publication = self.next_renewal = 0.0
         self._resume()
         certificates.renew(folder, settings.host)
@@ -128,6 +129,7 @@ class _Service:
         self._renew_certificate()
         learning.follow(self.roster())
         waiting = self._reason_to_wait()
+        self._hand_out_catalogue()
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
             return True
@@ -140,14 +142,27 @@ class _Service:
     def _reason_to_wait(self) -> str | None:
         learning, roster = self.learning, self.roster()
         online, members = len(self.cohort.reachable()), len(learning.notes.enrolled)
-        if reason := self.quorum.to_begin(online, members, len(roster.keys)):
-            return reason
-        self.reporter.note_presences(self.cohort.presences(), self.publisher.fingerprint)
+        too_few = self.quorum.to_begin(online, members, len(roster.keys))
+        # The first enrolment settles the encoder. A later one needs no quorum, as training does.
+        if too_few and (learning.state is None or self.quorum.gathering):
+            return too_few
+        self.reporter.note_presences(self.cohort.presences(), self.publisher.is_current)
         self.enroller.enrol(learning, roster)
         waiting = learning.state.waiting if learning.state else {}
         self.cohort.enrolled = {s: rows for s, rows in learning.tokens.items() if s not in waiting}
         reason = self.quorum.to_go_on(len(self.cohort.sites()), len(self.cohort.enrolled))
-        return self.enroller.fault or reason
+        return too_few or self.enroller.fault or reason
+
+    def _hand_out_catalogue(self) -> None:
+        """It follows the summaries alone, and so waits for no round, quorum or decision."""
+        # After a restart, sites first bring back the summaries that no checkpoint holds yet.
+        if (state := self.learning.state) is None or self.quorum.gathering:
+            return
+        sources = state.schema, state.summaries, state.waiting
+        if list(map(id, sources)) != list(map(id, self.catalogued)):
+            self.publisher.replace_catalogue(self.learning.catalogue())
+            self.catalogued = sources
+        self.publisher.deliver(with_model=False)
 
     def _train(self) -> None:
         learning, before = self.learning, self.learning.state
@@ -199,7 +214,7 @@ class _Service:
     def _report(self, activity: str, running: bool = True) -> None:
         if self.learning.state:
             self.reporter.note_learning(self.learning.state)
-        self.reporter.note_presences(self.cohort.presences(), self.publisher.fingerprint)
+        self.reporter.note_presences(self.cohort.presences(), self.publisher.is_current)
         self.reporter.note_activity(activity, running)
         self.reporter.write()
 

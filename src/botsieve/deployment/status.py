@@ -18,7 +18,8 @@ class SiteStatus(BaseModel):
     online: bool = False
     last_seen: datetime | None = None
     revoked: bool = False
-    has_model: bool = False  # whether it holds the current one
+    has_model: bool = False  # whether it holds the current network and catalogue
+    own_model: bool = False  # whether it says that it runs a model of its own
     rows: int = 0
     classes: list[str] = []
     approved: list[str] = []

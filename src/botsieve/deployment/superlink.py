@@ -135,11 +135,14 @@ class SuperLink:
         if call.node.node_id != line.node_id:
             raise HTTPException(400, "the call names another node")
         presence = line.presence
-        before = presence.online, presence.rows, presence.model
+        before = presence.online, presence.news
         presence.rows = request.headers.get(fleet.ROWS_HEADER, "")[:64]
         presence.model = request.headers.get(fleet.MODEL_HEADER, "")[:64]
+        catalogue = request.headers.get(fleet.CATALOGUE_HEADER)
+        presence.catalogue = catalogue and catalogue[:64]
+        presence.own_model = request.headers.get(fleet.OWN_MODEL_HEADER) == "yes"
         presence.lease = time.monotonic() + fleet.HOLD_SECONDS + _LEASE_SECONDS
-        if before != (True, presence.rows, presence.model):
+        if before != (True, presence.news):
             self._on_change()
         line.end_poll(replaced=True)
         if not line.errand:

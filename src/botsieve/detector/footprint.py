@@ -5,6 +5,7 @@ import os
 import platform
 import signal
 import sys
+from collections.abc import Callable
 from importlib import import_module
 
 from ..threads import bound_libraries, core_count
@@ -13,7 +14,7 @@ _M_ARENA_MAX = -8
 _MOST_THREADS = 4  # unless more are asked for
 
 
-def keep_small(threads: int | None) -> None:
+def keep_small(threads: int | None, compile_kernels: Callable[[], None]) -> None:
     """For a gateway that trains. Call it before Polars or numba is imported."""
     import multiprocessing
 
@@ -22,40 +23,38 @@ def keep_small(threads: int | None) -> None:
     # Polars' allocator returns freed memory only while it is busy, and a gateway mostly is not.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
     # The compiler never gives its 50 MB back, so a first start fills numba's cache in a child.
-    child = multiprocessing.get_context("fork").Process(target=_compile_kernels, daemon=True)
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=_as_child, args=[compile_kernels], daemon=True)
     child.start()
     child.join()
     _import_numba()
 
 
-def keep_detection_small(threads: int | None, *, trains: bool) -> None:
-    """The same for one that detects, and so is busier."""
+def keep_detection_small(threads: int | None, compile_kernels: Callable[[], None] | None) -> None:
+    """The same for one that detects, and so is busier. One that trains too gives its kernels."""
     # Allocators keep freed memory for each thread, so by default it grows with the cores.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     threads = threads or min(core_count(), _MOST_THREADS)
-    if trains:
-        keep_small(threads)
+    if compile_kernels:
+        keep_small(threads, compile_kernels)
     else:
         bound_libraries(threads)
         _import_numba()
 
 
-def _compile_kernels() -> None:
+def release_memory() -> None:
+    """After a burst of work. glibc would keep what was freed, for the thread that freed it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
+def _as_child(work: Callable[[], None]) -> None:
     for ending in signal.SIGINT, signal.SIGTERM:
         signal.signal(ending, signal.SIG_DFL)
     _import_numba()
-    import numpy as np
-
-    from ..features.flow_encoding import flow_encoder
-    from ..models.learner import Batches, Descent
-    from ..models.network import Network
-
-    encoder, rng = flow_encoder(), np.random.default_rng(0)
-    inputs = encoder.expand(np.zeros((1, len(encoder.fields.fields)), np.float32))
-    network, step = Network((encoder.width, 2)), Batches.of_steps(1, 1, 1, rng)
-    network.train(network.initial(rng), inputs, np.zeros(1, np.int64), step, Descent())
+    work()
 
 
 def _import_numba() -> None:

@@ -1,4 +1,4 @@
-"""A site's process: answers the coordinator from its own rows, and keeps the shared model."""
+"""A site's process: answers the coordinator from its own rows, and keeps what it is sent."""
 
 import hmac
 import random
@@ -10,9 +10,8 @@ import numpy as np
 
 from ..deployment import fleet, log, wire
 from ..deployment.documents import Invitation
-from ..deployment.folder import MODEL, make_private_folder
+from ..deployment.folder import make_private_folder
 from ..deployment.spelling import respell
-from ..detector import archive
 from ..errors import InputError
 from ..federation.agreement import first_schema
 from ..federation.messages import (
@@ -30,37 +29,50 @@ from ..federation.recipe import RECIPES
 from ..federation.site import Site
 from ..federation.summaries import SMALLEST_GROUP
 from ..files import replacing
-from ..flows.record import MEASURES, Traffic
+from ..flows.record import Traffic
 from ..models.network import single_threaded_blas
-from ..stores.disk import stamp
 from ..stores.locks import sole_holder
-from .holdings import relabelled
+from ..stores.own_model import CATALOGUE, FEDERATION, NETWORK
+from .holdings import hashed, relabelled
+from .received import Received
+from .refitting import Refitter
 from .uplink import Away, Uplink
-from .vetting import SITE_PARTS, vet
+from .vetting import vet
 
 LONGEST_RETRY_SECONDS = 3.0
-OWN_FOLDER = "federation"  # within a state folder, which detection shares
 LAST_SUMMARISE = "summary-request"
 
 
 class Gateway:
-    """`rows` is called between requests, and returns a new object when the rows have changed."""
+    """`rows` is called between requests, and returns a new object when the rows have changed.
 
-    def __init__(self, invitation: Invitation, rows: Callable[[], Traffic], state: Path) -> None:
+    `own` does the same for the rows of the site's own model, if those are others.
+    """
+
+    def __init__(
+        self,
+        invitation: Invitation,
+        rows: Callable[[], Traffic],
+        state: Path,
+        own: Callable[[], Traffic] | None = None,
+    ) -> None:
         self.invitation, self._rows, self.state = invitation, rows, state
-        self._model = ""
-        self._model_stamp: object = None
+        self._own = own or (lambda: self._held)
+        self._received, self._refitter = Received(state), Refitter(state)
         self._take(rows())
 
     def run(self, stop: threading.Event) -> None:
         """It installs no signal handler, and so can run on a thread beside detection."""
-        own = self.state / OWN_FOLDER
+        own = self.state / FEDERATION
         uplink = Uplink(self.invitation)
         for folder in self.state, own:
             make_private_folder(folder)
         taken = f"Another gateway is using {self.state}. Give each its own --state."
-        with sole_holder(own / "join.lock", taken), single_threaded_blas():
-            self._check_model_is_shared()
+        with (
+            sole_holder(own / "join.lock", taken),
+            single_threaded_blas(),
+            self._refitter.running(),
+        ):
             self._warm_up()
             try:
                 self._keep_answering(uplink, stop)
@@ -90,13 +102,14 @@ class Gateway:
             raise InputError(f"This site cannot train: {getattr(description, 'reason', '')}.")
         return first_schema([description], "bins", hidden)
 
-    def headers(self) -> tuple[str, str]:
-        """What every call for work says: a token for the rows, and the model's fingerprint."""
-        path = self.state / MODEL
-        if (found := stamp(path)) != self._model_stamp:
-            self._model = wire.fingerprint(path.read_bytes()) if found else ""
-            self._model_stamp = found
-        return self._rows_token, self._model
+    def headers(self) -> tuple[str, str, str, bool]:
+        """What every call for work says.
+
+        That is a token for the rows, the fingerprints of the shared network and the catalogue, and
+        whether the site runs a model of its own.
+        """
+        network, catalogue = map(self._received.fingerprint, (NETWORK, CATALOGUE))
+        return self._rows_token, network, catalogue, self._refitter.has_own_model
 
     def _keep_answering(self, uplink: Uplink, stop: threading.Event) -> None:
         pause, complaint = 0.0, None
@@ -104,6 +117,7 @@ class Gateway:
             if (rows := self._rows()) is not self._held:
                 self._take(rows)
                 log.info("The rows have changed: %s are labelled.", f"{len(rows):,}")
+            self._refitter.offer(self._own())
             try:
                 if not uplink.node_id:
                     uplink.connect()
@@ -125,7 +139,7 @@ class Gateway:
             request = wire.decode(payload, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
             reply = self.answer(request)
             if isinstance(request, Summarise) and not isinstance(reply, Failure):
-                _keep(self.state / OWN_FOLDER / LAST_SUMMARISE, payload)
+                _keep(self.state / FEDERATION / LAST_SUMMARISE, payload)
         except InputError as fault:
             reply = Failure(f"it refuses the request: {fault}")
         except Exception as fault:
@@ -139,36 +153,16 @@ class Gateway:
     def _take(self, rows: Traffic) -> None:
         self._held = rows
         self._classes: tuple[str, ...] = ()
-        self._site = Site(self.invitation.site, rows, self._keep_model)
+        self._site = Site(self.invitation.site, rows, self._received.keep)
         # Keyed, so that the coordinator cannot test a guess at the rows against it.
-        token = hmac.new(self.invitation.key.encode(), digestmod="sha256")
-        for table in rows.flows.select(*MEASURES, "label"), rows.columns:
-            if table is not None and table.width:
-                token.update(table.hash_rows().to_numpy().tobytes())
+        token = hmac.new(self.invitation.key.encode(), hashed(rows), "sha256")
         self._rows_token = token.hexdigest()[:32]
 
     def _spell_as(self, classes: tuple[str, ...]) -> None:
         if classes != self._classes:
             spellings = respell(self._held.flows["label"].unique(), classes)
             rows = relabelled(self._held, spellings)
-            self._site, self._classes = Site(self._site.name, rows, self._keep_model), classes
-
-    def _keep_model(self, published: Publish) -> None:
-        with replacing(self.state / MODEL) as file:
-            file.write(published.model)
-        log.info("Took the model of round %d.", published.round)
-
-    def _check_model_is_shared(self) -> None:
-        path = self.state / MODEL
-        try:
-            kinds = set(archive.read(path, "model").settings)
-        except InputError:
-            return  # absent or damaged, and about to be replaced
-        if kinds & set(SITE_PARTS):
-            raise InputError(
-                f"{path} is this site's own model, and the shared one would replace it. "
-                "Give it another name."
-            )
+            self._site, self._classes = Site(self._site.name, rows, self._received.keep), classes
 
     def _warm_up(self) -> None:
         """Loading or compiling the kernels can take a small machine longer than the deadline."""

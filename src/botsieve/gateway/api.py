@@ -31,7 +31,7 @@ def join(
     stop: threading.Event | None = None,
     **options: Any,
 ) -> None:
-    """Take part until `stop` is set or the site is revoked.
+    """Take part, and keep the site's own model fitted, until `stop` is set or the site is revoked.
 
     The rows are those of the labelled `sources` and the marks in `state`. With `unflagged`, the
     flows that `detect` has left unflagged there for `settle` seconds count as benign. The other
@@ -97,4 +97,4 @@ def _gateway(
             "There is nothing to train on. Give labelled files, or --follow LOG to learn from the "
             "site's own traffic, or --unflagged if `detect` already runs with this --state."
         )
-    return Gateway(invited, rows, state)
+    return Gateway(invited, rows, state, rows.own)

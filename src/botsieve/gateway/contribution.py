@@ -1,6 +1,6 @@
 """The rows that a site trains on: its labelled files, its marks, and flows that stayed quiet."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from time import monotonic
 
@@ -35,21 +35,38 @@ class Contribution:
     ) -> None:
         """With `settle`, flows that have stayed unflagged for so many seconds count as benign."""
         self._state, self._rename = state, rename
-        self._files: Callable[[], Traffic] = files or (lambda: _NONE)
+        self._files = files
         self._quiet = None if settle is None else _Quiet(state, settle)
         self._marks: list[Mark] = []
         self._listing: object = None
         self._sources: tuple[object, ...] = ()
-        self._rows = _NONE
+        self._rows = self._own = _NONE
 
     def __call__(self) -> Traffic:
         if (found := listing(self._state / MARKS)) != self._listing:
             self._listing, self._marks = found, read_marks(self._state)
-        filed, quiet = self._files(), self._quiet(self._marks) if self._quiet else _NONE
+        filed = self._files() if self._files else _NONE
+        quiet = self._quiet(self._marks) if self._quiet else _NONE
         sources = filed, quiet, self._marks
         if list(map(id, sources)) != list(map(id, self._sources)):
             self._sources, self._rows = sources, self._joined(filed, quiet)
+            self._own = self._in_order(filed, quiet)
         return self._rows
+
+    def own(self) -> Traffic:
+        """As of the last call, the rows for the site's own model: with every mark, oldest first."""
+        return self._own
+
+    def _in_order(self, filed: Traffic, quiet: Traffic) -> Traffic:
+        """Rows without times keep their order, and count as the oldest."""
+        starts = self._files.starts if self._files else _NONE.flows["start"]
+        rows = filed
+        if filed.columns is None and (self._marks or len(quiet)):
+            marked = renamed(labelled(self._marks), self._rename)
+            starts = pl.concat([starts, quiet.flows["start"], marked.flows["start"]])
+            rows = anonymous(Traffic.concat([filed, quiet, marked]))
+        order = starts.to_frame().with_row_index().sort("start", maintain_order=True)["index"]
+        return rows if order.is_sorted() else rows.take(order.to_numpy())
 
     def _joined(self, filed: Traffic, quiet: Traffic) -> Traffic:
         if not self._marks and not len(quiet):
@@ -57,7 +74,7 @@ class Contribution:
         if filed.columns is not None:
             log.warning("Marks and unflagged flows are left out: give --features flow to use them.")
             return filed
-        others = Traffic.concat([filed, quiet])
+        others = Traffic.concat([filed, anonymous(quiet)])
         return sample([others, anonymous(self._shareable(others))])
 
     def _shareable(self, others: Traffic) -> Traffic:
@@ -114,5 +131,7 @@ class _Quiet:
             self._state, doubted, days=QUIET_DAYS, settle=self._settle, most=QUIET_FLOWS
         ).filter(~pl.col("excused"))  # those are the marks' to give, and to take back
         if due or rows.height >= 2 * len(self._rows):
-            self._rows = anonymous(Traffic(rows.select(*RECORD).with_columns(label=pl.lit(BENIGN))))
+            start = (pl.col("time") * 1e6).cast(pl.Int64).cast(RECORD["start"])
+            flows = rows.with_columns(start=start, label=pl.lit(BENIGN)).select(*RECORD)
+            self._rows = anonymous(Traffic(flows), but="start")
             self._doubted, self._next_refresh = incidents, monotonic() + REFRESH_SECONDS

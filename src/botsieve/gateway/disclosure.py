@@ -10,11 +10,22 @@ from ..deployment import wire
 from ..deployment.spelling import respell
 from ..features.encoder import Code, Encoder
 from ..features.statistics import Statistics
+from ..federation.anonymity import FEWEST_SHARING
 from ..federation.coordinator import HIDDEN
 from ..federation.messages import Describe, Description, Schema, Summarise, Summary
-from ..federation.summaries import MAX_CENTRES_PER_CLASS
+from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP
 from ..models.network import single_threaded_blas
-from .answering import LAST_SUMMARISE, OWN_FOLDER, Gateway
+from ..stores.own_model import FEDERATION
+from .answering import LAST_SUMMARISE, Gateway
+
+IN_WORDS = (
+    f"Each group is the mean of at least {SMALLEST_GROUP} flows. Rare values are first rounded or "
+    f"replaced, until {FEWEST_SHARING} flows share each. Flows marked with --share-few are the "
+    "exception, and can be recovered.\n"
+    "Groups of benign flows stay with the coordinator. Groups of attacks go on to every site in "
+    "the catalogue, with their class but without this site's name or their number of rows.\n"
+    "This site receives that catalogue and the shared network. Its own model never leaves it."
+)
 
 
 def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
@@ -22,14 +33,21 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
 
     Before the first, it is the finest that a gateway ever gives.
     """
-    alone, last = gateway.schema_alone(HIDDEN), gateway.state / OWN_FOLDER / LAST_SUMMARISE
+    alone, last = gateway.schema_alone(HIDDEN), gateway.state / FEDERATION / LAST_SUMMARISE
     request = Summarise(alone, 0, MAX_CENTRES_PER_CLASS)
     if last.exists():
         request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)
         request = _with_classes(request, alone.classes)
-    rows_token, model = gateway.headers()
-    address = gateway.invitation.address
-    yield {"sends": "presence", "to": address, "rows_token": rows_token, "model": model}
+    rows_token, model, catalogue, own_model = gateway.headers()
+    yield {
+        "sends": "presence",
+        "to": gateway.invitation.address,
+        "rows_token": rows_token,
+        "model": model,
+        "catalogue": catalogue,
+        "own_model": own_model,
+        "receives": ["the shared network", "the catalogue of every site's groups of attacks"],
+    }
     with single_threaded_blas():
         description, summary = gateway.answer(Describe("bins")), gateway.answer(request)
     assert isinstance(description, Description)
@@ -68,7 +86,13 @@ def _groups(summary: Summary, schema: Schema) -> Iterator[dict[str, Any]]:
     for centre, label, count in zip(summary.centres, summary.labels, summary.counts, strict=True):
         # The shortest decimal that reads back as the very float32 that is sent.
         means = {names[at]: float(str(centre[at])) for at in np.flatnonzero(centre)}
-        yield {"sends": "group", "class": schema.classes[label], "rows": int(count), "means": means}
+        yield {
+            "sends": "group",
+            "class": schema.classes[label],
+            "rows": int(count),
+            "in_catalogue": bool(label),
+            "means": means,
+        }
 
 
 def input_names(encoder: Encoder) -> list[str]:

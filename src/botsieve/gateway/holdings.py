@@ -15,6 +15,7 @@ from ..flows.reading import Reader, Sources
 from ..flows.record import MEASURES, RECORD, Traffic
 from ..flows.sampling import draw_sample
 from ..flows.sources import inputs_of
+from ..monitoring.names import undisputed
 from ..stores.disk import stamp
 
 MAX_ROWS = 100_000
@@ -31,6 +32,7 @@ class LabelledFiles:
         self._sources, self._rename = sources, rename or {}
         self._options = replace(options, block_bytes=_BLOCK_BYTES)
         self._stamps, self._next_look = self._look(), 0.0
+        self.starts = pl.Series()  # of the current rows, which do not hold them
         self._rows = self._read()
         if not len(self._rows):
             raise InputError(
@@ -60,13 +62,17 @@ class LabelledFiles:
 
     def _read(self) -> Traffic:
         batches = Reader(self._sources, self._options)
-        return renamed(sample(anonymous(batch.labelled()) for batch in batches), self._rename)
+        rows = sample(anonymous(batch.labelled(), but="start") for batch in batches)
+        self.starts = rows.flows["start"]
+        return renamed(anonymous(rows), self._rename)
 
 
 def renamed(rows: Traffic, rename: Mapping[str, str]) -> Traffic:
     held = rows.flows["label"].unique().sort().to_list()
-    spelt = respell(held, rename)
-    return relabelled(rows, {name: rename.get(spelt[name], name) for name in held})
+    # Labels that were copied from scores may carry the remark, which is no part of a name.
+    plain = {name: undisputed(name) for name in held}
+    spelt = respell(plain.values(), rename)
+    return relabelled(rows, {old: rename.get(spelt[name], name) for old, name in plain.items()})
 
 
 def _files_of(sources: Sources) -> Iterator[Path]:
@@ -76,11 +82,18 @@ def _files_of(sources: Sources) -> Iterator[Path]:
             yield from sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
 
 
-def anonymous(traffic: Traffic) -> Traffic:
+def anonymous(traffic: Traffic, but: str = "") -> Traffic:
     """Without addresses, times and source ports: what a gateway does not hold, it cannot send."""
-    unused = (name for name in RECORD if name not in (*MEASURES, "label", "file"))
+    unused = (name for name in RECORD if name not in (*MEASURES, "label", "file", but))
     blanks = [pl.lit(None, RECORD[name]).alias(name) for name in unused]
     return Traffic(traffic.flows.with_columns(blanks), traffic.columns)
+
+
+def hashed(rows: Traffic) -> bytes:
+    """Differs once a measure, a label or the order does."""
+    tables = rows.flows.select(*MEASURES, "label"), rows.columns
+    held = (table for table in tables if table is not None and table.width)
+    return b"".join(table.hash_rows().to_numpy().tobytes() for table in held)
 
 
 def relabelled(traffic: Traffic, names: Mapping[str, str]) -> Traffic:

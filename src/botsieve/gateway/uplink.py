@@ -57,10 +57,15 @@ class Uplink:
         call = calls.ActivateNodeRequest(public_key=self._public_key)
         self.node_id = self.call("activate-node", call, calls.ActivateNodeResponse).node_id
 
-    def receive(self, rows: str, model: str) -> Any:
+    def receive(self, rows: str, model: str, catalogue: str = "", own_model: bool = False) -> Any:
         """A request's message, or None if there was none while the coordinator held the call."""
         call = calls.PullMessagesRequest(node={"node_id": self.node_id})
-        news = {fleet.ROWS_HEADER: rows, fleet.MODEL_HEADER: model}
+        news = {
+            fleet.ROWS_HEADER: rows,
+            fleet.MODEL_HEADER: model,
+            fleet.CATALOGUE_HEADER: catalogue,
+            fleet.OWN_MODEL_HEADER: "yes" if own_model else "no",
+        }
         answer = self.call("pull-messages", call, calls.PullMessagesResponse, news)
         return next(iter(answer.messages_list), None)
 

@@ -1,19 +1,26 @@
 """What a gateway checks before it acts on a request. It trusts the coordinator with little."""
 
+import numpy as np
+
+from ..deployment.catalogue_file import unpack_catalogue
 from ..deployment.wire import MAX_REQUEST_BYTES, unpack
 from ..detector.detector import Detector
+from ..detector.part import DISPUTED
 from ..detector.shared_network import SharedNetwork
 from ..features.flow_encoding import flow_encoder
+from ..federation.catalogue import MOST_CENTRES, MOST_NUMBERS
 from ..federation.messages import Describe, Publish, Request, Schema, Summarise, Train
-from ..federation.screening import check, check_schema, check_weights
+from ..federation.screening import MAX_VALUE, check, check_schema, check_weights
 from ..federation.summaries import SMALLEST_GROUP
+from ..fitting.catalogue import Catalogue
 
 MAX_WEIGHTS = 1_000_000
 MAX_LAYERS = 8
 MAX_WIDTH = 4096
 MAX_BATCH_SIZE = 1024
 MAX_SAMPLES = 16_384  # in one round; four times the usual
-SITE_PARTS = ("ensemble", "baseline")  # of a detector; these are never the coordinator's to give
+USERS_PARTS = ("ensemble", "baseline")  # of a detector; `train` makes these
+SITE_PARTS = (*USERS_PARTS, "site")  # never the coordinator's to give
 
 _FLOW_ENCODER = flow_encoder()
 
@@ -31,7 +38,11 @@ def vet(request: Request) -> None:
             _schema(request.schema)
             _training(request)
         case Publish():
-            _model(request.model)
+            check(request.model or request.catalogue, "it publishes nothing")
+            if request.model:
+                vet_model(request.model)
+            if request.catalogue:
+                vetted_catalogue(request.catalogue)
 
 
 def _schema(schema: Schema) -> None:
@@ -67,9 +78,35 @@ def _training(request: Train) -> None:
         check(frozen.dtype == bool and frozen.shape == request.weights.shape, "its mask is unfit")
 
 
-def _model(data: bytes) -> None:
+def vet_model(data: bytes) -> None:
     kinds = unpack("model", data, "its model", MAX_REQUEST_BYTES).settings
     check(not set(kinds) & set(SITE_PARTS), "its model holds a part that only a site may make")
     for part in Detector.from_bytes(data, "its model").parts:
         if isinstance(part, SharedNetwork):
             _schema(Schema(part.encoder, part.classes, part.hidden))
+
+
+def vetted_catalogue(data: bytes) -> Catalogue:
+    """No check is stricter than the coordinator's, or one liar could have it refused by all."""
+    catalogue = unpack_catalogue(data, "its catalogue")
+    centres, labels, sources = catalogue.centres, catalogue.labels, catalogue.sources
+    _schema(Schema(catalogue.encoder, catalogue.classes, hidden=(1,)))
+    check(not any(name.endswith(DISPUTED) for name in catalogue.classes), "a class name is unfit")
+    check(
+        (centres.dtype, labels.dtype, sources.dtype) == (np.float32, np.int64, np.int64)
+        and labels.shape == sources.shape == (labels.size,)
+        and centres.shape == (labels.size, catalogue.encoder.width),
+        "its catalogue has arrays of the wrong type or shape",
+    )
+    check(
+        len(centres) <= MOST_CENTRES and centres.size <= MOST_NUMBERS,
+        f"its catalogue exceeds {MOST_CENTRES:,} means or {MOST_NUMBERS:,} numbers",
+    )
+    check(
+        centres.min(initial=0) >= -MAX_VALUE and centres.max(initial=0) <= MAX_VALUE,
+        f"a value in its catalogue is not finite, or beyond {MAX_VALUE:g}",
+    )
+    attacks = (labels > 0) & (labels < len(catalogue.classes))
+    check(attacks.all(), "its catalogue holds a mean that is of no attack")
+    check(((sources >= 0) & (sources < len(sources))).all(), "its catalogue's sources are unfit")
+    return catalogue

@@ -77,6 +77,7 @@ class Alert(BaseModel):
     ports: int = 0
     score: float | None = None  # the highest of its flows'
     attack: str | None = None  # the name that a part gave to most of them
+    disputed: bool = False  # whether the federation's sites differ on that name
     parts: tuple[str, ...] = ()  # that raised it
     samples: tuple[Sample, ...] = ()
 
@@ -86,7 +87,8 @@ class Alert(BaseModel):
 
     @property
     def title(self) -> str:
-        return f"{self.kind.title} ({self.attack})" if self.attack else self.kind.title
+        remark = ", disputed" * self.disputed
+        return f"{self.kind.title} ({self.attack}{remark})" if self.attack else self.kind.title
 
     @property
     def is_incident(self) -> bool:

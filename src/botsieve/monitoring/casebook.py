@@ -51,6 +51,10 @@ class Casebook:
         living = groups.living(self.table, self.used, True, now)
         return sorted(self.open.keys() - set(living.tolist()))
 
+    def dismiss(self) -> pl.DataFrame | None:
+        """The flows of the groups that have ended since the last call, and were no incidents."""
+        return self.evidence.dismiss(groups.living(self.table, self.used, False, -np.inf).tolist())
+
     def end(self, group: int) -> None:
         """End a group before its time."""
         ids = self.table["id"][: np.flatnonzero(self.used).max(initial=0) + 1]
@@ -85,8 +89,7 @@ class Casebook:
         in_incident = rows["group"].is_in(list(self.open))
         if in_incident.any():
             self._add(rows.filter(in_incident))
-        candidates = groups.living(self.table, self.used, False, -np.inf).tolist()
-        self.evidence.hold(rows.filter(~in_incident), candidates)
+        self.evidence.hold(rows.filter(~in_incident), list(self.open))
 
     def _open(self, site: str, rows: pl.DataFrame, places: dict[int, int]) -> None:
         early = pl.col("row").rank("ordinal").over("group") <= SAMPLES

@@ -24,10 +24,20 @@ class Evidence:
         self._loose: list[pl.DataFrame] = []
         self._bars = pl.DataFrame(schema={"group": pl.Int64, "lot": pl.UInt64})  # of full samples
 
-    def hold(self, rows: pl.DataFrame, candidates: Collection[int]) -> None:
-        """Add to the flows of groups that are not yet incidents, and forget all other groups'."""
+    def hold(self, rows: pl.DataFrame, incidents: Collection[int]) -> None:
+        """Add to the flows of groups that are not yet incidents, and forget those that now are."""
         held = rows if self.pending is None else _stacked([self.pending, rows])
-        self.pending = detached(held.filter(_GROUP.is_in(candidates)).tail(MAX_PENDING))
+        self.pending = detached(held.filter(~_GROUP.is_in(incidents)))
+
+    def dismiss(self, candidates: Collection[int]) -> pl.DataFrame | None:
+        """Give up the held flows of all other groups. Call it after each batch."""
+        if self.pending is None:
+            return None
+        stay = self.pending["group"].is_in(candidates)
+        dismissed = self.pending.filter(~stay)
+        if dismissed.height or len(stay) > MAX_PENDING:
+            self.pending = detached(self.pending.filter(stay).tail(MAX_PENDING))
+        return dismissed if dismissed.height else None
 
     def keep(self, rows: pl.DataFrame, incidents: Collection[int]) -> None:
         """Offer flows of incidents. Once a sample is full, few later flows can enter it."""

@@ -10,8 +10,9 @@ import polars as pl
 from pydantic import BaseModel
 
 from ..detector.archive import Stored
-from ..detector.part import ANOMALY, Finding
+from ..detector.part import ANOMALY, DISPUTED, Finding
 from .alerts import Sample
+from .names import undisputed
 
 SAMPLES = 3
 _FEW_ENDS = 8
@@ -88,9 +89,23 @@ class Incident:
         return int(np.bitwise_count(self.ports.view(np.uint64)).sum())
 
     @property
+    def names(self) -> Counter[str]:
+        """How many of its flows bear each name, disputed or not."""
+        names: Counter[str] = Counter()
+        for label, count in self.facts.labels.items():
+            names[undisputed(label)] += count
+        return names
+
+    @property
+    def disputed(self) -> bool:
+        """Whether sites differ on the name of half of the flows that bear its `attack`."""
+        attack, labels = self.attack, self.facts.labels
+        return attack is not None and labels[attack + DISPUTED] >= labels[attack]
+
+    @property
     def attack(self) -> str | None:
         """The commonest name among its flows, if the parts named at least half of them."""
-        named = {label: n for label, n in sorted(self.facts.labels.items()) if label != ANOMALY}
+        named = {label: n for label, n in sorted(self.names.items()) if label != ANOMALY}
         if 2 * sum(named.values()) < self.facts.totals.flows:
             return None
         return max(named, key=named.__getitem__)

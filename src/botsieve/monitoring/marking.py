@@ -17,6 +17,7 @@ from ..stores.marks import Mark, Verdict, read_marks
 from . import reasons
 from .incidents import Incident
 from .monitor import Monitor
+from .names import undisputed
 from .state import State
 
 UNMARKED = ""  # the label of an incident that has none
@@ -32,7 +33,7 @@ def mark(
 
     With `share_few`, they may leave the site in a summary even if they are fewer than 20.
     """
-    name = final_label(class_name(label), ReadOptions())
+    name = final_label(class_name(undisputed(label.strip().lower())), ReadOptions())
     fit = name is not None and len(label) <= MAX_NAME and label.isprintable()
     require(fit, "--as", f"benign, or an attack's name of up to {MAX_NAME} characters", label)
     change = {"label": name, "marked": datetime.now(UTC), "share_few": share_few}

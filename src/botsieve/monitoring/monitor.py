@@ -18,7 +18,7 @@ from .casebook import Casebook
 from .excuses import Excuses
 from .incidents import Incident
 from .roster import NEWCOMERS_AN_HOUR, POOLED, SHARED, Roster
-from .rows import cleared, fingerprint, rows_of, weights
+from .rows import cleared, fingerprint, likely_false_alarms, rows_of, weights
 from .timeline import Timeline
 
 if TYPE_CHECKING:
@@ -73,9 +73,12 @@ class Monitor:
         for group in self.book.gone_quiet(ledger.clock):
             self._close(group)
         ledger.roster.forget_idle(ledger.clock, self.book.used > 0)
+        dismissed = self.book.dismiss()
         if self.recorder is not None:
             quiet = (~raised | excused) & (places >= len(SHARED))
             self.recorder.add(rows.with_columns(excused=excused).filter(quiet), ledger.clock)
+            if dismissed is not None and len(strays := likely_false_alarms(dismissed)):
+                self.recorder.add(strays.with_columns(excused=False), ledger.clock)
         if rows["start"].null_count() < rows.height:
             timed = rows["start"].is_not_null().to_numpy()
             ledger.timeline.add(times[timed], flagged[timed])
@@ -145,6 +148,7 @@ class Monitor:
             ports=incident.port_count,
             score=facts.totals.score,
             attack=incident.attack,
+            disputed=incident.disputed,
             parts=tuple(sorted(facts.parts, key=lambda part: (-facts.parts[part], part))),
             samples=tuple(facts.samples),
         )

@@ -183,6 +183,7 @@ def _details(alert: Alert) -> dict[str, Any]:
             "device_ip": alert.address,
             "device_mac": alert.hardware,
             "attack": alert.attack,
+            "disputed": "yes" if alert.disputed else None,
             "parts": ",".join(alert.parts) or None,
             "score": None if alert.score is None else round(alert.score, 3),
             "flows": alert.flows or None,

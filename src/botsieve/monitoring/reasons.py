@@ -81,9 +81,10 @@ def reason_for(incident: Incident, behaviour: Behaviour, habit: "Habit | None") 
         usual = f"{owner} {verb} {describe(facts.service)} in its clean traffic"
     if 2 * totals.failed > totals.flows and "unanswered" not in what:
         what += f", {totals.failed * 100 // totals.flows}% unanswered or refused"
-    names = [n for n, count in facts.labels.most_common() if 10 * count >= totals.flows]
+    names = [n for n, count in incident.names.most_common() if 10 * count >= totals.flows]
     others = sorted(set(names) - {incident.attack, ANOMALY})
     named = f"they match the attack {incident.attack!r}" if incident.attack else ""
+    named += " (a name that sites dispute)" * incident.disputed
     named += f", and some {' or '.join(map(repr, others))}" if named and others else ""
     return "; ".join(filter(None, (what, "" if facts.device in SHARED else usual, named)))
 

@@ -7,13 +7,16 @@ import numpy as np
 import polars as pl
 
 from ..detector.detector import Scored
+from ..detector.part import Finding
 from ..features.services import NAMED, NO_PORT
 from ..flows.record import BENIGN
 from . import groups, reasons
 from .alerts import stable_id
-from .roster import NAMELESS, OUTSIDE
+from .names import undisputed
+from .roster import NAMELESS, OUTSIDE, SHARED
 
 _SURE = 0.9  # the score from which a flow counts as strong evidence
+_NARROW = 0.75  # halfway from the threshold to certainty
 _YEAR_9999 = 253_402_300_799.0
 
 
@@ -31,7 +34,7 @@ def rows_of(batch: Scored, counted: int, began: float) -> pl.DataFrame:
     untimed = began if rows["start"].null_count() == rows.height else None
     device, service = pl.col("device"), pl.col("service_id")
     if (rows["service_id"] == NO_PORT).any():
-        names = {name: NAMED + _number(name) for name in rows["verdict"].unique()}
+        names = {name: NAMED + _number(undisputed(name)) for name in rows["verdict"].unique()}
         by_name = pl.col("verdict").replace_strict(names, return_dtype=pl.Int32)
         service = pl.when(service == NO_PORT, device.is_null()).then(by_name).otherwise(service)
     # Probes of addresses that nobody holds must not make devices of them.
@@ -57,6 +60,21 @@ def weights(rows: pl.DataFrame, allowed: np.ndarray) -> np.ndarray:
         .otherwise(groups.WEAK)
     )  # fmt: skip
     return np.where(allowed, groups.IGNORED, rows.select(weight).to_series().to_numpy())
+
+
+def likely_false_alarms(dismissed: pl.DataFrame) -> pl.DataFrame:
+    """Of flagged flows whose group came to nothing, those that may count as quiet after all.
+
+    The site's own model sets its threshold on quiet flows. If those never held its false alarms,
+    each fit would lower the threshold. A flow that it is sure of, or that another part flags too,
+    stays out however few there are.
+    """
+    return dismissed.filter(
+        pl.col("part") == "site",
+        pl.col("finding") < Finding.ODD_SHAPE,
+        pl.col("score") < _NARROW,
+        ~pl.col("device").is_in(SHARED),
+    )
 
 
 def cleared(batch: Scored, allowed: np.ndarray) -> Scored:

@@ -22,7 +22,6 @@ from .incidents import Incident
 from .monitor import Ledger, Monitor
 
 STATE_FILE = "detect.state"  # only `detect` writes it; anyone may read it at any time
-SHARED_MODEL = "model.botsieve"  # the federation's current network, if the gateway has joined one
 _KIND = "detection state"
 _FIELDS = GROUP.names or ()
 _LOCK = "detect.lock"

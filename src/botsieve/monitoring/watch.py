@@ -22,6 +22,7 @@ from ..flows.record import Traffic
 from ..stores.disk import stamp
 from ..stores.folder import listing
 from ..stores.marks import MARKS, read_marks
+from ..stores.own_model import MODEL, warn_if_shared
 from ..stores.recent import Recorder
 from ..stores.updates import UPDATES, in_force
 from . import reasons
@@ -31,7 +32,7 @@ from .counted import Counted
 from .excuses import Excuses
 from .metrics import Gauges
 from .monitor import Monitor
-from .state import SHARED_MODEL, STATE_FILE, State
+from .state import STATE_FILE, State
 from .summary import Detection, summarise
 
 _BLOCK = 5 << 20  # of input in a batch; a few batches are under way at once
@@ -52,14 +53,17 @@ class Settings:
         return [] if isinstance(self.models, Detector) else list(self.models)
 
     def load_detector(self, *, updated: bool = True) -> Detector:
-        """The models, with the state folder's shared network and its update of the baseline."""
+        """The models, with the state folder's model and its update of the baseline."""
         detector = self.models if isinstance(self.models, Detector) else load(*self.models)
         if self.state is None:
             return detector
         parts = list(detector.parts)
-        if (self.state / SHARED_MODEL).exists():
-            # Whatever else that file holds, it never displaces the site's own parts.
-            parts += (p for p in load(self.state / SHARED_MODEL).parts if p.kind == "network")
+        if (self.state / MODEL).exists():
+            # Whatever else that file holds, it never displaces the parts that the user trained.
+            parts += (p for p in load(self.state / MODEL).parts if p.kind in ("site", "network"))
+        if any(part.kind == "site" for part in parts):
+            # Liars can sway the shared network, so it has no say where a site can do without it.
+            parts = [part for part in parts if part.kind != "network"]
         if updated and detector.baseline is not None:
             parts.append(in_force(self.state, detector.baseline))
         return Detector({part.kind: part for part in parts}.values())
@@ -86,6 +90,7 @@ class Watch:
         self._rereader = Observer(Devices())
         files = None if settings.state is None else self.state.places.setdefault("files", {})
         self.counted = Counted(files)
+        self._said_shared = False
         self._adopt(self.detector, sources)
         self.past: list[Alert] = []
         if settings.state is not None:
@@ -159,6 +164,16 @@ class Watch:
         known = learnt.with_leases(self.observer.devices.leases)
         self.use(devices_of(self.settings.devices, sources, known))
         self.detector, self.monitor.baseline = detector, detector.baseline
+        self._say_if_shared()
+
+    def _say_if_shared(self) -> None:
+        """Once, though the shared network is renewed every few seconds while it trains."""
+        named = (path.parent for path in self.settings.model_files if path.name == MODEL)
+        folder = self.settings.state or next(named, None)
+        if folder is None or all(part.kind != "network" for part in self.detector.parts):
+            self._said_shared = False
+        elif not self._said_shared:
+            self._said_shared = warn_if_shared(folder)
 
     def _read_marks(self) -> None:
         assert self.settings.state is not None
@@ -168,7 +183,7 @@ class Watch:
     def _watched(self) -> dict[str, list[Path]]:
         settings = self.settings
         state = settings.state
-        shared = [] if state is None else [state / SHARED_MODEL, state / UPDATES]
+        shared = [] if state is None else [state / MODEL, state / UPDATES]
         listed = [Path(each) for each in settings.devices.several("devices")]
         return {
             "model": [*settings.model_files, *shared, *listed],

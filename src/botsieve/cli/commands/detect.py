@@ -94,8 +94,9 @@ def command(
             report, inputs=[model, *(others or []), *(files or []), allow, devices.devices]
         )
     from ...detector.footprint import keep_detection_small
+    from ...gateway.kernels import compile_kernels
 
-    keep_detection_small(threads, trains=join is not None)
+    keep_detection_small(threads, compile_kernels if join else None)
     from ...monitoring.api import detect
     from ...monitoring.outputs import FORMATS
 

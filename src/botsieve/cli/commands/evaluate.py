@@ -24,7 +24,10 @@ def command(
 ) -> None:
     """Measure a model on labelled files."""
     from ...detector.detector import load
+    from ...stores.own_model import MODEL, warn_if_shared
 
+    if model.name == MODEL:
+        warn_if_shared(model.parent)
     started = time.perf_counter()
     metrics = load(model, *others or ()).evaluate(files, **vars(reading), **vars(devices))
     rows = sum(map(sum, metrics["confusion_matrix"]))

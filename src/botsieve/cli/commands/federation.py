@@ -1,6 +1,7 @@
 """`botsieve federation`."""
 
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -133,7 +134,7 @@ def join(
         typer.Argument(metavar="[FILE]...", help="Labelled files, folders or globs; FILE=LABEL."),
     ] = None,
     state: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Holds the marks, and the shared model.")
+        Path | None, typer.Option(metavar="DIR", help="Holds the marks, and the site's model.")
     ] = None,
     follow: Annotated[
         list[str] | None,
@@ -168,12 +169,14 @@ def join(
     }
     if show:
         from ...gateway.api import disclose
+        from ...gateway.disclosure import IN_WORDS
 
         for item in disclose(invitation, files, state, **options):
             print_json(item)
+        print(IN_WORDS, file=sys.stderr)
         return
     if state is None:
-        raise InputError("Give --state DIR, the folder in which to keep the shared model.")
+        raise InputError("Give --state DIR, the folder in which to keep the site's model.")
     if bool(follow) != (model is not None):
         raise InputError(
             "--follow LOG and --model MODEL go together. Make a model from a day of the site's "
@@ -191,8 +194,9 @@ def join(
         return
     with _service():
         from ...detector.footprint import keep_small
+        from ...gateway.kernels import compile_kernels
 
-        keep_small(threads)
+        keep_small(threads, compile_kernels)
         from ...gateway.api import join
 
         join(invitation, files, state, **options)
@@ -220,13 +224,14 @@ def status(
     _say(f"Round {found.round}: {found.activity}")
     _say(f"Classes: {', '.join(found.classes) or 'none yet'}")
     print_table(
-        ["site", "online", "last seen (UTC)", "rows", "weight", "flagged", "why"],
+        ["site", "online", "last seen (UTC)", "rows", "own model", "weight", "flagged", "why"],
         [
             (
                 site.name,
                 _yes(site.online),
                 site.last_seen and f"{site.last_seen:%Y-%m-%d %H:%M:%S}",
                 site.rows,
+                _yes(site.own_model),
                 site.weight,
                 _yes(site.flagged),
                 site.reason,

@@ -106,5 +106,6 @@ def _show(mark: "Mark", stored: bool) -> None:
     elif count < SMALLEST_GROUP and not verdict.share_few:
         print(
             f"A class stays at this site until it has {SMALLEST_GROUP} flows. To share it with a "
-            "federation now, repeat this with --share-few."
+            "federation now, repeat this with --share-few. Other sites may then be able to work "
+            "out the sizes, durations and ports of these very flows."
         )

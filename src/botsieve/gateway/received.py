@@ -1,0 +1,44 @@
+"""The shared network and the catalogue that a gateway has been sent."""
+
+from pathlib import Path
+
+from ..deployment import log, wire
+from ..federation.messages import Publish
+from ..files import replacing
+from ..stores.disk import stamp
+from ..stores.folder import made
+from ..stores.own_model import CATALOGUE, FEDERATION, NETWORK
+
+
+class Received:
+    def __init__(self, state: Path) -> None:
+        self._state = state
+        self._known: dict[str, tuple[object, str]] = {}
+
+    def keep(self, published: Publish) -> None:
+        """A part that is empty has not changed."""
+        made(self._state, FEDERATION)
+        if published.model:
+            self._write(NETWORK, published.model)
+            log.info("Took the model of round %d.", published.round)
+        if published.catalogue:
+            self._write(CATALOGUE, published.catalogue)
+            log.info("Took a new catalogue of attacks.")
+
+    def fingerprint(self, name: str) -> str:
+        """Of a file in the state folder. Empty if there is none, so that it is sent again."""
+        found = stamp(self._state / name)
+        if name not in self._known or self._known[name][0] != found:
+            data = self.read(name)
+            self._known[name] = found, wire.fingerprint(data) if data else ""
+        return self._known[name][1]
+
+    def read(self, name: str) -> bytes:
+        try:
+            return (self._state / name).read_bytes()
+        except OSError:
+            return b""
+
+    def _write(self, name: str, data: bytes) -> None:
+        with replacing(self._state / name, secret=True) as file:
+            file.write(data)
