@@ -1,6 +1,6 @@
 """A federation's files and messages, edited. Whatever is accepted must then be usable.
 
-    python fuzz/federation.py [documents|replies|requests|checkpoints|calls] [LIBFUZZER OPTIONS]
+    python fuzz/federation.py [documents|replies|requests|catalogues|checkpoints|calls] [OPTIONS]
 
 No socket is opened.
 """
@@ -26,15 +26,20 @@ with harness.instrumented():
     from botsieve.deployment.reporting import Reporter
     from botsieve.deployment.status import Status, status
     from botsieve.detector import archive
+    from botsieve.detector.detector import Detector
     from botsieve.errors import InputError
     from botsieve.federation.messages import Describe, Failure, Publish, Summarise, Train
     from botsieve.federation.review import probes
     from botsieve.federation.rules import sieve
     from botsieve.federation.screening import screen
     from botsieve.federation.site import Site
+    from botsieve.fitting.site_model import fit_site_model
     from botsieve.flows.reading import read_traffic
+    from botsieve.flows.record import Traffic
     from botsieve.gateway.answering import Gateway
+    from botsieve.gateway.own_classes import agreeing
     from botsieve.gateway.uplink import Uplink
+    from botsieve.gateway.vetting import vetted_catalogue
     from botsieve.reports.federation import write_status
 
 # The same paths, with less work along them.
@@ -103,6 +108,7 @@ def go_on(learning, cohort, folder):
     """A round, a model, a checkpoint that opens, and a status that can be read and shown."""
     state = learning.state = learning.coordinator.step(learning.state, cohort)
     learning.model()
+    vetted_catalogue(learning.catalogue())  # or one site could have it refused by all
     learning.checkpoints.save(state, learning.notes)
     learning.checkpoints.load(state.round, type(learning.notes))
     reporter = Reporter(folder)
@@ -182,6 +188,18 @@ def requests(choose, root):
     wire.encode(Gateway(Invitation.read(INVITATION), lambda: rows, root).answer(request))
 
 
+CATALOGUE = wire.unpack("catalogue", RESUMED.catalogue(), "it", wire.MAX_REQUEST_BYTES)
+
+
+def catalogues(choose, _):
+    catalogue = vetted_catalogue(edited_archive("catalogue", CATALOGUE, choose))
+    rows = Traffic.concat([ROWS["plant-2"]] * 3)  # for enough benign ones
+    if model := fit_site_model(*agreeing(rows, catalogue)):
+        with no_refusal():
+            scores = Detector.from_bytes(Detector([model]).to_bytes(), "it").judge(rows)
+        assert scores["score"].is_between(0, 1).all()
+
+
 def calls(choose, _):
     relay = Relay()
     (asked,) = relay.deliver(relay.post(relay.node("a", b"key"), b"request")).messages_list
@@ -200,7 +218,7 @@ def calls(choose, _):
 
 
 if __name__ == "__main__":
-    targets = [documents, replies, requests, checkpoints, calls]
+    targets = [documents, replies, requests, catalogues, checkpoints, calls]
     if named := [each for each in targets if each.__name__ in sys.argv]:
         sys.argv.remove(named[0].__name__)
     harness.run(lambda choose, root: choose.pick(named or targets)(choose, root))

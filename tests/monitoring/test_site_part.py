@@ -145,11 +145,16 @@ def test_refitting_day_after_day_does_not_lower_the_threshold(tmp_path):
         )
         return Traffic(flows.cast(generated(0).flows.schema))
 
-    attacks, rows, shares = day(0, shift=4).slice(0, 100), day(0), []
+    def flagged(state, rows, traffic):
+        install(state, rows, attacks)
+        return botsieve.detect(state / "model.botsieve", traffic, state=state).flagged
+
+    whole = kept = day(0)
+    attacks, alarms = day(0, shift=2.5).slice(0, 100), []
     for number in range(1, 9):
-        install(state := tmp_path / str(number), rows, attacks)
-        found = botsieve.detect(state / "model.botsieve", day(number), state=state)
-        shares.append(found.flagged / count)
-        rows = Contribution(state, None, 0, {})()
-    print(shares)
-    assert 0 < np.mean(shares[-4:]) <= 0.01
+        today, state = day(number), tmp_path / str(number)
+        alarms.append((flagged(state, kept, today), flagged(tmp_path / f"{number}w", whole, today)))
+        whole, kept = today, Contribution(state, None, 0, {})()
+    from_kept, from_whole = np.mean(alarms[4:], axis=0) / count
+    print(f"{from_kept:.2%} flagged, and {from_whole:.2%} with every flow of the day before")
+    assert 0 < from_kept <= min(0.01, 1.25 * from_whole)

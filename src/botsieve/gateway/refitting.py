@@ -111,9 +111,10 @@ class Refitter:
     def _fit(self, rows: Traffic, fitted_on: str) -> None:
         self._check_model_is_ours()
         began = monotonic()
+        release_memory()  # what training and reading have freed would add to the fit's peak
         rows, catalogue = agreeing(rows, vetted_catalogue(self._files.read(CATALOGUE)))
-        model = fit_site_model(rows, catalogue)
-        assert model
+        if (model := fit_site_model(rows, catalogue)) is None:
+            raise InputError("Its benign rows have none of the fields that the federation uses.")
         self._install(Detector([model]).to_bytes(), Note(fitted_on=fitted_on))
         log.info(
             "Fitted this site's own model in %.1f s, on %s rows and %s reported means.",
