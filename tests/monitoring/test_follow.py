@@ -264,3 +264,15 @@ def test_runs_with_and_without_follow_count_a_log_once_between_them(model, tmp_p
         read(25)
     assert counted() == (40, [40])
     assert detect(model, [log, log.with_name("conn.log.1")], state=state).flows == 40
+
+
+def test_a_signal_that_interrupts_the_pause_still_stops_the_watch():
+    program = """
+import signal, threading
+from botsieve.cli.commands.detect import set_on_signals
+set_on_signals(stop := threading.Event())
+with stop._cond:  # as `wait` holds it, for an instant
+    signal.raise_signal(signal.SIGTERM)
+stop.wait()
+"""
+    subprocess.run([sys.executable, "-c", program], check=True, timeout=60)

@@ -104,8 +104,7 @@ def command(
     as_table = chosen == "text" and not (follow or as_json)
     stop = threading.Event()
     if follow:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        set_on_signals(stop)
 
     def send(alert: "Alert") -> None:
         if as_json and follow:
@@ -154,6 +153,12 @@ def command(
         print_detection(detection)
     else:
         print(_totals(detection), file=sys.stderr)
+
+
+def set_on_signals(stop: threading.Event) -> None:
+    # From another thread, since the handler may interrupt a `wait` that holds the event's lock.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
 
 
 def _announce(what: str, *_: float) -> None:
