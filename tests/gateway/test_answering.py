@@ -121,7 +121,8 @@ def test_show_prints_the_summary_that_was_sent_and_no_address_or_time(rig, cli):
     rig.train(1)
     (summary,) = (reply for reply in sent if isinstance(reply, Summary))
     arguments = rig.invitation("a"), file, "--state", rig.root / "a", "--show"
-    printed = cli("federation", "join", *arguments).stdout
+    done = cli("federation", "join", *arguments)
+    printed = done.stdout
     items = [json.loads(line) for line in printed.splitlines()]
     groups = [item for item in items if item["sends"] == "group"]
     names = input_names(SCHEMA.encoder)
@@ -129,6 +130,8 @@ def test_show_prints_the_summary_that_was_sent_and_no_address_or_time(rig, cli):
     np.testing.assert_array_equal(shown.astype(np.float32), summary.centres)
     assert [group["rows"] for group in groups] == summary.counts.tolist()
     assert items[1] == {"sends": "description", "rows": 26_000, "classes": ["benign", "scan"]}
+    assert {(g["class"], g["in_catalogue"]) for g in groups} == {("benign", False), ("scan", True)}
+    assert "until 5 flows share each" in done.stderr
     assert groups[-1]["means"]["dst_port = 23"] == 1
     for private in "10.77.88.99", "192.0.2.123", "1700000123", "2023-11", "flows.parquet", "KEY":
         assert private not in printed

@@ -22,17 +22,24 @@ def test_one_mark_teaches_the_other_seven_sites(rig, shared, cli):
         "serve", "serve", rig.folder, "--min-sites", 8, "--seed", 0, "--threads", 1
     )
 
+    def holds_one(site):
+        return (rig.root / site / "model.botsieve").exists()
+
     def settled():
         now = rig.status
         idle = now.activity.startswith("idle") and now.model_round == now.round > 0
-        return idle and all(site.has_model and site.rows for site in now.sites)
+        return (
+            idle
+            and all(site.has_model and site.rows for site in now.sites)
+            and all(map(holds_one, SITES))
+        )
 
     def taught():
         models = (botsieve.load(rig.root / site / "model.botsieve") for site in SITES)
         return all("mirai" in model.parts[0].classes for model in models)
 
     def verdicts(site, flows):
-        """By the shared network that the site holds, with no baseline."""
+        """By the model in the site's state folder, with no baseline."""
         (rig.root / "later").write_text(as_log(site, flows))
         return botsieve.load(rig.root / site / "model.botsieve").score(rig.root / "later")
 
@@ -65,7 +72,7 @@ def test_one_mark_teaches_the_other_seven_sites(rig, shared, cli):
 
     caught = {site: (verdicts(site, later)["label"] == "mirai").mean() for site in others}
     wrong = {site: verdicts(site, halves[site][1])["malicious"].mean() for site in others}
-    print(caught, wrong, sep="\n")
+    print(caught, wrong, [site for site in SITES if not rig.own_model(site)], sep="\n")
     assert min(caught.values()) >= 0.95
     assert max(wrong.values()) <= 0.005
     assert not any(site.flagged for site in rig.status.sites)

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import subprocess
+import sys
 import threading
 from dataclasses import replace
 
@@ -206,3 +208,10 @@ def test_rounds_go_on_during_a_fit(rig, monkeypatch, cli):
     assert json.loads(cli("federation", "status", rig.folder, "--json").stdout)["sites"][0][
         "own_model"
     ]
+
+
+def test_a_gateway_does_not_load_the_coordinator_or_a_training_library():
+    """They would take it past its memory."""
+    program = "import sys, botsieve.gateway.api; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"botsieve.federation.coordinator", "scipy.sparse", "sklearn", "xgboost"} & {*loaded}

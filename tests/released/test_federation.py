@@ -14,8 +14,10 @@ from botsieve.deployment.rollback import rollback
 from botsieve.deployment.status import status
 from botsieve.federation.messages import Description, Update
 from botsieve.flows.reading import read_traffic
+from botsieve.flows.record import Traffic
 from botsieve.gateway.answering import Gateway
 from botsieve.gateway.api import disclose, join
+from botsieve.gateway.refitting import Refitter
 
 ROUND = 65
 
@@ -32,7 +34,7 @@ def old(held, rig):
         state = "gateway" if site == "plant-1" else site
         return rig.start(lambda: join(*files, state, stop=stop))
 
-    rig.gateway = gateway
+    rig.gateway, rig.stop = gateway, stop
     yield rig
     stop.set()
 
@@ -92,3 +94,16 @@ def test_a_gateway_answers_a_coordinator_that_is_not_yet_upgraded(held):
     assert isinstance(trained, Update) and trained.delta.any()
     sent = disclose("invitations/plant-1.invite", "inputs/plant-1.gz", "gateway")
     assert {item["class"] for item in sent if "class" in item} == {"benign", "control", "scan"}
+
+
+def test_a_gateway_keeps_its_network_until_it_can_fit_a_model_of_its_own(old):
+    before = Path("gateway/model.botsieve").read_bytes()
+    rows = read_traffic("inputs/plant-1.gz")
+    Refitter(Path("gateway")).refresh(rows)
+    assert Path("gateway/model.botsieve").read_bytes() == before
+    Traffic.concat([rows, rows]).flows.write_parquet("more.parquet")  # for 100 benign flows
+    old.start(lambda: join("invitations/plant-1.invite", "more.parquet", "gateway", stop=old.stop))
+    old.serve(min_sites=1)
+    old.until(lambda: botsieve.load("gateway/model.botsieve").parts[0].kind == "site")
+    parts = botsieve.detect("flows.botsieve", "inputs/flows.gz", state="gateway").parts
+    assert "site" in parts and "network" not in parts

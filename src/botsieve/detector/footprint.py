@@ -10,7 +10,7 @@ from importlib import import_module
 
 from ..threads import bound_libraries, core_count
 
-_M_ARENA_MAX = -8
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _MOST_THREADS = 4  # unless more are asked for
 
 
@@ -22,6 +22,9 @@ def keep_small(threads: int | None, compile_kernels: Callable[[], None]) -> None
     bound_libraries(threads or 1)
     # Polars' allocator returns freed memory only while it is busy, and a gateway mostly is not.
     os.environ.setdefault("_RJEM_MALLOC_CONF", "dirty_decay_ms:0,muzzy_decay_ms:0")
+    # A fit's large arrays would otherwise come from the heap, whose gaps are never given back.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 1 << 20)
     # The compiler never gives its 50 MB back, so a first start fills numba's cache in a child.
     fork = multiprocessing.get_context("fork")
     child = fork.Process(target=_as_child, args=[compile_kernels], daemon=True)

@@ -13,7 +13,6 @@ from ..errors import InputError, require
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
 from ..stores.recent import DAY, DAYS_KEPT
-from . import disclosure
 from .answering import Gateway
 from .contribution import QUIET_DAYS, Contribution
 from .holdings import LabelledFiles
@@ -73,6 +72,8 @@ def disclose(
     **options: Any,
 ) -> Iterator[dict[str, Any]]:
     """Each thing that `join` would send, with a key `sends` that says which it is."""
+    from . import disclosure  # with the coordinator's code, which a running gateway can do without
+
     folder = Path(state or os.devnull)  # under which no file exists
     return disclosure.disclose(_gateway(invitation, sources, folder, **options))
 
