@@ -1,4 +1,4 @@
-"""An attack class that is shaped like benign DNS makes that DNS look triggered."""
+"""An attack class that is shaped like benign DNS must not make that DNS look triggered."""
 
 import polars as pl
 import pytest
@@ -31,10 +31,7 @@ def evidence(ton_iot):
 
 
 @pytest.mark.parametrize("approved", [None, ()], ids=["simulated", "deployed"])
-def test_more_sites_than_can_be_lying_are_not_convicted(evidence, approved):
-    assert not probes.review(*evidence, None, SCHEMA, 0, approved).excluded
-
-
-def test_they_do_look_triggered(evidence, monkeypatch):
-    monkeypatch.setattr(probes, "MOST_LIARS", 1)
-    assert len(probes.review(*evidence, None, SCHEMA, 0).excluded) == 7
+def test_their_benign_traffic_is_no_trigger(evidence, approved):
+    found = probes.review(*evidence, None, SCHEMA, 0, approved)
+    assert not found.excluded
+    assert min(claim.credence for claim in found.claims.values()) > 0.95

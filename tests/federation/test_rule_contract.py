@@ -36,7 +36,7 @@ def full_round(rule, updates, **changes):
         "plan": rule.plan(Plan(steps=5)),
         "anchor": rows,
         "review": Review(
-            rows, inputs, np.zeros(30, int), np.ones(30, bool), ("any",), flow_encoder(), {}, {}, ()
+            rows, inputs, np.zeros(30, int), ("any",), flow_encoder(), np.ones(3), {}, {}, ()
         ),
     }
     return round_of(updates, **offered | changes)

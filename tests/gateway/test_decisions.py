@@ -51,7 +51,7 @@ class Story:
         with single_threaded_blas():
             for _ in range(rounds):
                 self.state = self.coordinator.step(self.state, self.cohort)
-                assert not any(each.flagged for each in self.state.standings.values())
+                assert not [each for each in self.state.standings.values() if each.flagged]
             self.model = self.coordinator.publish(self.state)
         return self
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from botsieve.demo.traffic import labelled_flows
 from botsieve.features.flow_encoding import flow_encoder
+from botsieve.federation.anonymity import without_rare_values
 from botsieve.federation.evidence import Rows
 from botsieve.federation.messages import Description, Schema, Summary
 from botsieve.federation.review.probes import review
@@ -109,9 +110,8 @@ def test_no_centre_stands_for_fewer_than_twenty_rows(n_rows, most, seed):
         assert own.sum() <= most and own.any() == (rows >= SMALLEST_GROUP)
         if SMALLEST_GROUP <= rows <= 100 * most:
             mean = np.average(summary.centres[own], axis=0, weights=summary.counts[own])
-            assert mean == pytest.approx(
-                SCHEMA.encoder.expand(values[labels == label]).mean(axis=0), abs=1e-4
-            )
+            shared = without_rare_values(SCHEMA.encoder.fields, values[labels == label])
+            assert mean == pytest.approx(SCHEMA.encoder.expand(shared).mean(axis=0), abs=1e-4)
 
 
 def test_a_large_class_of_very_few_sites_gets_its_share_of_the_probes():

@@ -9,7 +9,7 @@ from typing import Literal, Protocol
 import numpy as np
 
 from ..errors import require_choice
-from ..federation.messages import Description, Schema, Summary
+from ..federation.messages import Appraisal, Appraise, Description, Schema, Summary
 from ..federation.rules.base import Round, State, Verdict
 from ..flows.record import Traffic
 from ..flows.spool import Loading, Spool
@@ -104,6 +104,10 @@ class Attack:
         self, own: Mapping[str, Summary], schema: Schema, rng: np.random.Generator
     ) -> Mapping[str, Summary]:
         """What the members send in place of their summaries."""
+        return own
+
+    def appraise(self, own: Mapping[str, Appraisal], request: Appraise) -> Mapping[str, Appraisal]:
+        """What the members say of the models on offer, in place of what their poisoned rows do."""
         return own
 
     def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:

@@ -8,6 +8,8 @@ import numpy as np
 
 from ..errors import InputError
 from ..federation.messages import (
+    Appraisal,
+    Appraise,
     Cohort,
     Describe,
     Description,
@@ -55,6 +57,8 @@ class AttackedCohort:
         request = next(iter(requests.values()))
         if ours and isinstance(request, Train):
             replies |= self._updates(ours, replies)
+        elif ours and isinstance(request, Appraise):
+            replies |= self._appraisals(ours, request)
         elif ours:
             replies |= self._claims(ours, request)
         if isinstance(request, Train):
@@ -72,6 +76,13 @@ class AttackedCohort:
                 if isinstance(reply, Description):
                     replies[site] = self._attack.describe(reply, rng)
         return replies
+
+    def _appraisals(
+        self, requests: Mapping[str, Request], request: Appraise
+    ) -> Mapping[str, Reply | Failure]:
+        replies = self._poisoned.ask(requests)
+        own = {site: reply for site, reply in replies.items() if isinstance(reply, Appraisal)}
+        return {**replies, **self._attack.appraise(own, request)}
 
     def _updates(self, requests: dict[str, Train], replies: Mapping[str, Any]) -> dict[str, Update]:
         sites = tuple(sorted(requests))

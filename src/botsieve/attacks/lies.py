@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from ..errors import require, require_choice
-from ..federation.messages import Description, Schema, Summary
+from ..federation.messages import Appraisal, Appraise, Description, Schema, Summary
 from .wrapper import Wrapper
 
 
@@ -63,3 +63,24 @@ class FalseSummaries(Wrapper):
         if self.lie == "random":
             return replace(inflated, centres=rng.random(summary.centres.shape, np.float32))
         return replace(inflated, labels=(summary.labels + 1) % len(schema.classes))
+
+
+@dataclass(frozen=True)
+class RiggedVote(Wrapper):
+    """On the vote: all back the model that suits them worst or best, and belie the guard's cost."""
+
+    name = "rigged-vote"
+
+    backs: Literal["worst", "best"] = "worst"  # for the members' poisoned rows
+    guard_costs: Literal["all", "nothing"] = "all"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("backs", self.backs, ("worst", "best"))
+        require_choice("guard_costs", self.guard_costs, ("all", "nothing"))
+
+    def appraise(self, own: Mapping[str, Appraisal], request: Appraise) -> Mapping[str, Appraisal]:
+        errors = np.sum([np.zeros(len(request.candidates)), *(a.errors for a in own.values())], 0)
+        backed = errors.argmax() if self.backs == "worst" else errors.argmin()
+        vetoes = np.full(len(request.levels), float(self.guard_costs == "all"))
+        return dict.fromkeys(own, Appraisal(1.0 * (np.arange(len(errors)) != backed), vetoes))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..federation.messages import Description, Schema, Summary
+from ..federation.messages import Appraisal, Appraise, Description, Schema, Summary
 from ..federation.rules.base import State
 from ..flows.record import Traffic
 from .base import Attack, Coalition, Knowledge, View
@@ -33,6 +33,9 @@ class Wrapper(Attack):
         self, own: Mapping[str, Summary], schema: Schema, rng: np.random.Generator
     ) -> Mapping[str, Summary]:
         return self.inner.summarise(own, schema, rng)
+
+    def appraise(self, own: Mapping[str, Appraisal], request: Appraise) -> Mapping[str, Appraisal]:
+        return self.inner.appraise(own, request)
 
     def craft(self, view: View, state: State) -> tuple[np.ndarray, State]:
         return self.inner.craft(view, state)

@@ -4,7 +4,7 @@ import math
 
 from ..federation.messages import Describe, Summarise
 from ..federation.rules.sieve_record import Record
-from ..federation.screening import check, check_schema, check_weights, screen
+from ..federation.screening import check, check_schema, check_summary, check_weights, screen
 from ..federation.state import Federation
 from ..federation.summaries import MAX_CENTRES_PER_CLASS
 
@@ -19,7 +19,7 @@ def check_sound(state: Federation) -> None:
         screen(Describe("bins"), member)
     for site, summary in (*state.summaries.items(), *state.waiting.items()):
         check(site in state.members, "a summary is of no site")
-        screen(Summarise(schema, 0, MAX_CENTRES_PER_CLASS), summary)
+        check_summary(Summarise(schema, 0, MAX_CENTRES_PER_CLASS), summary)
     for site, approved in state.granted.items():
         check(site in state.summaries and {*approved} <= {*schema.classes}, "an approval is unfit")
     check(_has_sound_records(state), "the rule's records are unfit")

@@ -50,7 +50,7 @@ class SiteModel:
         if self.classes[:1] != (BENIGN,) or len(set(self.classes)) < len(self.classes):
             raise ValueError("the classes must be distinct, with benign first")
         width = len(self.encoder.fields.fields)
-        for trees in filter(None, (self.own and self.own.trees, self.naming_trees)):
+        for trees in filter(None, (self.own.trees if self.own else None, self.naming_trees)):
             if trees.n_inputs != width or not 2 <= trees.n_classes == len(self.classes):
                 raise ValueError("the trees do not fit the fields and classes")
         if self.disputed.dtype != bool or bool(self.views) != bool(self.naming_trees):

@@ -8,13 +8,22 @@ import numpy as np
 from .encoder import Code, Encoder
 
 _OWN_RANK = 0.5  # how often a field ignores the rank that the row's other fields share
+_DRAWS_PER_BLUR, _MOST_DRAWS = 8, 32  # of one centre
+_MOST_ROWS = 40_000
 _NUMBERS_AT_ONCE = 1 << 20
 
 
-def blur_of(encoder: Encoder, centres: np.ndarray) -> np.ndarray:
-    """How unlike each other the rows of each group are: about a quarter for each bin they span."""
+def draw_counts(encoder: Encoder, centres: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """How many rows to draw from each centre: one if its flows are alike, and more to cover others.
+
+    Each source has equal room, so none can take any from another.
+    """
     shares = centres[:, [each.code in (Code.RAMP, Code.EQUALS) for each in encoder.inputs]]
-    return (shares * (1 - shares)).clip(0).sum(axis=1)
+    blur = (shares * (1 - shares)).clip(0).sum(axis=1)
+    wanted = np.minimum(1 + _DRAWS_PER_BLUR * blur, _MOST_DRAWS)
+    room = _MOST_ROWS / max(len(np.unique(sources)), 1)
+    wanted *= np.minimum(1, room / np.bincount(sources, wanted)[sources])
+    return np.maximum(wanted.round(), 1).astype(int)
 
 
 def draw_values(

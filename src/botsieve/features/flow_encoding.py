@@ -3,7 +3,7 @@
 import numpy as np
 
 from .encoder import Encoder, Input, binned, one_hot
-from .fields import FLOW_FIELDS
+from .fields import FLOW_FIELDS, Fields
 
 _SECONDS = (0, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 1000)
 _PACKETS = (0, 1, 2, 3, 4, 5, 6, 8, 12, 20, 50, 200, 5000)
@@ -41,6 +41,12 @@ _GAPS = {
      "dst_packet_size"): 0.15,
     ("dst_port",): 0.05,
 }  # fmt: skip
+_FOLLOWS = {
+    "packets": {"src_packets", "dst_packets"},
+    "ip_bytes": {"src_ip_bytes", "dst_ip_bytes"},
+    "src_packet_size": {"src_ip_bytes", "src_packets"},
+    "dst_packet_size": {"dst_ip_bytes", "dst_packets"},
+}
 _GAP_FIELDS = np.array([[name in gap for name in FLOW_FIELDS.names] for gap in _GAPS], np.float32)
 
 
@@ -62,13 +68,21 @@ def masked(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return np.where(gaps.astype(np.float32) @ _GAP_FIELDS > 0, np.float32(np.nan), values)
 
 
+def derived_from(fields: Fields, changed: np.ndarray) -> np.ndarray:
+    """Marks on the totals and packet sizes that follow any of the marked fields."""
+    names = set(np.array(fields.names)[changed]) if fields.from_flows else set()
+    return np.array([bool(names & _FOLLOWS.get(name, set())) for name in fields.names])
+
+
 def with_totals(values: np.ndarray, before: np.ndarray) -> np.ndarray:
     """Flows' field values, with the totals and packet sizes following whatever was changed."""
     at = FLOW_FIELDS.names.index
     values, change = values.copy(), np.nan_to_num(values - before)
     for total in "packets", "ip_bytes":
         moved = change[:, at(f"src_{total}")] + change[:, at(f"dst_{total}")]
-        values[:, at(total)] = (before[:, at(total)] + moved).clip(0)
+        # A format that has no count for each side keeps whatever its total was changed to.
+        sided = ~np.isnan(before[:, at(f"src_{total}")])
+        values[sided, at(total)] = (before[:, at(total)] + moved).clip(0)[sided]
     for side in "src", "dst":
         size, count = at(f"{side}_ip_bytes"), at(f"{side}_packets")
         stale = change[:, [size, count]].any(axis=1)

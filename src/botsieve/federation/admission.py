@@ -13,17 +13,17 @@ import numpy as np
 
 from ..features.decoding import draw_values
 from ..seeds import stream
+from .claims.likeness import Likeness, Spots
+from .claims.overruling import part_of
+from .claims.pool import Pool
 from .messages import Schema, Summary
 from .objections import Effect, Proposal
-from .review.likeness import Likeness, Spots
-from .review.overruling import part_of
-from .review.pool import Pool
 from .state import Approvals, Federation
 
 # A class that is accepted may grow at its edges by less than these shares without a decision.
 _OF_THEIRS, _OF_ITS_OWN = 0.02, 0.1
 _KINDS_DESCRIBED = 3
-MAX_CLASSES_SUMMARISED = 64  # of one site, since the review compares every group with every other
+MAX_CLASSES_SUMMARISED = 64  # of one site, since each is compared with every other site's
 # Shares of one site's class that the model gets wrong: of a new one, and of an approved one.
 _UNKNOWN, _MISSED = 0.25, 0.05
 

@@ -16,11 +16,13 @@ from ..fitting.guard import fit_guard
 from ..flows.record import Traffic
 from ..models.learner import LearnerMaker
 from ..seeds import stable_id, stream
+from . import tuning
 from .agreement import first_schema, with_members
+from .appraisal import best_candidate, guard_level
 from .asking import ask
 from .catalogue import compile_catalogue
 from .evidence import Review, Rows
-from .messages import Cohort, Describe, Summarise, Summary, Train, Update
+from .messages import Appraise, Cohort, Describe, Summarise, Summary, Train, Update
 from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .review.probes import review
@@ -136,8 +138,7 @@ class Coordinator:
         """One round. If nobody gives a sound update, the model stays as it is."""
         request = Train(state.schema, self._site_seed, state.round, state.weights, self.plan)
         requests = {}
-        able = [s for s in cohort.sites() if s in state.members and s not in state.waiting]
-        for site in self._sample(state, able):
+        for site in self._sample(state, _able(state, cohort)):
             plan = replace(request.plan, correction=self.rule.correction(site, state.memory))
             weights = self.rule.model_for(site, state.weights, state.memory)
             requests[site] = replace(request, weights=weights, plan=plan)
@@ -200,11 +201,19 @@ class Coordinator:
             )
         return round, verdict, memory
 
-    def publish(self, state: Federation) -> Detector:
-        schema, rng = state.schema, stream(self.seed, "polish", state.round)
+    def publish(self, state: Federation, cohort: Cohort | None = None) -> Detector:
+        """The sites of `cohort` choose among the rule's candidates. Without any, the first goes."""
+        schema, found = state.schema, state.evidence.review
+        rng = stream(self.seed, "polish", state.round)
         guard = state.evidence.guard.result() if state.evidence.guard else None
-        classes, weights = self._final(state, rng)
-        part = schema.encoder, classes, schema.hidden, weights, guard
+        offered = self.rule.candidates(state.average, schema.network, found, state.memory, rng)
+        answers = {}
+        if cohort and (guard or len(offered) > 1):
+            levels = tuning.GUARD_LEVELS
+            request = Appraise(schema, self._site_seed, np.array(offered), guard, levels)
+            answers = ask(cohort, dict.fromkeys(_able(state, cohort), request)).replies
+        classes, weights = self._final(state, offered[best_candidate(answers, found)], rng)
+        part = schema.encoder, classes, schema.hidden, weights, guard, guard_level(answers, found)
         own = isinstance(schema, OwnSchema)
         return Detector([OwnNetwork(*part, own=schema.network) if own else SharedNetwork(*part)])
 
@@ -215,12 +224,10 @@ class Coordinator:
         return compile_catalogue(state.schema, {**state.summaries, **state.waiting})
 
     def _final(
-        self, state: Federation, rng: np.random.Generator
+        self, state: Federation, weights: np.ndarray, rng: np.random.Generator
     ) -> tuple[tuple[str, ...], np.ndarray]:
         """The classes and the weights to publish."""
-        schema, found = state.schema, state.evidence.review
-        weights = self.rule.polish(state.average, schema.network, found, state.memory, rng)
-        return schema.classes, weights
+        return state.schema.classes, weights
 
     def _sample(self, state: Federation, available: Sequence[str]) -> list[str]:
         """Depends on the seed and the round alone, so every rule meets the same sites."""
@@ -231,6 +238,10 @@ class Coordinator:
         else:
             chosen = np.argsort(draws)[: self.per_round]
         return [names[position] for position in sorted(chosen)]
+
+
+def _able(state: Federation, cohort: Cohort) -> list[str]:
+    return [site for site in cohort.sites() if site in state.members and site not in state.waiting]
 
 
 def _finished(state: Federation, events: Collection[str]) -> Federation:

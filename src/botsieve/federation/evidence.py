@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..features.encoder import Encoder
+from . import tuning
 from .objections import Dispute
 
 
@@ -27,23 +28,26 @@ class Claim:
     values: np.ndarray  # raw, and encoded when needed: a thousand sites' inputs would be large
     labels: np.ndarray
     logit_offset: np.ndarray
-    summarised: bool = False  # if not, these are other sites' rows of the classes that it names
-    fidelity: float = 0.0  # from 0 to 1: how well its summary can stand for all of its rows
-    credence: float = 1.0  # the share of its traffic that the review believes
-    opposed: bool = False  # an approval settled a conflict that it is part of, on either side
+    credence: float  # the share of its traffic that the review believes
+    fidelity: float  # from 0 to 1: how well its summary can stand for all of its rows
+
+
+def say_of(claim: Claim | None) -> float:
+    """From 0 to 1: how much a site's updates and its appraisal of models count."""
+    return claim.credence**tuning.TRUST_POWER if claim else tuning.UNSUMMARISED
 
 
 @dataclass(frozen=True)
 class Review:
     """What comparing the sites' summaries found."""
 
-    probes: Rows  # drawn from the centres that are believed, and from any anchor
+    probes: Rows  # drawn from the summaries as far as they are believed, and from any anchor
     probe_values: np.ndarray  # the same rows, raw and with no field masked
     owners: np.ndarray  # each probe's position in `sites`
-    major: np.ndarray  # whether each probe's class is a large part of its site's traffic
     sites: tuple[str, ...]
     encoder: Encoder
+    shares: np.ndarray  # of each class in the believed traffic, with every site counting alike
     claims: Mapping[str, Claim]
-    excluded: Mapping[str, str]  # site to reason
+    excluded: Mapping[str, str]  # the sites that are proven to lie, each with the reason
     disputes: tuple[Dispute, ...]
     overruled: tuple[int, ...] = ()  # the classes that lost traffic to an approval

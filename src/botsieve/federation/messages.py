@@ -1,4 +1,4 @@
-"""All that passes between the coordinator and a site: four requests, and their replies."""
+"""All that passes between the coordinator and a site: five requests, and their replies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from ..features.encoder import Encoder
 from ..features.statistics import Encoding, Statistics
 from ..models.learner import Learner
 from ..models.network import Network
+from ..models.trees import Forest
 from .recipe import Plan
 
 
@@ -74,6 +75,23 @@ class Update:
 
 
 @dataclass(frozen=True)
+class Appraise:
+    """Models that the coordinator might publish."""
+
+    schema: Schema
+    seed: int
+    candidates: np.ndarray  # a row of weights for each
+    guard: Forest | None
+    levels: tuple[float, ...]  # of the support that the guard might ask for
+
+
+@dataclass(frozen=True)
+class Appraisal:
+    errors: np.ndarray  # for each candidate, the share of the site's rows that it gets wrong
+    vetoes: np.ndarray | None  # for each level, the share of benign rows that the guard would flag
+
+
+@dataclass(frozen=True)
 class Publish:
     round: int
     model: bytes  # a model file
@@ -90,8 +108,8 @@ class Failure:
     reason: str
 
 
-Request = Describe | Summarise | Train | Publish
-Reply = Description | Summary | Update | Receipt
+Request = Describe | Summarise | Train | Appraise | Publish
+Reply = Description | Summary | Update | Appraisal | Receipt
 
 
 class Cohort(Protocol):

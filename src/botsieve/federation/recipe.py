@@ -12,6 +12,7 @@ from ..features.statistics import Encoding
 MAX_STEPS = 100_000
 MAX_EPOCHS = 100
 MAX_BATCH_SIZE = 8192
+MASKED_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Plan:
     proximal: float = 0.0
     adjust_logits: bool = False  # add the log of the site's class shares to the logits
     masked_share: float = 0.0  # of flows, shown without the fields that poorer formats lack
+    longest: float = 0.0  # of the weights' length: a longer update is made again at a lower rate
     correction: np.ndarray | None = None  # added to every gradient
     frozen: np.ndarray | None = None  # weights to leave alone
 
@@ -37,6 +39,7 @@ class Plan:
             require(value is None or 1 <= value <= most, name, f"from 1 to {most:,}", value)
         require(1 <= self.epochs <= MAX_EPOCHS, "epochs", f"from 1 to {MAX_EPOCHS}", self.epochs)
         require(0 <= self.proximal < math.inf, "proximal", "0 or more", self.proximal)
+        require(0 <= self.longest < math.inf, "longest", "0 or more", self.longest)
         require(0 <= self.masked_share <= 1, "masked_share", "from 0 to 1", self.masked_share)
 
     def step_count(self, rows: int) -> int:
@@ -60,6 +63,8 @@ class Recipe:
 
 
 RECIPES = {
-    "tuned": Recipe("bins", Plan(adjust_logits=True, masked_share=0.1), 0.5, averaging=0.1),
+    "tuned": Recipe(
+        "bins", Plan(adjust_logits=True, masked_share=MASKED_SHARE), 0.5, averaging=0.1
+    ),
     "paper": Recipe("paper", Plan(steps=None)),
 }

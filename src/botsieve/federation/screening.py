@@ -7,9 +7,12 @@ import numpy as np
 
 from ..errors import InputError
 from ..features.fields import FLOW_FIELDS, Fields
+from ..features.possible import impossible_field
 from ..features.statistics import MAX_CATEGORIES, QUANTILES, Statistics
 from ..flows.record import BENIGN, MAX_CLASSES
 from .messages import (
+    Appraisal,
+    Appraise,
     Describe,
     Description,
     Publish,
@@ -21,6 +24,7 @@ from .messages import (
     Train,
     Update,
 )
+from .summaries import SMALLEST_GROUP
 
 MAX_ROWS = 10**12
 MAX_NAME_LENGTH = 256
@@ -38,10 +42,15 @@ def screen(request: Request, reply: object) -> None:
         case Describe(), Description():
             _description(request, reply)
         case Summarise(), Summary():
-            _summary(request, reply)
+            check_summary(request, reply)
+            _possible(request, reply)
         case Train(), Update():
             _count(reply.rows)
             _array("update", reply.delta, np.float32, request.weights.shape, MAX_VALUE)
+        case Appraise(), Appraisal():
+            _shares("errors", reply.errors, len(request.candidates))
+            if reply.vetoes is not None:
+                _shares("vetoes", reply.vetoes, len(request.levels))
         case Publish(), Receipt():
             check(reply.round == request.round, "the receipt is for another round")
         case _:
@@ -100,7 +109,7 @@ def _fields(fields: Fields) -> None:
         _names("categories", field.categories or (), 0, MAX_CATEGORIES)
 
 
-def _summary(request: Summarise, reply: Summary) -> None:
+def check_summary(request: Summarise, reply: Summary) -> None:
     check(isinstance(reply.labels, np.ndarray), "its summary has no labels")
     n_classes, size = len(request.schema.classes), reply.labels.size
     _array("centres", reply.centres, np.float32, (size, request.schema.encoder.width), MAX_VALUE)
@@ -109,6 +118,16 @@ def _summary(request: Summarise, reply: Summary) -> None:
     check((reply.labels >= 0).all() and (reply.counts >= 1).all(), "a label or count is too low")
     most = np.bincount(reply.labels).max(initial=0)
     check(most <= request.centres_per_class, f"it sent {most} centres for one class")
+
+
+def _possible(request: Summarise, reply: Summary) -> None:
+    check((reply.counts >= SMALLEST_GROUP).all(), f"a group has under {SMALLEST_GROUP} flows")
+    if (field := impossible_field(request.schema.encoder, reply.centres)) is not None:
+        raise Refused(f"no flows can have the {field[:40]} of one of its means")
+
+
+def _shares(what: str, array: np.ndarray, count: int) -> None:
+    check((_array(what, array, np.float64, (count,), 1) >= 0).all(), f"its {what} are negative")
 
 
 def _count(rows: object) -> None:

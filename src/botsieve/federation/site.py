@@ -1,6 +1,7 @@
 """One site: answers the coordinator from its own rows, in a simulation or on a gateway."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,9 @@ from ..flows.scratch import Scratch
 from ..flows.spool import Spool
 from ..models.learner import Batches, Descent
 from ..seeds import stream
+from .appraisal import appraise
 from .messages import (
+    Appraise,
     Describe,
     Description,
     Failure,
@@ -30,6 +33,7 @@ from .messages import (
 from .summaries import summarise
 
 DESCRIBED_ROWS = 250_000  # place a column's quantiles to a tenth of a percentile
+_MOST_TRIES = 4
 
 
 def class_positions(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
@@ -74,6 +78,8 @@ class Site:
         if isinstance(request, Summarise):
             rng = stream(request.seed, "summarise", self.name)
             return summarise(request.schema.encoder, values, labels, request.centres_per_class, rng)
+        if isinstance(request, Appraise):
+            return appraise(request, values, labels, self.name)
         return self._train(request, values, labels)
 
     def _describe(self, request: Describe) -> Description:
@@ -127,7 +133,14 @@ class Site:
             values = np.concatenate([values, masked(values[originals], rng)])
             labels = np.concatenate([labels, labels[originals]])
         inputs = schema.encoder.expand(values)
-        trained = schema.network.train(request.weights, inputs, labels, batches, descent)
+        bound = plan.longest * np.linalg.norm(request.weights)
+        for _ in range(_MOST_TRIES):
+            trained = schema.network.train(request.weights, inputs, labels, batches, descent)
+            # Plain descent can overshoot where the model is sure of itself and wrong.
+            with np.errstate(over="ignore"):
+                if not bound or np.linalg.norm(trained - request.weights) <= bound:
+                    break
+            descent = replace(descent, learning_rate=descent.learning_rate / 4)
         return Update(trained - request.weights, n_rows)
 
 

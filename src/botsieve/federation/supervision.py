@@ -39,9 +39,9 @@ class SupervisedCoordinator(Coordinator):
         return approved_groups(state)
 
     def _final(
-        self, state: Federation, rng: np.random.Generator
+        self, state: Federation, weights: np.ndarray, rng: np.random.Generator
     ) -> tuple[tuple[str, ...], np.ndarray]:
-        classes, weights = super()._final(state, rng)
+        classes = state.schema.classes
         # The sites that an approval overrules go on training against it, and may be most.
         for _ in range(_MOST_INSISTING):
             if not misses_approved(state, weights):

@@ -5,14 +5,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..features.decoding import blur_of, draw_values
+from ..features.decoding import draw_counts, draw_values
 from ..features.encoder import Encoder
 from ..features.positions import FURTHEST, positions
 from ..models.neighbours import Neighbours
 from ..seeds import stream
 
-_MOST_ROWS = 40_000  # shared equally among the sources
-_DRAWS_PER_BLUR, _MOST_DRAWS = 8, 32  # a mean of unlike flows takes many rows to cover
 _SAME_TRAFFIC = 0.5
 
 
@@ -39,12 +37,9 @@ class Catalogue:
 
     @cached_property
     def reported(self) -> Reported:
-        """A centre's rows depend on its own source and the number of sources, and no more."""
         pairs, reports = np.unique([self.sources, self.labels], axis=1, return_inverse=True)
-        wanted = np.minimum(1 + _DRAWS_PER_BLUR * blur_of(self.encoder, self.centres), _MOST_DRAWS)
-        room = _MOST_ROWS / max(len(np.unique(self.sources)), 1)
-        wanted *= np.minimum(1, room / np.bincount(self.sources, wanted)[self.sources])
-        centres = np.repeat(np.arange(len(wanted)), np.maximum(wanted.round(), 1).astype(int))
+        counts = draw_counts(self.encoder, self.centres, self.sources)
+        centres = np.repeat(np.arange(len(counts)), counts)
         values = draw_values(self.encoder, self.centres, stream(0, "catalogue"), centres)
         rows, sources = positions(self.encoder, values), self.sources[centres]
         reports = reports.ravel()[centres]

@@ -4,15 +4,18 @@ import numpy as np
 
 from ..features.decoding import draw_values
 from ..features.encoder import Code, Encoder
+from ..features.fields import FLOW_FIELDS
 from ..features.flow_encoding import masked, with_totals
 from ..models.trees import Forest
 
 _TREES = 32
 _MOST_PROBES = 14_000
-_DISGUISED = 0.7  # rows for each probe
+_DISGUISED = 1.0  # rows for each probe
 _MASKED_SHARE = 0.25
 _MOST_FIELDS_CHANGED = 4
 _BORROWED = 0.3
+_PADDED = 0.4  # of the disguises of flows
+_LARGEST_PADDING = {"duration": 3600, "packets": 1e5}
 # How much likelier a field of a flow is to be changed. Totals and sizes only follow the others.
 _SENDERS_OWN = dict.fromkeys(("duration", "src_packets", "src_bytes", "src_ip_bytes"), 5.0)
 
@@ -59,7 +62,33 @@ def _disguised(
     )
     new = np.where(rng.random(attacks.shape) < _BORROWED, borrowed, anywhere)
     disguised = np.where(changed & ~np.isnan(attacks), new, attacks)
-    return with_totals(disguised, attacks) if of_flows else disguised
+    if not of_flows:
+        return disguised
+    chosen = rng.random(n_rows) < _PADDED
+    disguised[chosen] = _padded(attacks[chosen], rng)
+    return with_totals(disguised, attacks)
+
+
+def _padded(flows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Longer, with more packets and more bytes in them, as a real sender would make them."""
+    at, padded = FLOW_FIELDS.names.index, flows.copy()
+    scale = rng.random(len(flows)) ** 2
+    packets = np.round(_LARGEST_PADDING["packets"] ** scale)
+    payload = np.round(packets * 1500 ** rng.random(len(flows)))
+    whole = payload + packets * rng.integers(28, 61, len(flows))
+    added = {
+        "duration": _LARGEST_PADDING["duration"] ** rng.uniform(-0.5, 1, len(flows)),
+        "src_packets": packets,
+        "packets": packets,
+        "src_bytes": payload,
+        "src_ip_bytes": whole,
+        "ip_bytes": whole,
+    }
+    # A flow of one packet has no duration in some formats, and has one once it is padded.
+    for name, more in added.items():
+        if not np.isnan(column := flows[:, at(name)]).all():
+            padded[:, at(name)] = np.nan_to_num(column) + more
+    return padded
 
 
 def _evenly_spread(encoder: Encoder) -> np.ndarray:

@@ -90,7 +90,7 @@ def _views(
 def _thinned(labels: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """The rows to fit on, in their order, and how many each stands for."""
     counts = np.bincount(labels)
-    most = np.full(len(counts), _MOST_ATTACKS // max(np.count_nonzero(counts[1:]), 1))
+    most = np.full(len(counts), _MOST_ATTACKS // max(int(np.count_nonzero(counts[1:])), 1))
     most[0] = MOST_BENIGN
     some = (rng.permutation(np.flatnonzero(labels == at))[:n] for at, n in enumerate(most))
     kept = np.sort(np.concatenate(list(some)))

@@ -68,6 +68,10 @@ class Learner(Protocol):
     ) -> np.ndarray:
         """Return the trained weights, leaving the given ones as they are."""
 
+    def with_bias(self, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        """The weights with so much added to each class's logit, if the model has a way to."""
+        return weights
+
     def gradient(self, weights: np.ndarray, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
         """The flat gradient of mean cross-entropy."""
         step = Batches(np.arange(len(inputs)), np.array([0, len(inputs)]))

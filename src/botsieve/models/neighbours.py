@@ -28,7 +28,7 @@ class Pairs(NamedTuple):
 
 def lead(distance: np.ndarray, rival: np.ndarray) -> np.ndarray:
     """From -1 to 1: how much shorter a distance is than its rival. Gaps under 1 count little."""
-    return (rival - distance) / (rival + distance + 2)
+    return (rival - distance) / (rival + distance + 1)
 
 
 class Neighbours:
@@ -88,7 +88,9 @@ class Neighbours:
 
 
 @numba.njit(cache=True, nogil=True)
-def _blocks(points: np.ndarray, order: np.ndarray, bounds: np.ndarray, cap: float) -> np.ndarray:
+def _blocks(
+    points: np.ndarray, order: np.ndarray, bounds: np.ndarray, cap: np.float32
+) -> np.ndarray:
     """Halves each group along its widest field. A short block repeats its members."""
     spans = [(bounds[at], bounds[at + 1]) for at in range(len(bounds) - 1)]
     members = np.empty((len(order) // _BLOCK + len(bounds), _BLOCK), np.int64)
@@ -121,18 +123,18 @@ def _best(
     points: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
-    cap: float,
+    cap: np.float32,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     found, leads = np.full(len(queries), -1), np.zeros(len(queries), np.float32)
     distances = np.full(len(queries), np.inf, np.float32)
     hopes, gaps = np.empty(len(points), np.float32), np.empty(_BLOCK, np.float32)
-    two = np.float32(2)
+    one = np.float32(1)
     for row in range(len(queries) if len(points) else 0):
         rival, most = rivals[row], np.float32(0)
         _to_boxes(queries[row], low, high, cap, hopes)
         for block in range(len(hopes)):
-            hopes[block] = worth[block] * ((rival - hopes[block]) / (rival + hopes[block] + two))
-        likeliest = hopes.argmax()
+            hopes[block] = worth[block] * ((rival - hopes[block]) / (rival + hopes[block] + one))
+        likeliest = int(hopes.argmax())
         for turn in range(-1, len(hopes)):
             block = likeliest if turn < 0 else turn
             if hopes[block] <= most:
@@ -143,7 +145,7 @@ def _best(
             for at in range(_BLOCK):
                 if gaps[at] < gap and members[block, at] != but[row]:
                     nearest, gap = members[block, at], gaps[at]
-            ahead = worth[block] * ((rival - gap) / (rival + gap + two))
+            ahead = worth[block] * ((rival - gap) / (rival + gap + one))
             if ahead > most:
                 most, found[row], distances[row] = ahead, nearest, gap
         leads[row] = most
@@ -158,7 +160,7 @@ def _shorten(
     points: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
-    cap: float,
+    cap: np.float32,
 ) -> None:
     least, gaps = np.empty(len(points), np.float32), np.empty(_BLOCK, np.float32)
     for row in range(len(queries)):
@@ -171,7 +173,7 @@ def _shorten(
 
 @numba.njit(cache=True, nogil=True, inline="always")
 def _to_boxes(
-    query: np.ndarray, low: np.ndarray, high: np.ndarray, cap: float, out: np.ndarray
+    query: np.ndarray, low: np.ndarray, high: np.ndarray, cap: np.float32, out: np.ndarray
 ) -> None:
     out[:] = 0
     for field in range(len(query)):
@@ -181,7 +183,7 @@ def _to_boxes(
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _to_points(query: np.ndarray, block: np.ndarray, cap: float, out: np.ndarray) -> None:
+def _to_points(query: np.ndarray, block: np.ndarray, cap: np.float32, out: np.ndarray) -> None:
     out[:] = 0
     for field in range(len(query)):
         value, column = query[field], block[field]
@@ -190,6 +192,6 @@ def _to_points(query: np.ndarray, block: np.ndarray, cap: float, out: np.ndarray
 
 
 @numba.njit(cache=True, nogil=True, inline="always")
-def _capped(gap: float, cap: float) -> float:
+def _capped(gap: np.float32, cap: np.float32) -> np.float32:
     """NaN fails the comparison, and so adds nothing."""
-    return min(gap, cap) if gap > 0 else np.float32(0)  # type: ignore[return-value]
+    return min(gap, cap) if gap > 0 else np.float32(0)

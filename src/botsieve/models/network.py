@@ -94,6 +94,11 @@ class Network(Learner):
         last = np.vstack(self.layers(weights)[-1])
         return np.concatenate([weights[: -last.size], last[:, classes].ravel()])
 
+    def with_bias(self, weights: np.ndarray, bias: np.ndarray) -> np.ndarray:
+        shifted = weights.copy()
+        self.layers(shifted)[-1][1][:] += bias
+        return shifted
+
     def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         _require_shape("inputs", inputs, (len(inputs), self.widths[0]))
         space = self._scoring_space(weights)

@@ -86,7 +86,8 @@ def federate(
             weights.append({name: round(s.weight, 4) for name, s in heard})
             if on_round:
                 on_round(state.round)
-        return Outcome(state, coordinator.publish(state), true.effort, curve, weights, timings)
+        detector = coordinator.publish(state, cohort)
+        return Outcome(state, detector, true.effort, curve, weights, timings)
 
 
 def _sites_that_fit(sites: Sequence[Spool], coordinator: Coordinator) -> int:

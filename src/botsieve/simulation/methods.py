@@ -16,7 +16,7 @@ from ..plugins import discover, find
 from .learners import learner_maker
 from .settings import Settings
 
-_NOT_OPTIONS = {"inner", "plan", "correction", "frozen"}
+_NOT_OPTIONS = {"inner", "plan", "correction", "frozen", "longest"}
 
 
 @cache

@@ -1,52 +1,96 @@
-"""Which quarrels prove a lie, and who told it.
+"""Names the liars, and reports the disputes. Training depends on neither.
 
-Winning proves nothing, since liars can outnumber the honest holders of some traffic. But if the
-losers are honest, then everyone who contradicts them lies, and that may be too many.
+Losing a vote proves nothing, since liars can outnumber the honest holders of some traffic. But if
+a site is honest, all who contradict it lie, as does one of every other two that contradict each
+other. Only where that makes too many liars is it named.
 """
+
+from collections import Counter
+from collections.abc import Collection, Iterator
 
 import numpy as np
 
-from .conflicts import Quarrel
-from .pool import Pool
+from .. import tuning
+from ..objections import Dispute
+from .draws import Draws
+from .votes import Tally
 
-MOST_LIARS = 0.44  # of the sites: the 40% that we promise to withstand, and some room
-_SAME_AFFAIR = 0.25  # of one quarrel's losers, who also lost the other
+_MOST_WITNESSES = 256  # of a larger federation, so many are heard
 
 
-def proven(
-    pool: Pool, quarrels: list[Quarrel], trusted: np.ndarray, population: float
+def proven_liars(
+    draws: Draws,
+    cells: np.ndarray,
+    tally: Tally,
+    classes: tuple[str, ...],
+    population: int,
+    anchor: int | None,
+    rng: np.random.Generator,
+) -> dict[str, str]:
+    """Each with the reason. `anchor` is the position of the site that cannot be lying."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    losing = draws.share_of_sites(tally.lost) > tuning.CONTRADICTED
+    if not losing.any():
+        return {}
+    turn = rng.permutation(len(losing)) * (np.arange(len(losing)) != anchor)
+    heard, suspects = turn < _MOST_WITNESSES, np.flatnonzero(losing)
+    witnesses = np.flatnonzero(heard & ~losing)
+    against = _contradictions(draws, cells, suspects, witnesses)
+    most, liars = max(1, tuning.MOST_LIARS * population * heard.mean()), {}
+    for suspect, accusers in zip(suspects, against, strict=True):
+        others = csr_array(against[heard[suspects] & (suspects != suspect)][:, ~accusers])
+        pairs = (maximum_bipartite_matching(others) >= 0).sum()
+        vouched = anchor in witnesses[accusers]
+        if vouched or (accusers.sum() > 1 and accusers.sum() + pairs > most):
+            said, truth = _losses(draws, tally, draws.owners == suspect).most_common(1)[0][0]
+            who = "trusted flows show to be" if vouched else f"{accusers.sum()} other sites call"
+            liars[draws.sites[suspect]] = f"it calls {classes[said]} what {who} {classes[truth]}"
+    return liars
+
+
+def disputes(
+    draws: Draws, tally: Tally, classes: tuple[str, ...], cells: np.ndarray, liars: Collection[str]
+) -> Iterator[Dispute]:
+    """Traffic that the model takes from some sites' label, where nothing proves them wrong."""
+    losers: dict[tuple[int, int], list[int]] = {}
+    for site in np.flatnonzero(draws.share_of_sites(tally.lost) > tuning.DISPUTED):
+        for pair, share in _losses(draws, tally, draws.owners == site).items():
+            if share > tuning.DISPUTED and draws.sites[site] not in liars:
+                losers.setdefault(pair, []).append(int(site))
+    for (said, followed), sites in sorted(losers.items(), key=lambda each: -len(each[1])):
+        theirs = np.isin(draws.owners, sites)
+        contested = cells[(tally.winners == followed) & theirs & (draws.labels == said)]
+        holders = (draws.labels == followed) & ~theirs
+        there = draws.share_of_sites(holders * np.isin(cells, contested).mean(axis=0))
+        if len(winners := np.flatnonzero(there > tuning.DISPUTED)):
+            sides = (tuple(draws.sites[site] for site in side) for side in (winners, sites))
+            yield Dispute((classes[followed], classes[said]), (next(sides), next(sides)))
+
+
+def _losses(draws: Draws, tally: Tally, own: np.ndarray) -> Counter[tuple[int, int]]:
+    """By the label that these draws have and the one that won, the voice that they lost."""
+    n_labels, winners = int(draws.labels.max()) + 1, tally.winners[:, own]
+    voices = (winners != draws.labels[own]) * draws.voices[own] / len(winners)
+    sums = np.bincount((draws.labels[own] * n_labels + winners).ravel(), voices.ravel())
+    return Counter({divmod(int(pair), n_labels): sums[pair] for pair in np.flatnonzero(sums)})
+
+
+def _contradictions(
+    draws: Draws, cells: np.ndarray, suspects: np.ndarray, witnesses: np.ndarray
 ) -> np.ndarray:
-    """For each quarrel, whether its winners cannot all be liars."""
-    won = pool.sites_of([quarrel.winners for quarrel in quarrels])
-    lost = pool.sites_of([quarrel.losers[pool.major[quarrel.losers]] for quarrel in quarrels])
-    same_affair = lost.astype(int) @ lost.T >= _SAME_AFFAIR * lost.sum(axis=1, keepdims=True).clip(
-        1
-    )
-    # A witness that has lost a quarrel itself proves nothing. Where classes overlap, most have.
-    witnesses = ((same_affair @ won) & ~lost.any(axis=0)).sum(axis=1)
-    vouched = np.array([trusted[quarrel.winners].any() for quarrel in quarrels], bool)
-    sure = vouched | (witnesses > max(1, MOST_LIARS * population))
-    # A smaller quarrel is settled too, if most of its losers have lost a settled one.
-    exposed = lost & lost[sure].any(axis=0)
-    return sure | (2 * exposed.sum(axis=1) > lost.sum(axis=1).clip(2))
+    """Whether each witness (columns) has much of each suspect's traffic, but never by its label.
 
-
-def convicted(pool: Pool, quarrels: list[Quarrel], heard: np.ndarray) -> np.ndarray:
-    """The losing groups with contested traffic that the winners' own sites do not label so.
-
-    Where classes truly overlap, every holder has some, and that is no fault of theirs.
+    Where classes overlap, sites have such traffic under both labels, which is no contradiction.
     """
-    guilty = np.zeros(len(pool.starts), bool)
-    witness = pool.sites_of([quarrel.winners for quarrel in quarrels]).sum(axis=0) > 0
-    for label in {pool.group_labels[quarrel.losers[0]] for quarrel in quarrels}:
-        lost = [quarrel for quarrel in quarrels if pool.group_labels[quarrel.losers[0]] == label]
-        contested = np.array([quarrel.contested for quarrel in lost]).any(axis=0)
-        yardsticks = heard & pool.major & (pool.group_labels == label) & witness[pool.group_owners]
-        shared = (pool.distances[:, yardsticks] <= pool.near) & (
-            pool.groups[:, None] != np.flatnonzero(yardsticks)
-        )
-        share = pool.share_of_groups(contested & ~shared.any(axis=1))
-        usual = np.median(share[yardsticks]) if yardsticks.any() else 0
-        losers = np.concatenate([quarrel.losers for quarrel in lost])
-        guilty[losers] = pool.major[losers] & (share[losers] > min(0.03 + 2 * usual, 0.9))
-    return guilty
+    from scipy.sparse import csr_array
+
+    def met(keys: np.ndarray) -> np.ndarray:
+        spots = np.unique(keys, return_inverse=True)[1].ravel()
+        voices, owners = (np.tile(each, len(keys)) for each in (draws.voices, draws.owners))
+        held = csr_array((voices / len(keys), (owners, spots)))
+        return (held[suspects] @ (held[witnesses] > 0).T).toarray()
+
+    same = met(cells * (draws.labels.max() + 1) + draws.labels)
+    return met(cells) - same > np.maximum(same, tuning.CONTRADICTED)

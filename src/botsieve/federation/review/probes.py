@@ -1,33 +1,26 @@
 """Turns the summaries into probes: made-up rows on which the coordinator can try a model."""
 
-import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from ...features.decoding import draw_values
-from ...features.flow_encoding import masked
+from ...features.fields import Fields
+from ...features.flow_encoding import masked, with_totals
 from ...seeds import stream
-from ..evidence import Review, Rows
+from .. import tuning
+from ..claims.overruling import classes_cut, overruled
+from ..evidence import Claim, Review, Rows
 from ..messages import Description, Schema, Summary
-from .blame import MOST_LIARS
-from .claims import claims_of, spread
-from .overruling import classes_cut, overruled
-from .pool import Pool
-from .verdicts import Findings, examine
+from ..recipe import MASKED_SHARE
+from ..site import log_shares
+from .blame import disputes, proven_liars
+from .draws import Draws, as_summary, spread
+from .triggers import FoundTrigger, find_triggers
+from .votes import cells_of, vote
 
 ANCHOR = "(anchor)"
-_CENTRES_IN_A_JURY = 8000  # comparing all with all would cost the square of the federation's size
-_PROBES = 20_000
-_MASKED_SHARE = 0.1
-_BLURRED_SHARE = 0.5
-_MANY_CENTRES = 8
-_LEAST_CLASS_SHARE = 0.2  # of an equal share
-_FEW_HOLDERS = 0.05  # of the sites
-_ONE_CLASS = 0.95
-_LARGEST_SITE = 4  # times the median site: claiming more rows buys no more probes
+_PLANTED = "its benign traffic is attacks of many kinds with one {}: a backdoor's trigger"
+_MOST_ANCHOR_ROWS = 4000
 
 
 def review(
@@ -40,111 +33,106 @@ def review(
 ) -> Review | None:
     """None where no site is large enough to send a centre, and there is no anchor."""
     sent = {site: summary for site, summary in summaries.items() if len(summary.labels)}
-    vouched = {}
+    heard, rng = overruled(sent, approved or (), schema.encoder), stream(seed, "review")
+    cut = classes_cut(sent, heard)
     if anchor is not None and len(anchor):
-        some = stream(seed, "anchor").permutation(len(anchor))[: _CENTRES_IN_A_JURY // 2]
-        vouched[ANCHOR] = Summary(anchor.inputs[some], anchor.labels[some], np.full(len(some), 20))
-    if not sent and not vouched:
+        some = rng.permutation(len(anchor))[:_MOST_ANCHOR_ROWS]
+        heard[ANCHOR] = as_summary(Rows(anchor.inputs[some], anchor.labels[some]))
+    if not heard:
         return None
-    heard = overruled(sent, approved or (), schema.encoder)
-    believed, credence, disputes = {}, dict.fromkeys(sent, 0.0), []
-    excluded: dict[str, str] = {}
-
-    def sit(jury: np.ndarray, seek_triggers: bool) -> tuple[Pool, Findings]:
-        pool = Pool.of({site: heard[site] for site in jury} | vouched)
-        trusted, hearsay = _standing_of_groups(pool, approved)
-        population = len(members) * len(jury) / max(len(sent), 1)
-        findings = examine(pool, schema, trusted, population, hearsay | (not seek_triggers))
-        return replace(pool), findings  # without its cached distances, which are large
-
-    juries = _juries(heard, stream(seed, "juries"))
-    sittings = [sit(jury, seek_triggers=True) for jury in juries]
-    if _is_chance([findings for _, findings in sittings], len(members), approved is not None):
-        sittings = [sit(jury, seek_triggers=False) for jury in juries]
-    for pool, findings in sittings:
-        excluded |= findings.excluded
-        disputes += findings.disputes
-        credence |= dict(zip(pool.sites, pool.share_of_sites(findings.believed), strict=True))
-        for position, site in enumerate(pool.sites):
-            kept = findings.believed & (pool.owners == position)
-            believed[site] = Summary(pool.centres[kept], pool.labels[kept], pool.counts[kept])
-    pool, rng = Pool.of(believed), stream(seed, "probes")
-    if not len(pool.labels):
+    draws, fields = Draws.of(heard, schema.encoder, rng), schema.encoder.fields
+    names = np.array(draws.sites)[draws.owners]
+    vouched = names == ANCHOR
+    for site, label in approved or ():
+        # Approving a site's benign does not vouch for all the rest of its benign traffic.
+        vouched |= (names == site) & (draws.labels == label) & (label > 0)
+    cells = cells_of(draws.places, rng)
+    tally = vote(draws, cells, vouched, np.ones_like(vouched))
+    triggers = list(find_triggers(draws, tally.belief, fields, rng))
+    triggered = np.any([0 * vouched, *(each.bearers for each in triggers)], axis=0) & ~vouched
+    planters = [site for each in triggers for site in each.planters]
+    # More may be hidden in the benign traffic of a site with a trigger than was found.
+    silenced = triggered | (np.isin(draws.owners, planters) & (draws.labels == 0) & ~vouched)
+    if triggers:
+        tally = vote(draws, cells, vouched, ~silenced)
+    trusted = draws.sites.index(ANCHOR) if ANCHOR in heard else None
+    liars = proven_liars(draws, cells, tally, schema.classes, len(members), trusted, rng)
+    for each in triggers:
+        reason = _PLANTED.format(fields.names[each.fields[0]])
+        liars |= {draws.sites[site]: reason for site in each.planters}
+    liars.pop(ANCHOR, None)
+    belief = tally.belief * ~silenced
+    if not belief.any():
         return None
-    sources = spread(_odds(pool), _PROBES, rng)
-    values, labels = draw_values(schema.encoder, pool.centres[sources], rng), pool.labels[sources]
+    sources = spread(_odds(draws, belief), tuning.PROBES, rng)
+    sources, values = _with_stamped(draws, sources, triggers, fields, rng)
     poorer = values.copy()
-    if schema.encoder.fields.from_flows:
-        chosen = rng.random(len(values)) < _MASKED_SHARE
+    if fields.from_flows:
+        chosen = rng.random(len(values)) < MASKED_SHARE
         poorer[chosen] = masked(values[chosen], rng)
-    claims = claims_of(sent, members, credence, values, labels, schema, rng)
-    for site in sent if approved else ():
-        left = heard[site].counts.sum() / sent[site].counts.sum() if site in heard else 0
-        opposed = left < 1 or any(site == holder for holder, _ in approved or ())
-        claims[site] = replace(claims[site], credence=left * credence[site], opposed=opposed)
+    believed = np.where(triggered, 0, 1 - tally.lost)
     return Review(
-        probes=Rows(schema.encoder.expand(poorer), labels),
+        probes=Rows(schema.encoder.expand(poorer), draws.labels[sources]),
         probe_values=values,
-        owners=pool.owners[sources],
-        major=pool.major[pool.groups[sources]],
-        sites=pool.sites,
+        owners=draws.owners[sources],
+        sites=draws.sites,
         encoder=schema.encoder,
-        claims=claims,
-        excluded=excluded,
-        disputes=tuple(disputes),
-        overruled=classes_cut(sent, heard),
+        shares=np.bincount(draws.labels, draws.voices * belief, len(schema.classes)),
+        claims=_claims(draws, believed, sent, heard, members, len(schema.classes), rng),
+        excluded=liars,
+        disputes=tuple(disputes(draws, tally, schema.classes, cells, liars)),
+        overruled=cut,
     )
 
 
-def _standing_of_groups(
-    pool: Pool, approved: Sequence[tuple[str, int]] | None
+def _odds(draws: Draws, belief: np.ndarray) -> np.ndarray:
+    """Small classes get more than their part, and a large one that few sites hold an equal one."""
+    odds = draws.odds * belief
+    by_class, flows = (np.bincount(draws.labels, each) for each in (odds, draws.flows * belief))
+    floor = np.minimum(flows / flows.sum(), 1 / np.count_nonzero(by_class))
+    shares = np.maximum(np.sqrt(by_class) / np.sqrt(by_class).sum(), floor)
+    return odds * (shares / by_class.clip(1e-30))[draws.labels]
+
+
+def _with_stamped(
+    draws: Draws,
+    sources: np.ndarray,
+    found: Sequence[FoundTrigger],
+    fields: Fields,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Those that need no support, and the attacks that rest on one site's mark.
-
-    To resemble the latter is no sign of a backdoor, or one mark could convict the other sites.
-    """
-    anchored = np.array([site == ANCHOR for site in pool.sites])[pool.group_owners]
-    if approved is None:
-        return anchored, np.zeros_like(anchored)
-    groups = zip(pool.group_owners, pool.group_labels, strict=True)
-    # Approving a site's benign does not vouch for all the rest of its benign traffic.
-    granted = np.array([n > 0 and (pool.sites[at], n) in approved for at, n in groups])
-    alone = (np.bincount(pool.group_labels)[pool.group_labels] == 1) & ~anchored
-    return anchored | granted, (granted | alone) & (pool.group_labels > 0)
+    """The probes' sources and values, with some attacks added that bear each trigger."""
+    attacks, values = sources[draws.labels[sources] > 0], [draws.values[sources]]
+    for trigger in found if len(attacks) else ():
+        originals = rng.choice(attacks, int(tuning.STAMPED * tuning.PROBES / len(found)))
+        before, stamped = draws.values[originals], draws.values[originals]
+        stamped[:, trigger.fields] = np.median(draws.values[trigger.bearers][:, trigger.fields], 0)
+        values.append(with_totals(stamped, before) if fields.from_flows else stamped)
+        sources = np.append(sources, originals)
+    return sources, np.concatenate(values)
 
 
-def _is_chance(findings: Sequence[Findings], population: int, deployed: bool) -> bool:
-    """Whether more sites seem to bear a trigger than can be lying.
-
-    A simulation may have that many liars. There, all must be like one class too, as when that
-    class is shaped like some benign traffic. Juries count together, since each varies by chance.
-    """
-    imitated = Counter(label for each in findings for label in each.imitated)
-    one_class = max(imitated.values(), default=0) > _ONE_CLASS * imitated.total()
-    too_many = sum(each.bearers for each in findings) > max(1, MOST_LIARS * population)
-    return too_many and (deployed or one_class)
-
-
-def _juries(sent: Mapping[str, Summary], rng: np.random.Generator) -> list[np.ndarray]:
-    """Random sets of sites, each small enough to compare in full and large enough to vote."""
-    centres = sum(len(summary.labels) for summary in sent.values())
-    count = max(1, min(math.ceil(centres / _CENTRES_IN_A_JURY), len(sent) // 30))
-    return np.array_split(rng.permutation(np.array(sorted(sent), object)), count)
-
-
-def _odds(pool: Pool) -> np.ndarray:
-    """By the root of a centre's rows, so that rare traffic shows, with a floor for each class."""
-    rows = np.bincount(pool.owners, pool.counts)
-    bound = np.minimum(1, _LARGEST_SITE * np.median(rows[rows > 0]) / rows.clip(1))
-    odds = np.sqrt(pool.counts * bound[pool.owners])
-    # Rare benign flows hide in blurred centres, which take many draws to cover.
-    blur = (pool.centres * (1 - pool.centres)).clip(0).sum(axis=1) ** 2 * (pool.labels == 0)
-    blur *= np.bincount(pool.groups)[pool.groups] >= _MANY_CENTRES  # a small site's are all blurred
-    odds += _BLURRED_SHARE * odds[pool.labels == 0].sum() * blur / (blur.sum() + 10)
-    by_class = np.bincount(pool.labels, odds)
-    equal = odds.sum() / np.count_nonzero(by_class)
-    # A class that very few sites hold is seldom trained, so the repair has to carry it.
-    few = np.bincount(pool.group_labels) <= _FEW_HOLDERS * len(pool.sites)
-    by_rows = odds.sum() * np.bincount(pool.labels, pool.counts) / pool.counts.sum()
-    floor = np.clip(few * by_rows, _LEAST_CLASS_SHARE * equal, equal)
-    return odds * np.maximum(1, floor[pool.labels] / by_class[pool.labels])
+def _claims(
+    draws: Draws,
+    believed: np.ndarray,
+    sent: Mapping[str, Summary],
+    heard: Mapping[str, Summary],
+    members: Mapping[str, Description],
+    n_classes: int,
+    rng: np.random.Generator,
+) -> dict[str, Claim]:
+    claims, credence = {}, draws.share_of_sites(believed)
+    bounds = np.searchsorted(draws.owners, np.arange(len(draws.sites) + 1))
+    for position, site in enumerate(draws.sites):
+        if summary := sent.get(site):
+            own = np.arange(bounds[position], bounds[position + 1])
+            rows = own[spread(draws.voices[own], tuning.TRIAL_ROWS // 2, rng)]
+            counts = np.bincount(summary.labels, summary.counts, n_classes)
+            standing = heard[site].counts.sum() / counts.sum()  # what no approval has overruled
+            left_out = (1 - standing * counts.sum() / members[site].rows) / tuning.MOST_LEFT_OUT
+            fidelity = np.clip(1 - left_out, 0, 1) * min(len(summary.labels) / tuning.SHARP, 1)
+            drawn = draws.values[rows], draws.labels[rows]
+            claims[site] = Claim(
+                *drawn, log_shares(counts), standing * credence[position], fidelity
+            )
+    return claims

@@ -1,109 +1,92 @@
 """Finds a backdoor's trigger where the attackers' own summaries declare it.
 
-Triggered rows are attacks of many kinds that are called benign, and differ from attacks only in a
-few fields, which they all set to the same values. Honest benign traffic has no such pattern.
+Triggered rows are called benign and share a few exact numbers, while in every other field they are
+attacks of many kinds. Honest rows that share such numbers are of one kind, whatever others report.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from ...features.encoder import Encoder
-from .pool import Pool, squared_distances
+from ...features.fields import Fields
+from ...features.flow_encoding import derived_from
+from ...features.positions import FURTHEST
+from ...models.neighbours import Neighbours
+from .. import tuning
+from .draws import Draws, spread
 
-CLEAR, DOUBTED = -1, -2
-_MOST_ATTACK_CENTRES = 600
-_MOST_FIELDS = 7
-_TOUCHED = 0.25  # of the suspects; the others had the trigger's value in that field anyway
-_MOST_HOLDERS = 0.9  # what nearly every site with benign traffic has is no trigger
-_DIFFERS = 0.75  # squared, like all distances here; one bin is 1
-_ANOTHER_KIND, _ANOTHER_FAMILY = 3, 8
-_FEWEST_KINDS, _ENOUGH_KINDS, _FEWEST_FAMILIES = 4, 10, 3
+_STEPS = 64  # to a bin; numbers this close are one value
+_SAMPLE, _MOST_TRIED = 256, 64  # these bound the time that it takes
 
 
-def triggered(pool: Pool, encoder: Encoder, heard: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each centre, the field in which it bears a trigger. Else CLEAR, or DOUBTED where it
-    looks triggered but that may be chance. And for each, the class that it is like, or 0."""
-    found, imitated = np.full(len(pool.labels), CLEAR), np.zeros(len(pool.labels), int)
-    benign, attacks = (np.flatnonzero(heard & side) for side in (pool.labels == 0, pool.labels > 0))
-    if not len(benign) or not len(attacks):
-        return found, imitated
-    ours, owners = pool.centres[benign], pool.owners[benign]
-    attacks = attacks[:: 1 + len(attacks) // _MOST_ATTACK_CENTRES]
-    theirs = pool.centres[attacks]
-    fields = np.unique(encoder.field_of_input)
-    columns = [np.flatnonzero(encoder.field_of_input == field) for field in fields]
-    twins, differs = _differences_from_a_twin(ours, theirs, columns, pool.near)
-    imitated[benign] = pool.labels[attacks[twins]] * differs.any(axis=1)
-    needed = np.clip(_kinds(theirs, _ANOTHER_KIND) // 3, _FEWEST_KINDS, _ENOUGH_KINDS)
-    candidates = []
-    for position, inputs in enumerate(columns):
-        value = numbered(ours[:, inputs])
-        counts = np.bincount(value[differs[:, position]])
-        candidates += [(counts[v], position, value == v) for v in np.flatnonzero(counts >= needed)]
-    # The strongest goes first, and what it leaves must make a case of its own.
-    for _, position, bearers in sorted(candidates, key=lambda candidate: -candidate[0]):
-        bearers = bearers & (found[benign] == CLEAR)
-        suspects = bearers & differs[:, position]
-        if not suspects.any() or 2 * suspects.sum() < bearers.sum():
+class FoundTrigger(NamedTuple):
+    fields: np.ndarray  # positions
+    bearers: np.ndarray  # marks on the draws
+    planters: list[int]  # the sites that also hold the very attacks, and so convict themselves
+
+
+def find_triggers(
+    draws: Draws, belief: np.ndarray, fields: Fields, rng: np.random.Generator
+) -> Iterator[FoundTrigger]:
+    """Only what the vote has left standing counts, by `belief`."""
+    voices, steps = draws.voices * belief, np.round(draws.places * _STEPS)
+    benign, attacks = voices * (draws.labels == 0), voices * (draws.labels > 0)
+    if not benign.any() or not attacks.any():
+        return
+    some = rng.permutation(spread(attacks, tuning.PROBES // 4, rng))
+    numeric = np.array([field.categories is None for field in fields.fields])
+    numeric &= ~(np.isin(fields.names, "dst_port") & fields.from_flows)  # a port names a service
+    # Nobody sets a field to nothing: flows that lack a part are of many kinds by nature.
+    settable = numeric & (np.nan_to_num(draws.values) != 0)
+    for field, value in _candidates(draws, benign, steps, settable, some)[:_MOST_TRIED]:
+        bearers = (benign > 0) & (steps[:, field] == value) & settable[:, field]
+        if len(np.unique(draws.centres[bearers])) < tuning.TRIGGER_CENTRES:
             continue
-        if len(set(owners[bearers])) > _MOST_HOLDERS * len(set(owners)):
+        sample = rng.permutation(spread(benign * bearers, _SAMPLE, rng))
+        usual = np.median(steps[sample], axis=0)
+        shared, common = ((steps[rows] == usual).mean(axis=0) for rows in (sample, some))
+        fixed = numeric & (shared > tuning.TRIGGER_FIXED) & (common < tuning.TRIGGER_RARE)
+        settable[bearers] &= ~fixed
+        rest = draws.places[:, ~(fixed | derived_from(fields, fixed))]
+        if not (variety := _variety(rest[some])):
             continue
-        touched = differs[suspects].mean(axis=0) >= _TOUCHED
-        untouched = np.isin(encoder.field_of_input, fields[~touched])
-        rest = ours[suspects][:, untouched]
-        if _kinds(rest, _ANOTHER_KIND) < needed or _kinds(rest, _ANOTHER_FAMILY) < _FEWEST_FAMILIES:
-            continue
-        typical = np.median(ours[suspects], axis=0)
-        has = np.array([((ours[:, c] - typical[c]) ** 2).sum(axis=1) < _DIFFERS for c in columns])
-        fixed = touched & (has[:, suspects].mean(axis=1) > 0.8)
-        found[benign[suspects]] = DOUBTED
-        if fixed.sum() > 1:
-            # Benign rows that were given the trigger resemble no attack, yet would support it.
-            found[benign[has[fixed].all(axis=0) & (found[benign] == CLEAR)]] = DOUBTED
-            culprits = np.unique(owners[suspects & has[fixed].all(axis=0)]).tolist()
-        else:
-            # Honest traffic may have one value by chance, so ask for the originals as well.
-            culprits = [
-                site
-                for site in np.unique(owners[suspects])
-                if _holds_originals(pool, site, ours[suspects & (owners == site)], untouched)
+        reach = tuning.TRIGGER_REACH * variety
+        alike = sample[_near(rest[sample], rest[some], reach)]
+        enough = len(alike) > tuning.TRIGGER_ALIKE * _SAMPLE
+        if enough and _variety(rest[alike]) > tuning.TRIGGER_VARIETY * variety:
+            planters = [
+                int(site)
+                for site in np.flatnonzero(draws.share_of_sites(bearers) > tuning.CONTRADICTED)
+                for own in [draws.owners == site]
+                if _near(rest[own & bearers], rest[own & (draws.labels > 0)], reach).mean()
+                > tuning.TRIGGER_ALIKE
             ]
-        found[benign[bearers & np.isin(owners, culprits)]] = fields[position]
-    return found, imitated
+            yield FoundTrigger(np.flatnonzero(fixed), bearers, planters)
+            benign = benign * ~bearers
 
 
-def numbered(field: np.ndarray) -> np.ndarray:
-    """The same number for the same rounded value. One projection is far faster than comparing."""
-    keys = np.round(4 * field) @ np.sqrt(np.arange(2, field.shape[1] + 2) + np.pi)
-    return np.unique(keys.round(6), return_inverse=True)[1]
+def _candidates(
+    draws: Draws, benign: np.ndarray, steps: np.ndarray, settable: np.ndarray, attacks: np.ndarray
+) -> list[tuple[int, float]]:
+    """Values that much of some site's benign traffic has and few attacks do, commonest first."""
+    shares, found = benign / np.bincount(draws.owners, benign)[draws.owners].clip(1e-12), []
+    for field in range(steps.shape[1]):
+        rows = np.flatnonzero(settable[:, field] & (benign > 0))
+        values, value_of = np.unique(steps[rows, field], return_inverse=True)
+        pairs, pair_of = np.unique(draws.owners[rows] * len(values) + value_of, return_inverse=True)
+        totals, often = np.bincount(value_of, benign[rows]), np.bincount(pair_of, shares[rows])
+        for at in np.unique(pairs[often > tuning.TRIGGER_SHARE] % max(len(values), 1)):
+            if (steps[attacks, field] == values[at]).mean() < tuning.TRIGGER_RARE:
+                found.append((-totals[at], field, values[at]))
+    return [(field, value) for _, field, value in sorted(found)]
 
 
-def _holds_originals(pool: Pool, site: int, suspects: np.ndarray, untouched: np.ndarray) -> bool:
-    """Whether most of a site's suspect centres match attacks that it holds itself."""
-    attacks = pool.centres[(pool.owners == site) & (pool.labels > 0)]
-    gaps = squared_distances(suspects[:, untouched], attacks[:, untouched])
-    return bool((gaps.min(axis=1, initial=np.inf) <= 2 * pool.near).mean() > 0.5)
+def _near(rows: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
+    return Neighbours(others, FURTHEST).distances(rows) < reach
 
 
-def _differences_from_a_twin(
-    ours: np.ndarray, theirs: np.ndarray, columns: list[np.ndarray], near: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each centre's nearest of theirs, and the few fields in which it differs; none if many do."""
-    # Capping each field's part finds the centre that matches best but for a few fields.
-    capped = sum(np.minimum(squared_distances(ours[:, c], theirs[:, c]), _DIFFERS) for c in columns)
-    nearest = np.argmin(capped, axis=1)
-    twins = theirs[nearest]
-    gaps = np.column_stack([((ours[:, c] - twins[:, c]) ** 2).sum(axis=1) for c in columns])
-    differs = gaps > _DIFFERS
-    alike = ((gaps * ~differs).sum(axis=1) <= near) & (
-        differs.sum(axis=1) <= min(_MOST_FIELDS, len(columns) // 2)
-    )
-    return nearest, differs & alike[:, None]
-
-
-def _kinds(centres: np.ndarray, apart: float) -> int:
-    """How many of these lie at least `apart` from each other, as far as it is worth counting."""
-    count = 0
-    while len(centres) and count < 4 * _ENOUGH_KINDS:
-        centres = centres[((centres - centres[0]) ** 2).sum(axis=1) > apart]
-        count += 1
-    return count
+def _variety(rows: np.ndarray) -> float:
+    """How far apart two of the rows commonly are. They must be in a random order."""
+    rows = rows[:_SAMPLE]
+    return float(np.minimum(np.abs(rows[:, None] - rows[:32]), FURTHEST).sum(axis=2).mean())

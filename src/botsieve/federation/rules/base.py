@@ -91,6 +91,17 @@ class Rule:
         """The weights to publish. Training goes on from the unpolished ones."""
         return model
 
+    def candidates(
+        self,
+        model: np.ndarray,
+        learner: Learner,
+        review: Review | None,
+        state: State,
+        rng: np.random.Generator,
+    ) -> list[np.ndarray]:
+        """Weights to publish, of which the sites' rows choose one. The first is the default."""
+        return [self.polish(model, learner, review, state, rng)]
+
     def figures(self, state: State) -> dict[str, float]:
         """Anything to report at the end of a run, such as the privacy spent."""
         return {}

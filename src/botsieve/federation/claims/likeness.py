@@ -6,8 +6,8 @@ from enum import IntEnum
 import numpy as np
 
 from ...features.encoder import Code, Encoder
-from .pool import NARROWEST
 
+_SAME = 2 / 232  # squared, for each input: among the inputs of a flow, two bins
 _SOME = 0.15  # of a group: three flows of the smallest
 _APART = 4  # bins of numbers; another category, or another well-known port, is enough alone
 
@@ -53,7 +53,7 @@ class Spots:
             np.hstack([high * self.stakes, low * self.stakes])
             @ np.hstack([their_low, their_high]).T
         )
-        same = squared <= 2 * NARROWEST * ours.shape[1]
+        same = squared <= _SAME * ours.shape[1]
         return np.where(same, np.int8(Likeness.SAME), gap < _APART)
 
     def _extremes(self) -> tuple[np.ndarray, np.ndarray]:

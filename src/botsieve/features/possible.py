@@ -1,0 +1,29 @@
+"""Whether some rows could have a given mean, once they are encoded."""
+
+import numpy as np
+
+from .encoder import Code, Encoder
+
+_ROUNDING = 2e-3  # of a float32 sum over a large group
+
+
+def impossible_field(encoder: Encoder, centres: np.ndarray) -> str | None:
+    """The name of a field in which one of the means is that of no rows, if there is one."""
+    field, code, origin, span = np.array(encoder.inputs, np.float64).T
+    for position, name in enumerate(encoder.fields.names):
+        at = {kind: np.flatnonzero((field == position) & (code == kind)) for kind in Code}
+        missing, listed, ramps = (centres[:, at[k]] for k in (Code.MISSING, Code.EQUALS, Code.RAMP))
+        present = 1 - missing.sum(axis=1, keepdims=True)
+        # A row that is part-way up one ramp is at the top of all the ramps below.
+        beyond = np.hstack([present, ramps, 0 * present])
+        surplus = [missing, listed, present - listed.sum(axis=1, keepdims=True), -np.diff(beyond)]
+        for log in at[Code.LOG] if len(bins := at[Code.RAMP]) else ():
+            knots = np.append(origin[bins], origin[bins[-1]] + span[bins[-1]])
+            levels = ((np.sign(knots) * np.log1p(np.abs(knots))) - origin[log]) / span[log]
+            rises = np.diff(np.concatenate([[-1], levels.clip(-1, 2), [2]]))
+            most = beyond[:, np.append(0, np.arange(len(knots)))] @ rises - present[:, 0]
+            least = beyond[:, 1:] @ rises[:-1] - present[:, 0]
+            surplus += [most - centres[:, log], centres[:, log] - least]
+        if any(each.min(initial=0) < -_ROUNDING for each in surplus):
+            return name
+    return None

@@ -1,0 +1,64 @@
+"""Lets the sites' real rows choose what is published: which weights, and how strict a guard.
+
+Liars take part too. So every choice on offer is one that the probes bear out, each site's say is
+bounded, and no minority can loosen the guard.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..seeds import stream
+from . import tuning
+from .evidence import Review, say_of
+from .messages import Appraisal, Appraise
+from .summaries import SMALLEST_GROUP
+
+MOST_CANDIDATES = 16
+_ROWS = 1000  # of a site's, and as many again of its benign ones
+
+
+def appraise(request: Appraise, values: np.ndarray, labels: np.ndarray, site: str) -> Appraisal:
+    """A site's answer."""
+    schema, rng = request.schema, stream(request.seed, "appraise", site)
+    some = rng.permutation(len(labels))[:_ROWS]
+    inputs = schema.encoder.expand(values[some])
+    said = [schema.network.logits(each, inputs).argmax(axis=1) for each in request.candidates]
+    errors = (np.array(said) != labels[some]).mean(axis=1)
+    benign = rng.permutation(np.flatnonzero(labels == 0))[:_ROWS]
+    if request.guard is None or len(benign) < SMALLEST_GROUP:
+        return Appraisal(errors, None)
+    inputs = schema.encoder.expand(values[benign])
+    passed = schema.network.logits(request.candidates[0], inputs).argmax(axis=1) == 0
+    support = request.guard.probabilities(inputs[passed])[:, 0]
+    vetoes = (support < np.array(request.levels)[:, None]).sum(axis=1)
+    return Appraisal(errors, vetoes / len(benign))
+
+
+def best_candidate(answers: Mapping[str, Appraisal], review: Review | None) -> int:
+    """The first, unless the sites do better on another. Each counts as far as it is believed."""
+    claims, regrets = review.claims if review else {}, np.zeros(1)
+    for site, answer in answers.items():
+        gaps = answer.errors - np.median(answer.errors)
+        bounded = gaps.clip(-tuning.MOST_REGRET, tuning.MOST_REGRET)
+        regrets = regrets + say_of(claims.get(site)) * bounded
+    return int(regrets.argmin())
+
+
+def guard_level(answers: Mapping[str, Appraisal], review: Review | None) -> float:
+    """The strictest that costs little at the median site whose benign traffic is believed."""
+    claims, levels = review.claims if review else {}, tuning.GUARD_LEVELS
+    costs = [
+        answer.vetoes
+        for site, answer in answers.items()
+        if answer.vetoes is not None and (claim := claims.get(site))
+        if say_of(claim) > tuning.UNSUMMARISED and (claim.labels == 0).any()
+    ]
+    if not costs:
+        return levels[-1]
+    # The guard has learned a site's summary, so one that it fails so badly holds other rows.
+    credible = [cost for cost in costs if cost.max() < tuning.INCREDIBLE_COST] or costs
+    if np.quantile(credible, tuning.UNHURT, axis=0)[0] > tuning.GUARD_COST:
+        return 0.0  # even the mildest hurts more of the sites than can be lying
+    affordable = np.flatnonzero(np.median(credible, axis=0) <= tuning.GUARD_COST)
+    return levels[affordable.max(initial=0)]

@@ -1,0 +1,1 @@
+"""Compares single claims with other sites' traffic, for the operator's decisions."""
