@@ -28,9 +28,8 @@ with harness.instrumented():
     from botsieve.detector import archive
     from botsieve.detector.detector import Detector
     from botsieve.errors import InputError
-    from botsieve.federation.messages import Describe, Failure, Publish, Summarise, Train
-    from botsieve.federation.review import probes
-    from botsieve.federation.rules import sieve
+    from botsieve.federation import tuning
+    from botsieve.federation.messages import Appraise, Describe, Failure, Publish, Summarise, Train
     from botsieve.federation.screening import screen
     from botsieve.federation.site import Site
     from botsieve.fitting.site_model import fit_site_model
@@ -41,9 +40,10 @@ with harness.instrumented():
     from botsieve.gateway.uplink import Uplink
     from botsieve.gateway.vetting import vetted_catalogue
     from botsieve.reports.federation import write_status
+    from botsieve.seeds import stream
 
 # The same paths, with less work along them.
-probes._PROBES, sieve._FIRST_STEPS, sieve._POLISH_STEPS, sieve._REPAIR_STEPS = 200, 1, 1, 1
+tuning.PROBES, tuning.START_STEPS, tuning.POLISH_STEPS, tuning.REPAIR_STEPS = 200, 1, 1, 1
 logging.disable()
 
 HELD = Folder(harness.RELEASED / "federation")
@@ -168,8 +168,12 @@ def checkpoints(choose, root):
 def sound_requests(rows):
     gateway = Gateway(Invitation.read(INVITATION), lambda: rows, HELD.path)
     schema = gateway.schema_alone((4,))
-    weights = schema.network.initial(probes.stream(0, "fuzz"))
-    return [Summarise(schema, 1, 8), Train(schema, 1, 1, weights, RESUMED.coordinator.plan)]
+    weights = schema.network.initial(stream(0, "fuzz"))
+    return [
+        Summarise(schema, 1, 8),
+        Train(schema, 1, 1, weights, RESUMED.coordinator.plan),
+        Appraise(schema, 1, weights[None], None, tuning.GUARD_LEVELS),
+    ]
 
 
 RESUMED = resumed(HELD)

@@ -19,6 +19,8 @@ from botsieve.features.encoder import Code, Encoder, Input
 from botsieve.features.fields import FLOW_FIELDS, Fields
 from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation.messages import (
+    Appraisal,
+    Appraise,
     Describe,
     Failure,
     Publish,
@@ -40,6 +42,7 @@ from botsieve.gateway.holdings import LabelledFiles, sample
 SCHEMA = Schema(flow_encoder(), ("benign", "scan"), (8,))
 WEIGHTS = SCHEMA.network.initial(np.random.default_rng(0))
 TRAIN = Train(SCHEMA, 1, 0, WEIGHTS, Plan())
+APPRAISE = Appraise(SCHEMA, 1, WEIGHTS[None], None, (0.1,))
 NETWORK = SharedNetwork(SCHEMA.encoder, SCHEMA.classes, SCHEMA.hidden, WEIGHTS)
 MODEL = Detector([NETWORK]).to_bytes()
 BY_OTHER_FIELDS = Encoder(Fields(True, FLOW_FIELDS.fields[:1]), (Input(0, Code.EQUALS),))
@@ -63,6 +66,10 @@ UNSAFE = {
     "nan weights": replace(TRAIN, weights=WEIGHTS * np.nan),
     "short weights": replace(TRAIN, weights=WEIGHTS[1:]),
     "nan correction": replace(TRAIN, plan=Plan(correction=WEIGHTS * np.nan)),
+    "appraisal by exact sizes": replace(APPRAISE, schema=replace(SCHEMA, encoder=BY_EXACT_SIZE)),
+    "endless candidates": replace(APPRAISE, candidates=np.tile(WEIGHTS, (17, 1))),
+    "nan candidate": replace(APPRAISE, candidates=WEIGHTS[None] * np.nan),
+    "endless levels": replace(APPRAISE, levels=(0.1,) * 9),
     "no model": Publish(1, b"#!/bin/sh"),
     "cut model": Publish(1, MODEL[:-40]),
     "nan model": Publish(
@@ -93,6 +100,7 @@ def test_an_unsafe_request_is_refused(rig, gateway_of, name):
 def test_no_group_is_under_twenty_rows_whatever_is_asked(gateway_of):
     gateway = gateway_of(generated(0, each=100))
     assert isinstance(gateway.answer(TRAIN), Update)
+    assert isinstance(gateway.answer(APPRAISE), Appraisal)
     assert gateway.answer(Summarise(SCHEMA, 0, 10**6)).counts.min() >= 20
     tiny = gateway_of(generated(0, each=9))
     for request in Describe("bins"), Summarise(SCHEMA, 0, 8), TRAIN:

@@ -15,6 +15,7 @@ from ..deployment.spelling import respell
 from ..errors import InputError
 from ..federation.agreement import first_schema
 from ..federation.messages import (
+    Appraise,
     Describe,
     Description,
     Failure,
@@ -87,7 +88,7 @@ class Gateway:
         if len(self._held) < SMALLEST_GROUP and not isinstance(request, Publish):
             return Failure(f"it has fewer than {SMALLEST_GROUP} labelled rows")
         try:
-            if isinstance(request, Summarise | Train):
+            if isinstance(request, Summarise | Train | Appraise):
                 self._spell_as(request.schema.classes)
             return self._site.answer(request)
         except InputError as fault:

@@ -24,6 +24,7 @@ IN_WORDS = (
     "exception, and can be recovered.\n"
     "Groups of benign flows stay with the coordinator. Groups of attacks go on to every site in "
     "the catalogue, with their class but without this site's name or their number of rows.\n"
+    "If asked, it also says what share of its rows each of a few shared networks gets wrong.\n"
     "This site receives that catalogue and the shared network. Its own model never leaves it."
 )
 

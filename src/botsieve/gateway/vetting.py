@@ -8,8 +8,9 @@ from ..detector.detector import Detector
 from ..detector.part import DISPUTED
 from ..detector.shared_network import SharedNetwork
 from ..features.flow_encoding import flow_encoder
+from ..federation.appraisal import MOST_CANDIDATES
 from ..federation.catalogue import MOST_CENTRES, MOST_NUMBERS
-from ..federation.messages import Describe, Publish, Request, Schema, Summarise, Train
+from ..federation.messages import Appraise, Describe, Publish, Request, Schema, Summarise, Train
 from ..federation.screening import MAX_VALUE, check, check_schema, check_weights
 from ..federation.summaries import SMALLEST_GROUP
 from ..fitting.catalogue import Catalogue
@@ -18,6 +19,7 @@ MAX_WEIGHTS = 1_000_000
 MAX_LAYERS = 8
 MAX_WIDTH = 4096
 MAX_BATCH_SIZE = 1024
+MAX_LEVELS = 8  # with many, the guard's vetoes would be a histogram of the coordinator's choosing
 MAX_SAMPLES = 16_384  # in one round; four times the usual
 USERS_PARTS = ("ensemble", "baseline")  # of a detector; `train` makes these
 SITE_PARTS = (*USERS_PARTS, "site")  # never the coordinator's to give
@@ -37,6 +39,9 @@ def vet(request: Request) -> None:
         case Train():
             _schema(request.schema)
             _training(request)
+        case Appraise():
+            _schema(request.schema)
+            _appraisal(request)
         case Publish():
             check(request.model or request.catalogue, "it publishes nothing")
             if request.model:
@@ -76,6 +81,19 @@ def _training(request: Train) -> None:
         check_weights(plan.correction, request.schema)
     if (frozen := plan.frozen) is not None:
         check(frozen.dtype == bool and frozen.shape == request.weights.shape, "its mask is unfit")
+
+
+def _appraisal(request: Appraise) -> None:
+    candidates, guard = request.candidates, request.guard
+    check(
+        candidates.ndim == 2 and 1 <= len(candidates) <= MOST_CANDIDATES,
+        f"it does not offer 1 to {MOST_CANDIDATES} models",
+    )
+    for weights in candidates:
+        check_weights(weights, request.schema)
+    check(len(request.levels) <= MAX_LEVELS, f"it asks about over {MAX_LEVELS} levels")
+    fitting = request.schema.encoder.width, 2
+    check(guard is None or (guard.n_inputs, guard.n_classes) == fitting, "its guard is unfit")
 
 
 def vet_model(data: bytes) -> None:
