@@ -96,7 +96,7 @@ def test_a_reply_to_an_earlier_round_is_turned_away(rig, monkeypatch):
     monkeypatch.setattr(answering, "Uplink", Repeating)
     rig.join("a")
     rig.train(3)
-    assert accepted == [False] * 3  # before two updates and a receipt
+    assert accepted == [False] * 4  # before two updates, an appraisal and a receipt
     assert (rig.status.round, rig.site("a").last_round) == (3, 3)
     assert rig.site("a").weight > 0
 

@@ -9,7 +9,7 @@ from deployment.rig import PATIENCE, generated
 
 from botsieve.deployment import admin, fleet
 from botsieve.deployment.catalogue_file import unpack_catalogue
-from botsieve.federation.messages import Publish, Summary
+from botsieve.federation.messages import Appraise, Publish, Summary
 from botsieve.gateway.answering import Gateway
 from botsieve.gateway.uplink import Uplink
 from botsieve.stores.own_model import CATALOGUE
@@ -100,7 +100,7 @@ def test_a_gateway_of_the_first_release_is_sent_only_models(rig, monkeypatch):
 
     class Listening(Gateway):
         def answer(self, request):
-            if isinstance(request, Publish):
+            if isinstance(request, Publish | Appraise):
                 published.append(request)
             return super().answer(request)
 

@@ -14,9 +14,11 @@ from botsieve.federation.coordinator import Coordinator
 from botsieve.federation.messages import Train
 from botsieve.federation.recipe import RECIPES
 from botsieve.federation.rules.sieve import Sieve
+from botsieve.federation.site import Site
 from botsieve.flows.reading import read_traffic
 from botsieve.flows.spool import Spool
 from botsieve.gateway.answering import Gateway
+from botsieve.simulation.cohort import LocalCohort
 from botsieve.simulation.federating import federate
 from botsieve.simulation.world import World
 
@@ -91,7 +93,8 @@ def test_kills_and_a_full_disk_lose_no_round(rig):
     rig.until_more_rounds()
 
     folder = Folder(rig.folder)
-    so_far = Learning(folder, folder.read_roster()).model()
+    sites = (Site(name, read_traffic(rows)) for name, rows in (rig.rows | {"c": file}).items())
+    so_far = Learning(folder, folder.read_roster()).model(LocalCohort(sites, None))
     gateway.kill()
     rig.until(lambda: not rig.site("c").online)
     rig.until_more_rounds()

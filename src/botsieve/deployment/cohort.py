@@ -4,6 +4,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from ..federation.codec import members_of
@@ -81,6 +82,22 @@ class FlowerCohort:
         rest = max(waited, 1) * min(2**misses, _LONGEST_REST) if misses > 1 else 0
         self._rests[site] = time.monotonic() + rest
         log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
+
+
+@dataclass(frozen=True)
+class Appraisers:
+    """Without the gateways of 0.2.0, which would refuse the request and then have to sit out."""
+
+    cohort: FlowerCohort
+
+    def sites(self) -> Sequence[str]:
+        able = {
+            site for site, seen in self.cohort.presences().items() if seen.catalogue is not None
+        }
+        return [site for site in self.cohort.sites() if site in able]
+
+    def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
+        return self.cohort.ask(requests)
 
 
 def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:

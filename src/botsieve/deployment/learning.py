@@ -158,9 +158,10 @@ class Learning:
         }
         self.notes = replace(self.notes, enrolled=enrolled)
 
-    def model(self) -> Publish:
+    def model(self, cohort: Cohort | None = None) -> Publish:
+        """The sites of `cohort` appraise the candidates for it."""
         assert self.state
-        return Publish(self.round, self.coordinator.publish(self.state).to_bytes())
+        return Publish(self.round, self.coordinator.publish(self.state, cohort).to_bytes())
 
     def catalogue(self) -> bytes:
         assert self.state

@@ -10,13 +10,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..detector.detector import Detector
 from ..errors import InputError, require
+from ..federation.messages import Publish
 from ..federation.state import Federation
 from ..files import replacing
 from ..models.network import single_threaded_blas
 from ..stores.locks import sole_holder
 from . import certificates, log
-from .cohort import FlowerCohort
+from .cohort import Appraisers, FlowerCohort
 from .documents import Settings
 from .enrolling import Enroller
 from .folder import Folder
@@ -25,6 +27,7 @@ from .publisher import Publisher
 from .quorum import Quorum
 from .reporting import Reporter
 from .roster import CurrentRoster
+from .status import last_written
 
 FIRST_ROUND_FOR_GATEWAYS = 30  # an earlier model raises false alarms, unless it is the last
 RENEWAL_CHECK_SECONDS = 3600.0
@@ -82,6 +85,7 @@ class _Service:
         self.settings = settings = Settings.read(folder.settings)
         self.roster, self.reporter = CurrentRoster(folder), Reporter(folder)
         self.published: Federation | None = None
+        self.appraised = False  # whether the sites had their say on what was last published
         self.catalogued: tuple[object, ...] = ()
         self.next_publication = self.next_renewal = 0.0
         self._resume()
@@ -95,7 +99,7 @@ class _Service:
         while not self.stop.is_set():
             try:
                 if not left:
-                    self._publish()
+                    self._publish(appraised=True)
                     self.publisher.deliver()
                     return
                 left -= self._turn(regardless=rounds is not None)
@@ -118,7 +122,18 @@ class _Service:
                 for draft in folder.glob(".*.tmp"):  # of a write that was killed
                     draft.unlink()
             self.learning = Learning(self.folder, self.roster(), **self.given)
+            self.finished = self._finished_model()
         self.reporter.status.round = self.learning.round
+
+    def _finished_model(self) -> tuple[Federation, Publish] | None:
+        """That of an idle federation. Made again, it would lack the say of any absent site."""
+        learning = self.learning
+        idle = learning.notes.train_until <= learning.round == last_written(self.folder).model_round
+        if learning.state and idle and not learning.notes.anchor:
+            with suppress(InputError, OSError):
+                Detector.from_bytes(data := self.folder.model.read_bytes(), "the model")
+                return learning.state, Publish(learning.round, data)
+        return None
 
     def _turn(self, regardless: bool) -> bool:
         """Do the next thing that needs doing, and say whether that finished a round."""
@@ -133,7 +148,7 @@ class _Service:
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
             return True
-        self._publish()
+        self._publish(appraised=not waiting)
         self.publisher.deliver()
         self._report(waiting or "idle until a site has new rows")
         self.cohort.changed.wait(TICK_SECONDS)
@@ -182,19 +197,26 @@ class _Service:
             self._report("training, but the last round had no sound update")
             self.stop.wait(TICK_SECONDS)
 
-    def _publish(self, patiently: bool = True) -> None:
+    def _publish(self, patiently: bool = True, appraised: bool = False) -> None:
+        """An appraisal asks every site, so it is kept for the model with which training ends."""
+        if self.finished:
+            (self.published, model), self.finished, self.appraised = self.finished, None, True
+            self.reporter.status.model_round = model.round
+            self.publisher.replace(model)
         state, last = self.learning.state, self.published
         if not state or not state.round:
             return
-        if last and last.round == state.round and last.summaries is state.summaries:
+        same = last and last.round == state.round and last.summaries is state.summaries
+        if same and (self.appraised or not appraised):
             return
-        model = self.learning.model()
+        model = self.learning.model(Appraisers(self.cohort) if appraised else None)
 
         def write() -> None:
             with replacing(self.folder.model) as file:
                 file.write(model.model)
 
         self._write(write, patiently)
+        self.appraised = appraised
         self.published, self.reporter.status.model_round = self.learning.state, model.round
         self.publisher.replace(model)
 
