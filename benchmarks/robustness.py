@@ -24,6 +24,9 @@ from botsieve.simulation.world import Data, World
 SETS = {
     "ton": "ton-iot/train_test_network.csv.gz",
     "nf-ton": "nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet",
+    "nf-bot": "nf-bot-iot-v2/botiot_reduced.csv.gz",
+    "iot-23": "iot-23/*/*conn.log.labeled*",
+    "ctu-13": "ctu13/base_datos_central.binetflow.gz",
     "cicids": "cicids2017-improved",
     "nsl-kdd": "nsl-kdd/KDDTrain+_20Percent.txt.gz",
 }

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from botsieve.demo.traffic import labelled_flows
+from botsieve.features.anonymity import without_rare_values
 from botsieve.features.flow_encoding import flow_encoder
-from botsieve.federation.anonymity import without_rare_values
 from botsieve.federation.evidence import Rows
 from botsieve.federation.messages import Description, Schema, Summary
 from botsieve.federation.review.probes import review
@@ -122,3 +122,17 @@ def test_a_large_class_of_very_few_sites_gets_its_share_of_the_probes():
     members = dict.fromkeys(summaries, Description(4000, ("benign",), None))
     # Two fifths of the rows, where the bound on a site's size alone would give it a tenth.
     assert review(summaries, members, None, SCHEMA, 0).probes.labels.mean() > 0.25
+
+
+def test_liars_who_hide_an_attack_lose_though_they_outnumber_its_holders():
+    assert taught(reviewed(*OUTNUMBERED[:2], ("liar", 8, CLEAN | {"scan": 0})), "scan") == {1}
+
+
+def test_double_agents_cannot_make_honest_sites_look_guilty():
+    holders = [
+        (f"honest{kind}", 3, {kind: TRUTH[kind]}) for kind in ("dns", "scan", "flood", "ssh")
+    ]
+    agents = "agent", 2, TRUTH | {"flood": 3, "ssh": 2}
+    found = reviewed(*holders, agents, ("liar", 6, TRUTH | {"scan": 0}))
+    assert set(blamed(found)) <= {"agent", "liar"}
+    assert [taught(found, kind) for kind in ("scan", "flood")] == [{1}, {2}]

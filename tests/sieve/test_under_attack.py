@@ -8,7 +8,7 @@ import botsieve
 @pytest.fixture(scope="module")
 def run(ton_iot):
     flows = botsieve.read_flows(ton_iot).sample(fraction=0.25, seed=0)
-    usual = {"clients": 20, "rounds": 25, "attackers": 0.4, "seed": 11}
+    usual = {"clients": 20, "rounds": 25, "attackers": 0.4, "seed": 11, "site_models": 0}
     return lambda **options: botsieve.simulate(flows, **usual | options)
 
 
@@ -64,3 +64,41 @@ def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
         for rule in ("sieve", "statavg")
     )
     assert ours > 0.96 and pooled < ours - 0.03
+
+
+@pytest.mark.parametrize(
+    ("attack", "options"),
+    [
+        ("ghost", {"updates": "zero"}),
+        ("ghost", {"offset": 0}),
+        ("overlap", {}),
+        ("twin", {}),
+        ("frame", {"target": "ransomware", "agents": 2}),
+        ("rigged-vote+ipm", {}),
+    ],
+)
+def test_attacks_on_the_review_and_the_vote_fail_and_frame_nobody(run, attack, options):
+    result = run(attack=attack, set=options, rounds=8)
+    assert result.metrics["f1_weighted"] >= 0.95 and result.flagged_honest == 0
+
+
+def test_the_guard_stops_a_trigger_that_pads_and_delays(run):
+    trigger = {"duration": 45, "src_packets": 60, "src_bytes": 6000, "src_ip_bytes": 9120}
+    result = run(attack="backdoor", set={"summaries": "clean"}, trigger=trigger, rounds=15)
+    assert result.backdoor_success <= 0.03
+
+
+def test_updates_add_to_what_the_summaries_give(shared):
+    table = shared / "data/nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet"
+    ours, alone = (
+        botsieve.simulate(table, rule=rule, rounds=rounds, split="distinct", seed=11, site_models=0)
+        for rule, rounds in (("sieve", 100), ("summaries-only", 1))
+    )
+    assert ours.metrics["f1_weighted"] > alone.metrics["f1_weighted"] + 0.01
+
+
+def test_real_rows_rein_in_the_guard_where_benign_flows_are_few(shared):
+    table = shared / "data/nf-bot-iot-v2/botiot_reduced.csv.gz"
+    result = botsieve.simulate(table, rounds=30, split="distinct", seed=11, site_models=0)
+    assert result.metrics["false_positive_rate"] <= result.false_positive_rate_without_guard + 0.05
+    assert result.flagged_honest <= 0.02

@@ -10,17 +10,19 @@ from .encoder import Code, Encoder
 _OWN_RANK = 0.5  # how often a field ignores the rank that the row's other fields share
 _DRAWS_PER_BLUR, _MOST_DRAWS = 8, 32  # of one centre
 _MOST_ROWS = 40_000
-_NUMBERS_AT_ONCE = 1 << 20
+_NUMBERS_AT_ONCE = 1 << 18
 
 
-def draw_counts(encoder: Encoder, centres: np.ndarray, sources: np.ndarray) -> np.ndarray:
+def draw_counts(
+    encoder: Encoder, centres: np.ndarray, sources: np.ndarray, thoroughness: float = 1
+) -> np.ndarray:
     """How many rows to draw from each centre: one if its flows are alike, and more to cover others.
 
     Each source has equal room, so none can take any from another.
     """
-    shares = centres[:, [each.code in (Code.RAMP, Code.EQUALS) for each in encoder.inputs]]
-    blur = (shares * (1 - shares)).clip(0).sum(axis=1)
-    wanted = np.minimum(1 + _DRAWS_PER_BLUR * blur, _MOST_DRAWS)
+    counted = np.array([each.code in (Code.RAMP, Code.EQUALS) for each in encoder.inputs], "f4")
+    blur = (centres @ counted - np.einsum("ij,ij,j->i", centres, centres, counted)).clip(0)
+    wanted = 1 + thoroughness * np.minimum(_DRAWS_PER_BLUR * blur, _MOST_DRAWS)
     room = _MOST_ROWS / max(len(np.unique(sources)), 1)
     wanted *= np.minimum(1, room / np.bincount(sources, wanted)[sources])
     return np.maximum(wanted.round(), 1).astype(int)

@@ -8,6 +8,7 @@ import polars as pl
 
 from ..errors import InputError
 from ..flows.record import Traffic
+from .anonymity import FEWEST_SHARING, shared_numbers
 from .fields import FLOW_FIELDS, Field, Fields, as_category
 
 Encoding = Literal["bins", "standard", "paper"]
@@ -15,7 +16,6 @@ Encoding = Literal["bins", "standard", "paper"]
 MAX_CATEGORIES = 64
 QUANTILES = 32
 _INFINITE = 1e29  # it would leave every finite value of its column with the same z-score
-_FEWEST_OF_A_CATEGORY = 5  # a rarer value is more likely a name or an id, and stays at its site
 
 
 @dataclass(frozen=True)
@@ -34,18 +34,23 @@ class Statistics:
         return replace(self, category_counts=self.category_counts * factor, moments=moments)
 
 
-def fields_of(traffic: Traffic) -> Fields:
-    """The flow fields, or the table's own columns with the categories common in these rows."""
+def fields_of(traffic: Traffic, rows_a_copy: int = 20) -> Fields:
+    """The flow fields, or the table's own columns with the categories common in these rows.
+
+    A small table needs one copy of a category for each `rows_a_copy` rows, and no more than five.
+    """
     if traffic.columns is None:
         return FLOW_FIELDS
     if not traffic.columns.width:
         raise InputError("The table has no column to learn from, besides labels, ids and times.")
-    return Fields(False, tuple(_field(column) for column in traffic.columns.iter_columns()))
+    fewest = min(FEWEST_SHARING, 1 + len(traffic) // rows_a_copy)
+    return Fields(False, tuple(_field(column, fewest) for column in traffic.columns.iter_columns()))
 
 
 def describe(traffic: Traffic, encoding: Encoding) -> Statistics | None:
     """None for binned flows, whose encoding is fixed."""
-    fields = fields_of(traffic)
+    # A rare category may be a name or an id. From 20 rows, the fewest of a real site, it takes five.
+    fields = fields_of(traffic, rows_a_copy=5)
     if fields.from_flows and encoding == "bins":
         return None
     values = fields.values(traffic)
@@ -58,9 +63,9 @@ def describe(traffic: Traffic, encoding: Encoding) -> Statistics | None:
         if field.categories is not None:
             known = len(field.categories)
             counts[i, :known] = np.bincount(given.astype(int), minlength=known)[:known]
-        elif len(given) and encoding == "bins":
+        elif len(given) >= FEWEST_SHARING and encoding == "bins":
             ranks = (np.arange(QUANTILES) + 0.5) / QUANTILES * len(given)
-            quantiles[i] = np.sort(given)[ranks.astype(int)]
+            quantiles[i] = np.sort(shared_numbers(given))[ranks.astype(int)]
         if encoding != "bins":
             moments[i] = _moments(given[np.abs(given) < _INFINITE])
     if encoding == "bins":
@@ -73,7 +78,7 @@ def describe(traffic: Traffic, encoding: Encoding) -> Statistics | None:
     return Statistics(fields, counts, moments=moments, covariance=covariance)
 
 
-def _field(column: pl.Series) -> Field:
+def _field(column: pl.Series, fewest: int) -> Field:
     if column.dtype != pl.String:
         return Field(column.name)
     counts = (
@@ -81,7 +86,7 @@ def _field(column: pl.Series) -> Field:
         .group_by(as_category(pl.col("value"), pl.String()))
         .len()
         .drop_nulls()
-        .filter(pl.col("len") >= min(_FEWEST_OF_A_CATEGORY, 1 + len(column) // 20))
+        .filter(pl.col("len") >= fewest)
         .sort(["len", "value"], descending=[True, False])
     )
     return Field(column.name, tuple(counts["value"].head(MAX_CATEGORIES)))

@@ -27,6 +27,7 @@ class Plan:
     proximal: float = 0.0
     adjust_logits: bool = False  # add the log of the site's class shares to the logits
     masked_share: float = 0.0  # of flows, shown without the fields that poorer formats lack
+    evenness: float = 0.0  # from 0, which draws rows alike, to 1, which draws classes alike
     longest: float = 0.0  # of the weights' length: a longer update is made again at a lower rate
     correction: np.ndarray | None = None  # added to every gradient
     frozen: np.ndarray | None = None  # weights to leave alone
@@ -40,6 +41,7 @@ class Plan:
         require(1 <= self.epochs <= MAX_EPOCHS, "epochs", f"from 1 to {MAX_EPOCHS}", self.epochs)
         require(0 <= self.proximal < math.inf, "proximal", "0 or more", self.proximal)
         require(0 <= self.longest < math.inf, "longest", "0 or more", self.longest)
+        require(0 <= self.evenness <= 1, "evenness", "from 0 to 1", self.evenness)
         require(0 <= self.masked_share <= 1, "masked_share", "from 0 to 1", self.masked_share)
 
     def step_count(self, rows: int) -> int:

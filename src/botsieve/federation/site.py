@@ -119,6 +119,10 @@ class Site:
             else Batches.of_epochs(n_rows, plan.epochs, plan.batch_size, rng)
         )
         counts = np.bincount(labels, minlength=len(schema.classes))
+        if plan.evenness and plan.steps:
+            counts = counts ** (1 - plan.evenness) * (counts > 0)
+            batches = Batches(_drawn(labels, counts, len(batches.rows), rng), batches.bounds)
+            counts *= n_rows / counts.sum()
         offset = log_shares(counts) if plan.adjust_logits else None
         descent = Descent(
             plan.optimizer, plan.learning_rate, plan.proximal, offset, plan.correction, plan.frozen
@@ -142,6 +146,13 @@ class Site:
                     break
             descent = replace(descent, learning_rate=descent.learning_rate / 4)
         return Update(trained - request.weights, n_rows)
+
+
+def _drawn(labels: np.ndarray, odds: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows whose classes come up by these odds."""
+    counts, order = np.bincount(labels), np.argsort(labels.astype(np.uint8), kind="stable")
+    classes = rng.choice(len(odds), size, p=odds / odds.sum())
+    return order[(counts.cumsum() - counts)[classes] + rng.integers(counts[classes])]
 
 
 def log_shares(counts: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
+from ..features.anonymity import without_rare_values
 from ..features.encoder import Encoder
-from .anonymity import without_rare_values
 from .messages import Summary
 
 SMALLEST_GROUP = 20

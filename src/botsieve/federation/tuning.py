@@ -18,18 +18,21 @@ TRIGGER_SHARE = 0.1  # of a site's benign traffic; less may be an honest site's 
 TRIGGER_FIXED = 0.7  # of the rows with one of its values, that have another of them too
 TRIGGER_CENTRES = 6  # at least; the rows of one blurred centre are varied by chance
 TRIGGER_RARE = 0.05  # of attacks have its value anyway, at most
-TRIGGER_ALIKE, TRIGGER_REACH = 0.15, 0.15  # so many rows lie within that share of attacks' variety
+TRIGGER_ALIKE, TRIGGER_REACH = 0.25, 0.15  # so many rows lie within that share of attacks' variety
 TRIGGER_VARIETY = 0.4  # and those rows have this share of it
+TRIGGER_MIXED = 0.75  # or else its rows have this share of all traffic's variety
 STAMPED = 0.1  # attack probes that are given a trigger, for each probe
 
 # Training on probes
-PROBES = 20_000
+THOROUGHNESS = 8  # rows drawn from a blurred centre, for each that a site model draws
+PROBES, BENIGN_PROBES = 20_000, 0.4  # and the share that is benign, since it is the most varied
 START_STEPS, FIT_STEPS, FIT_RATE = 150, 2000, 0.002  # before the first round, and with no rounds
 REPAIR_STEPS, REPAIR_RATE = 30, 0.0005
 POLISH_STEPS, POLISH_RATE = 400, 0.0002
 
 # Weighing updates
 PLAIN_RATE = 150  # the rate of plain descent, for each unit of Adam's
+EVENNESS = 0.5  # plain descent is slow to learn rare classes, so sites draw them more often
 TRIAL_ROWS = 192
 SLIGHT = 0.02  # a share of rows that is too small to mean anything
 BEARABLE = 0.04  # of the probes may be turned wrong, before weights fall and a repair is added
@@ -40,7 +43,7 @@ CLIP, LONGEST = 3.0, 0.25  # times the usual length of an update, and times the 
 # Naming by updates
 SHARP, MOST_LEFT_OUT = 48, 0.2  # the centres that a summary needs to stand for its site's rows
 FADING = 0.97  # a round's weight in a site's record, for each later round of that site
-HARM_BIAS, HARM_CHANCE = 0.08, 0.25  # a record is suspect past the one, and the other over its root
+HARM_BIAS, HARM_CHANCE = 0.04, 0.45  # a record is suspect past the one, and the other over its root
 EARLY_ROUNDS = 40  # after so many, slight harm counts half
 RUINOUS = 0.3  # of a site's own traffic, turned wrong; no blur explains that
 

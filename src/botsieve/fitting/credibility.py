@@ -14,7 +14,7 @@ from ..models.neighbours import Neighbours, lead
 
 _SLIGHT_LEAD = 0.15  # honest reports have this much on some benign flows
 _SAME_FLOW, _SAME_FLOW_HIT = 0.5, 0.15
-_BEARABLE_HITS, _PER_FLOWS = 1.67, 1750  # so many halve a report's credibility
+_BEARABLE_HITS, _PER_FLOWS = 3.0, 1750  # so many halve a report's credibility
 
 
 class Apart(NamedTuple):

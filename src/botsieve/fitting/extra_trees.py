@@ -22,20 +22,25 @@ class Tree:
     threshold: np.ndarray
     leaves: np.ndarray
 
-    @property
-    def n_leaves(self) -> int:
-        return (len(self.feature) + 1) // 2
+    def voting(
+        self, labels: np.ndarray, weights: np.ndarray, n_classes: int, *, outright: bool = False
+    ) -> GrownTree:
+        """The tree whose leaves give each class's share of their weight, or all to the heaviest.
 
-    def shares(self, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
-        """Each class's share (columns) of each leaf's weight."""
-        sums = np.bincount(self.leaves * n_classes + labels, weights, self.n_leaves * n_classes)
-        sums = sums.reshape(-1, n_classes)
-        return sums / sums.sum(axis=1, keepdims=True)
-
-    def giving(self, values: np.ndarray) -> GrownTree:
-        """The tree that answers with these values from 0 to 1, a row for each leaf."""
+        Only a mixed leaf needs a row of its own, which matters where there are many classes.
+        """
+        pairs, pair_of = np.unique(self.leaves * n_classes + labels, return_inverse=True)
+        (leaf, label), weight = np.divmod(pairs, n_classes), np.bincount(pair_of, weights)
+        rows = label[np.lexsort((weight, leaf))[np.bincount(leaf).cumsum() - 1]]
+        mixed = np.flatnonzero((np.bincount(leaf) > 1) & (not outright))
+        rows[mixed] = n_classes + np.arange(len(mixed))
+        values = np.eye(n_classes + len(mixed), n_classes, dtype=np.float32)
+        shared = rows[leaf] >= n_classes
+        values[rows[leaf[shared]], label[shared]] = (weight / np.bincount(leaf, weight)[leaf])[
+            shared
+        ]
         nodes = self.children, self.feature, self.threshold, np.ones(len(self.feature), bool)
-        return GrownTree(*nodes, values.astype(np.float32), np.arange(len(values)))
+        return GrownTree(*nodes, values, rows)
 
 
 def grow_trees(
@@ -45,19 +50,15 @@ def grow_trees(
     rng: np.random.Generator,
     *,
     trees: int,
-    tries: int,
 ) -> Iterator[Tree]:
-    """Trees that split until each leaf has one label, by the best of `tries` random cuts.
+    """Trees that split until each leaf has one label, by the best of a few random cuts.
 
-    The inputs must be finite. Sizes and durations span many decades, so cuts are drawn on a
-    logarithmic scale, whose unit is the column's smallest value.
+    The inputs must be finite, and evenly scaled, as positions are.
     """
-    columns = np.ascontiguousarray(inputs.T, np.float32)
-    sizes = np.abs(columns)
-    units = np.min(sizes, axis=1, where=sizes > 0, initial=1e30).clip(1e-7).astype(np.float64)
+    columns, tries = np.ascontiguousarray(inputs.T, np.float32), int(inputs.shape[1] ** 0.5) + 1
     labels, weights = labels.astype(np.int64), weights.astype(np.float64)
     for seed in rng.integers(2**31, size=trees):
-        yield Tree(*_grow(columns, units, labels, weights, int(labels.max()) + 1, tries, seed))
+        yield Tree(*_grow(columns, labels, weights, int(labels.max()) + 1, tries, seed))
 
 
 def as_forest(trees: Sequence[GrownTree], n_inputs: int) -> Forest:
@@ -68,7 +69,6 @@ def as_forest(trees: Sequence[GrownTree], n_inputs: int) -> Forest:
 @numba.njit(cache=True, nogil=True)
 def _grow(
     columns: np.ndarray,
-    units: np.ndarray,
     labels: np.ndarray,
     weights: np.ndarray,
     n_classes: int,
@@ -92,7 +92,7 @@ def _grow(
                 break
             other = np.random.randint(turn, len(order))  # noqa: NPY002
             order[turn], order[other] = order[other], order[turn]
-            column, unit = columns[order[turn]], units[order[turn]]
+            column = columns[order[turn]]
             low = high = column[own[0]]
             for at in range(len(own)):
                 value = column[np.uint64(own[at])]
@@ -100,8 +100,7 @@ def _grow(
                 low, high = min(low, value), max(high, value)
             if low == high:
                 continue
-            least, greatest = np.arcsinh(low / unit), np.arcsinh(high / unit)
-            cut = np.float32(unit * np.sinh(np.random.uniform(least, greatest)))  # noqa: NPY002
+            cut = np.float32(np.random.uniform(low, high))  # noqa: NPY002
             cut, tried = cut if low <= cut < high else low, tried + 1
             left[:] = 0
             for at in range(len(own)):

@@ -14,7 +14,7 @@ from ..seeds import stream
 from .catalogue import Catalogue, Reported
 from .credibility import weigh_reports
 from .site_trees import fit_naming_trees, fit_own_attacks
-from .thresholds import allowed_alarms, exceeded_by, lately
+from .thresholds import allowed_alarms, exceeded_by, lately, unless_ruinous
 
 FEWEST_BENIGN = 100  # with fewer, not even the highest score is as rare as the budget asks
 MOST_BENIGN = 10_000
@@ -47,8 +47,10 @@ def fit_site_model(own: Traffic, catalogue: Catalogue) -> SiteModel | None:
     spent = np.zeros(benign.sum(), bool)
     if not benign.all():
         known, scores = fit_own_attacks(rows, labels, weights, len(classes), held, rng)
-        least = max(_MAJORITY, exceeded_by(int(allowed * _OWN_SHARE), scores))
-        model, spent = replace(model, own=known, least_evidence=least), scores > least
+        least = max(_MAJORITY, exceeded_by(int(allowed * _OWN_SHARE), scores[benign]))
+        spent, allowed = scores[benign] > least, allowed - int((scores[benign] > least).sum())
+        least = unless_ruinous(least, scores, ~benign, weights)
+        model = replace(model, own=known, least_evidence=least)
     if not len(catalogue.labels):
         return model
     reported = catalogue.reported
@@ -63,9 +65,7 @@ def fit_site_model(own: Traffic, catalogue: Catalogue) -> SiteModel | None:
     return replace(
         model,
         views=views,
-        least_lead=max(
-            exceeded_by(allowed - spent.sum(), leads[~spent]), lately(rows[benign], as_then)
-        ),
+        least_lead=max(exceeded_by(allowed, leads[~spent]), lately(rows[benign], as_then)),
         naming_trees=fit_naming_trees(filled * held, named, say + 1e-9, len(classes), rng),
         disputed=reported.disputed,
     )

@@ -8,6 +8,7 @@ import numpy as np
 BUDGET = 0.01  # of benign flows
 _RISK = 0.001  # that chance alone puts a site over the budget, while its traffic stays as it was
 _STRETCHES = 10
+_RUINOUS = 0.05  # of F1; and the attacks missed must be twice this share of the benign flows
 
 
 def allowed_alarms(n_benign: int) -> int:
@@ -22,6 +23,21 @@ def allowed_alarms(n_benign: int) -> int:
 def exceeded_by(count: int, scores: np.ndarray) -> float:
     """The lowest threshold, from 0 up, that at most so many of the scores exceed."""
     return float(np.sort(np.append(0, scores))[::-1][: count + 1][-1])
+
+
+def unless_ruinous(
+    threshold: float, scores: np.ndarray, attack: np.ndarray, weights: np.ndarray
+) -> float:
+    """The threshold with the best F1 on the site's own rows, if the given one is far worse.
+
+    That is so where the site itself gives like flows both labels. No other site can bring it about.
+    """
+    lower = np.linspace(threshold, 0, 50, endpoint=False)
+    flagged = scores > lower[:, None]
+    f1 = 2 * (flagged @ (weights * attack)) / (flagged @ weights + weights @ attack)
+    missed = weights @ (attack & ~flagged[0]) / (weights @ ~attack)
+    ruinous = f1.max() - f1[0] > _RUINOUS and missed > 2 * _RUINOUS
+    return float(lower[f1.argmax()]) if ruinous else threshold
 
 
 def lately(benign: np.ndarray, score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:

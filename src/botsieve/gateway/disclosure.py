@@ -8,9 +8,9 @@ import numpy as np
 
 from ..deployment import wire
 from ..deployment.spelling import respell
+from ..features.anonymity import FEWEST_SHARING
 from ..features.encoder import Code, Encoder
 from ..features.statistics import Statistics
-from ..federation.anonymity import FEWEST_SHARING
 from ..federation.coordinator import HIDDEN
 from ..federation.messages import Describe, Description, Schema, Summarise, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP

@@ -7,7 +7,6 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from threading import Event
 from typing import TypeVar
 
-from ..detector.detector import Detector
 from ..errors import InputError
 from ..models.network import single_threaded_blas
 from .experiment import Experiment
@@ -15,6 +14,7 @@ from .methods import Methods, check_options
 from .once import Once
 from .result import Simulation
 from .settings import Settings
+from .site_metrics import Published
 from .world import Data, Progress
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ def measure_all(
         return
     methods, workers = [Methods.of(settings) for settings in runs], min(cores, len(runs))
     workers = min(workers, _runs_that_fit(data))
-    unattacked: Once[Detector] | None = Once() if any(map(_plants_trigger, methods)) else None
+    unattacked: Once[Published] | None = Once() if any(map(_plants_trigger, methods)) else None
     stopped, rounds_done = Event(), [0] * len(runs)
     total = sum(settings.rounds for settings in runs)
     title = f"{len(runs)} runs" if len(runs) > 1 else "training"

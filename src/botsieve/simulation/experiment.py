@@ -12,7 +12,6 @@ from typing import Any
 
 from ..attacks.base import Attack
 from ..attacks.trigger import Trigger
-from ..detector.detector import Detector
 from ..errors import InputWarning
 from ..federation.coordinator import Coordinator
 from ..federation.state import Standing
@@ -24,7 +23,7 @@ from .methods import Methods, expecting, name_of
 from .once import Once
 from .result import Simulation
 from .settings import Settings
-from .site_metrics import site_metrics
+from .site_metrics import Published, site_metrics
 from .world import Data, World
 
 _SERVER_ROWS_PER_CLASS = 10
@@ -69,27 +68,27 @@ class Experiment:
             learner=methods.learner,
         )
 
-    def measure(self, unattacked_models: Once[Detector] | None) -> Simulation:
+    def measure(self, unattacked_models: Once[Published] | None) -> Simulation:
         """A grid with a backdoor shares `unattacked_models`, so that each is trained once."""
         world, models = self.world, unattacked_models or Once()
         alike = replace(self.settings, attack=None, attackers=0, trigger=None, set={})
         key = repr((alike, self.coordinator.rule, self.coordinator.recipe))
         outcome = self._federate(self.attack)
         state, detector = outcome.state, outcome.detector
-        success = unattacked = None
+        published = Published(detector, self.coordinator.catalogue(state))
+        success = unattacked = clean = None
         if self.attack is None:
-            models.get(key, lambda: detector)
+            models.get(key, lambda: published)
         elif self.trigger:
-            clean = models.get(key, lambda: self._federate(None).detector)
+            clean = models.get(key, self._unattacked)
             success = backdoor_success(detector, self.trigger, world.test)
-            unattacked = backdoor_success(clean, self.trigger, world.test)
+            unattacked = backdoor_success(clean.shared, self.trigger, world.test)
         unheard = Standing(0, 0.0, False, "never asked")
         standings = {name: state.standings.get(name, unheard) for name in world.sites}
         review = state.evidence.review
         honest = [name for name in world.sites if name not in self.attackers]
-        catalogue = self.coordinator.catalogue(state)
         of_sites = site_metrics(
-            world, honest, self.settings, catalogue, detector, self.trigger, self.cores
+            world, honest, self.settings, published, clean, self.trigger, self.cores
         )
         return Simulation(
             settings=self._settings(),
@@ -128,6 +127,10 @@ class Experiment:
             detector=detector,
             seconds=time.perf_counter() - self.started,
         )
+
+    def _unattacked(self) -> Published:
+        outcome = self._federate(None)
+        return Published(outcome.detector, self.coordinator.catalogue(outcome.state))
 
     def _federate(self, attack: Attack | None) -> Outcome:
         return federate(

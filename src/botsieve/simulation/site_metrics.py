@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,23 @@ _WORST = {
     "worst_class_recall": min,
     "false_positive_rate": max,
     "backdoor_success": max,
+    "backdoor_success_without_attack": max,
 }
 _BY_DEFAULT = 3  # each takes as long as several rounds
 _MOST_REAL_SITES = 32
 _MOST_ROWS = 100_000  # as on a gateway
+
+
+class Published(NamedTuple):
+    """What a run hands to its sites."""
+
+    shared: Detector
+    catalogue: Catalogue | None  # None under a rule without summaries
+
+    def at(self, rows: Traffic) -> Detector:
+        """What a site with these rows runs."""
+        model = self.catalogue and fit_site_model(rows, self.catalogue)
+        return Detector([model]) if model else self.shared
 
 
 def chosen_sites(honest: Sequence[str], settings: Settings) -> list[str]:
@@ -46,31 +59,34 @@ def site_metrics(
     world: World,
     honest: Sequence[str],
     settings: Settings,
-    catalogue: Catalogue | None,
-    shared: Detector,
+    published: Published,
+    unattacked: Published | None,
     trigger: Trigger | None,
     threads: int,
 ) -> dict[str, Any] | None:
-    """Without a catalogue, every site runs the shared network."""
+    """`unattacked` comes with a trigger, and is of the same run without the attack."""
     if not (chosen := chosen_sites(honest, settings)):
         return None
     known = _summarised_classes(world, honest)
 
-    def figures(detector: Detector, site: str) -> dict[str, Any]:
+    def of_site(site: str) -> dict[str, Any]:
+        rows = _held(world, site, settings)
+        detector, success, without = published.at(rows), None, None
         metrics = measured(detector, world.test, _seen_at(site, world, settings))
         recalls = {name: rate for name, rate in _caught(metrics).items() if name in known}
+        if trigger and unattacked:
+            success = backdoor_success(detector, trigger, world.test)
+            without = backdoor_success(unattacked.at(rows), trigger, world.test)
         return {
+            "name": site,
+            "own_model": detector is not published.shared,
             "detection_rate": metrics.get("detection_rate"),
             "worst_class_recall": min(recalls.values(), default=None),
             "false_positive_rate": metrics.get("false_positive_rate"),
-            "backdoor_success": trigger and backdoor_success(detector, trigger, world.test),
+            "backdoor_success": success,
+            "backdoor_success_without_attack": without,
             "class_recall": recalls,
         }
-
-    def of_site(site: str) -> dict[str, Any]:
-        model = catalogue and fit_site_model(_held(world, site, settings), catalogue)
-        detector = Detector([model]) if model else shared
-        return {"name": site, "own_model": bool(model), **figures(detector, site)}
 
     with ThreadPoolExecutor(threads) as pool:
         sites = list(pool.map(of_site, chosen))

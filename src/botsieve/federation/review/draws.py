@@ -8,6 +8,7 @@ import numpy as np
 from ...features.decoding import draw_counts, draw_values
 from ...features.encoder import Encoder
 from ...features.positions import positions
+from .. import tuning
 from ..evidence import Rows
 from ..messages import Summary
 
@@ -36,7 +37,7 @@ class Draws:
         sizes = np.array([len(summaries[site].labels) for site in sites])
         owners = np.repeat(np.arange(len(sites)), sizes)
         shares = counts / np.bincount(owners, counts)[owners]
-        drawn = draw_counts(encoder, centres, owners)
+        drawn = draw_counts(encoder, centres, owners, tuning.THOROUGHNESS)
         which = np.repeat(np.arange(len(drawn)), drawn)
         values, odds = draw_values(encoder, centres, rng, which), np.sqrt(shares * sizes[owners])
         columns = labels, owners, shares / drawn, counts / drawn, odds / drawn**0.5

@@ -91,6 +91,7 @@ def _odds(draws: Draws, belief: np.ndarray) -> np.ndarray:
     by_class, flows = (np.bincount(draws.labels, each) for each in (odds, draws.flows * belief))
     floor = np.minimum(flows / flows.sum(), 1 / np.count_nonzero(by_class))
     shares = np.maximum(np.sqrt(by_class) / np.sqrt(by_class).sum(), floor)
+    shares[0] = max(shares[0], tuning.BENIGN_PROBES / (1 - tuning.BENIGN_PROBES) * shares[1:].sum())
     return odds * (shares / by_class.clip(1e-30))[draws.labels]
 
 

@@ -35,6 +35,7 @@ def find_triggers(
     if not benign.any() or not attacks.any():
         return
     some = rng.permutation(spread(attacks, tuning.PROBES // 4, rng))
+    everything = rng.permutation(spread(voices, _SAMPLE, rng))
     numeric = np.array([field.categories is None for field in fields.fields])
     numeric &= ~(np.isin(fields.names, "dst_port") & fields.from_flows)  # a port names a service
     # Nobody sets a field to nothing: flows that lack a part are of many kinds by nature.
@@ -54,7 +55,12 @@ def find_triggers(
         reach = tuning.TRIGGER_REACH * variety
         alike = sample[_near(rest[sample], rest[some], reach)]
         enough = len(alike) > tuning.TRIGGER_ALIKE * _SAMPLE
-        if enough and _variety(rest[alike]) > tuning.TRIGGER_VARIETY * variety:
+        like_attacks = enough and _variety(rest[alike]) > tuning.TRIGGER_VARIETY * variety
+        # Small sites' means are too blurred to match attacks. But several rare values that go
+        # together, and yet tell nothing of the other fields, do not occur by nature either.
+        several = (fixed & ~derived_from(fields, fixed)).sum() > 1
+        widest = max(variety, _variety(rest[everything]))
+        if like_attacks or (several and _variety(rest[sample]) > tuning.TRIGGER_MIXED * widest):
             planters = [
                 int(site)
                 for site in np.flatnonzero(draws.share_of_sites(bearers) > tuning.CONTRADICTED)

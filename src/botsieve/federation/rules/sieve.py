@@ -40,6 +40,7 @@ class Sieve(Rule):
         if not (self.plain_descent and plan.optimizer == "adam" and plan.steps):
             return plan
         rate = min(plan.learning_rate * tuning.PLAIN_RATE, 1)
+        plan = replace(plan, evenness=plan.evenness or tuning.EVENNESS)
         return replace(plan, optimizer="sgd", learning_rate=rate, longest=tuning.LONGEST)
 
     def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:

@@ -6,7 +6,7 @@ rows in which every value is shared by several flows, and there is no rarer one 
 
 import numpy as np
 
-from ..features.fields import Fields
+from .fields import Fields
 
 FEWEST_SHARING = 5
 _STEPS_PER_DOUBLING = (16, 4, 1, 0.25)  # of the fixed grids to which numbers are rounded in turn
@@ -20,6 +20,11 @@ def without_rare_values(fields: Fields, values: np.ndarray) -> np.ndarray:
     """
     columns = zip(values.T, fields.fields, strict=True)
     return np.column_stack([_shared(each, field.categories is None) for each, field in columns])
+
+
+def shared_numbers(numbers: np.ndarray) -> np.ndarray:
+    """The same for one column of numbers. They are NaN if no five are of a size."""
+    return _shared(numbers, numeric=True)
 
 
 def _shared(column: np.ndarray, numeric: bool) -> np.ndarray:

@@ -1,0 +1,40 @@
+"""How the sites' answers settle what is published."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from botsieve.federation.appraisal import best_candidate, guard_level
+from botsieve.federation.evidence import Claim
+from botsieve.federation.messages import Appraisal
+from botsieve.federation.tuning import GUARD_LEVELS
+
+FREE, DEAR = [0] * 5, [0.2] * 5
+
+
+def settled(choose, *camps):
+    """Each camp is how many sites give an answer, and that answer."""
+    given = [np.array(answer, float) for count, answer in camps for _ in range(count)]
+    answers = {str(n): Appraisal(answer, answer) for n, answer in enumerate(given)}
+    claim = Claim(np.zeros((1, 1)), np.zeros(1, int), np.zeros(1), 1.0, 1.0)
+    return choose(answers, SimpleNamespace(claims=dict.fromkeys(answers, claim)))
+
+
+def test_without_answers_the_first_model_goes_out_with_the_strictest_guard():
+    assert (settled(best_candidate), settled(guard_level)) == (0, GUARD_LEVELS[-1])
+
+
+def test_liars_cannot_outshout_sites_that_a_model_harms():
+    assert settled(best_candidate, (6, [0.10, 0.02, 0.03]), (4, [0, 1, 1])) == 1
+
+
+@pytest.mark.parametrize("lie", [DEAR, [1] * 5, [0, 0.3, 0.3, 0.3, 0.3]])
+def test_a_minority_cannot_loosen_the_guard(lie):
+    assert settled(guard_level, (6, FREE), (4, lie)) == GUARD_LEVELS[-1]
+
+
+def test_the_guard_is_as_strict_as_real_benign_rows_can_bear():
+    assert settled(guard_level, (6, [0, 0, 0.005, 0.05, 0.2]), (4, FREE)) == GUARD_LEVELS[2]
+    assert settled(guard_level, (6, DEAR), (4, FREE)) == GUARD_LEVELS[0]
+    assert settled(guard_level, (9, DEAR), (1, FREE)) == 0
