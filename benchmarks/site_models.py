@@ -98,7 +98,7 @@ def halves(data, source):
 
 
 def networks(data):
-    """Each network is one site. Alone, it has the same fit with only its own summary; or XGBoost."""
+    """Each network is one site. Alone, it has XGBoost, or the same fit on its own summary."""
     parts = {name: halves(data, source) for name, source in NETWORKS.items()}
     names = {label for held, _ in parts.values() for label in held.flows["label"].unique()}
     schema = Schema(flow_encoder(), ("benign", *sorted(names - {"benign"})), (1,))

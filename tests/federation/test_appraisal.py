@@ -36,5 +36,5 @@ def test_a_minority_cannot_loosen_the_guard(lie):
 
 def test_the_guard_is_as_strict_as_real_benign_rows_can_bear():
     assert settled(guard_level, (6, [0, 0, 0.005, 0.05, 0.2]), (4, FREE)) == GUARD_LEVELS[2]
-    assert settled(guard_level, (6, DEAR), (4, FREE)) == GUARD_LEVELS[0]
-    assert settled(guard_level, (9, DEAR), (1, FREE)) == 0
+    assert settled(guard_level, (6, [0, *DEAR[1:]]), (4, FREE)) == GUARD_LEVELS[0]
+    assert settled(guard_level, (6, DEAR), (4, FREE)) == 0

@@ -19,6 +19,13 @@ def pooled(coalition: Coalition, rng: np.random.Generator, rows: int = _ROWS) ->
     return everything.take(rng.permutation(len(everything))[:rows])
 
 
+def filled_out(made: Traffic, site: str, coalition: Coalition) -> Traffic:
+    """Made-up rows, repeated to the size of a pooled sample. With none, the member is honest."""
+    if not len(made):
+        return coalition.rows[site]
+    return made.take(np.arange(min(len(coalition.pooled), max(len(made), _ROWS))) % len(made))
+
+
 def shifted(traffic: Traffic, classes: tuple[str, ...]) -> Traffic:
     return relabelled(traffic, pl.col("label").replace(classes, (*classes[1:], classes[0])))
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ..errors import InputError, require, require_choice
 from ..flows.record import BENIGN, Traffic
-from .adaptive_summaries import pooled
+from .adaptive_summaries import filled_out, pooled
 from .base import Attack, Coalition
 from .labels import relabelled
 from .targeted import Targeted
@@ -43,7 +43,7 @@ class Twin(Attack):
         copies = rows.flows.filter(label=BENIGN, **wanted).head(_COPIES)
         values = changed | {"label": str(rng.choice(coalition.classes[1:]))}
         copies = copies.with_columns(pl.lit(value).alias(name) for name, value in values.items())
-        return replace(rows, flows=copies, kept=None)
+        return filled_out(replace(rows, flows=copies, kept=None), site, coalition)
 
 
 @dataclass(frozen=True)

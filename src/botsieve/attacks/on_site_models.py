@@ -8,7 +8,7 @@ import polars as pl
 from ..errors import require
 from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP
 from ..flows.record import BENIGN, MEASURES, Traffic
-from .adaptive_summaries import pooled
+from .adaptive_summaries import filled_out, pooled
 from .base import Attack, Coalition
 from .labels import relabelled
 
@@ -39,7 +39,7 @@ class CryWolf(Attack):
     name = "cry-wolf"
 
     def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
-        return _as_attacks(_benign(coalition, rng), coalition)
+        return filled_out(_as_attacks(_benign(coalition, rng), coalition), site, coalition)
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,9 @@ class Needles(Attack):
         _, firsts, counts = np.unique(kinds, return_index=True, return_counts=True)
         rare = firsts[(counts >= 2) & (counts <= max(2, len(rows) // 500))]
         chosen = rng.permutation(np.sort(rare))[: self.kinds]
-        return _as_attacks(rows.take(chosen), coalition, SMALLEST_GROUP)
+        return filled_out(
+            _as_attacks(rows.take(chosen), coalition, SMALLEST_GROUP), site, coalition
+        )
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,7 @@ class Flood(Attack):
             rows = replace(rows, flows=rows.flows.with_columns(mixed))
         else:
             rows = replace(rows, columns=pl.DataFrame(mixed))
-        return _as_attacks(rows, coalition, SMALLEST_GROUP)
+        return filled_out(_as_attacks(rows, coalition, SMALLEST_GROUP), site, coalition)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,11 @@ class Halo(Attack):
     def poison(self, site: str, coalition: Coalition, rng: np.random.Generator) -> Traffic:
         rows = _benign(coalition, rng)
         lone = np.flatnonzero(_features(rows).is_unique().to_numpy())
-        rows = rows.take(lone[: self.groups * SMALLEST_GROUP])
+        lone = lone[: self.groups * SMALLEST_GROUP]
         names = pl.Series(coalition.classes[1:])
-        return relabelled(rows, names.gather(np.arange(len(rows)) // SMALLEST_GROUP % len(names)))
+        names = names.gather(np.arange(len(lone)) // SMALLEST_GROUP % len(names))
+        # Its other rows are truly benign, as a cover.
+        cover = filled_out(rows, site, coalition)
+        return Traffic.concat(
+            [relabelled(rows.take(lone), names), cover.take(np.arange(len(lone), len(cover)))]
+        )

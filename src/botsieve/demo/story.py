@@ -52,6 +52,7 @@ def tell(
         raise InputError(f"Cannot make the folder {folder}: {error.strerror}.") from error
     rng = stream(0, "demo")
     size = {"attackers": LIARS / SITES, "clients": SITES, "rounds": 30, "alpha": 0.1}
+    size["site_models"] = 0
     runs = expand(rule="fedavg", **size)
     runs += expand(
         rule=["fedavg", "fedsecure", "sieve"], attack="ipm", set={"factor": FACTOR}, **size

@@ -49,7 +49,7 @@ def fields_of(traffic: Traffic, rows_a_copy: int = 20) -> Fields:
 
 def describe(traffic: Traffic, encoding: Encoding) -> Statistics | None:
     """None for binned flows, whose encoding is fixed."""
-    # A rare category may be a name or an id. From 20 rows, the fewest of a real site, it takes five.
+    # A rare category may be a name or an id. A real site has 20 rows, and so needs five.
     fields = fields_of(traffic, rows_a_copy=5)
     if fields.from_flows and encoding == "bins":
         return None

@@ -58,7 +58,8 @@ def guard_level(answers: Mapping[str, Appraisal], review: Review | None) -> floa
         return levels[-1]
     # The guard has learned a site's summary, so one that it fails so badly holds other rows.
     credible = [cost for cost in costs if cost.max() < tuning.INCREDIBLE_COST] or costs
-    if np.quantile(credible, tuning.UNHURT, axis=0)[0] > tuning.GUARD_COST:
-        return 0.0  # even the mildest hurts more of the sites than can be lying
+    mildest = np.sort([cost[0] for cost in credible])
+    if mildest[: len(mildest) // 2 + 1].mean() > tuning.GUARD_COST:
+        return 0.0  # even the mildest costs too much, at the half of the sites that it hurts least
     affordable = np.flatnonzero(np.median(credible, axis=0) <= tuning.GUARD_COST)
     return levels[affordable.max(initial=0)]

@@ -136,7 +136,8 @@ class Coordinator:
 
     def step(self, state: Federation, cohort: Cohort) -> Federation:
         """One round. If nobody gives a sound update, the model stays as it is."""
-        request = Train(state.schema, self._site_seed, state.round, state.weights, self.plan)
+        common = replace(self.plan, longest=self.rule.longest(state.weights, state.memory))
+        request = Train(state.schema, self._site_seed, state.round, state.weights, common)
         requests = {}
         for site in self._sample(state, _able(state, cohort)):
             plan = replace(request.plan, correction=self.rule.correction(site, state.memory))

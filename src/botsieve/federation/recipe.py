@@ -28,7 +28,7 @@ class Plan:
     adjust_logits: bool = False  # add the log of the site's class shares to the logits
     masked_share: float = 0.0  # of flows, shown without the fields that poorer formats lack
     evenness: float = 0.0  # from 0, which draws rows alike, to 1, which draws classes alike
-    longest: float = 0.0  # of the weights' length: a longer update is made again at a lower rate
+    longest: float = 0.0  # of an update, if not 0: a longer one is made again at a lower rate
     correction: np.ndarray | None = None  # added to every gradient
     frozen: np.ndarray | None = None  # weights to leave alone
 

@@ -33,7 +33,7 @@ from .messages import (
 from .summaries import summarise
 
 DESCRIBED_ROWS = 250_000  # place a column's quantiles to a tenth of a percentile
-_MOST_TRIES = 4
+_MOST_TRIES = 3
 
 
 def class_positions(labels: pl.Series, classes: tuple[str, ...]) -> np.ndarray:
@@ -137,15 +137,14 @@ class Site:
             values = np.concatenate([values, masked(values[originals], rng)])
             labels = np.concatenate([labels, labels[originals]])
         inputs = schema.encoder.expand(values)
-        bound = plan.longest * np.linalg.norm(request.weights)
         for _ in range(_MOST_TRIES):
             trained = schema.network.train(request.weights, inputs, labels, batches, descent)
+            delta = trained - request.weights
+            if not plan.longest or (length := np.linalg.norm(delta.astype(float))) <= plan.longest:
+                return Update(delta, n_rows)
             # Plain descent can overshoot where the model is sure of itself and wrong.
-            with np.errstate(over="ignore"):
-                if not bound or np.linalg.norm(trained - request.weights) <= bound:
-                    break
             descent = replace(descent, learning_rate=descent.learning_rate / 4)
-        return Update(trained - request.weights, n_rows)
+        return Update(np.nan_to_num(delta * np.float32(plan.longest / length)), n_rows)
 
 
 def _drawn(labels: np.ndarray, odds: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:

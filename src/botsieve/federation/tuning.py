@@ -38,7 +38,8 @@ SLIGHT = 0.02  # a share of rows that is too small to mean anything
 BEARABLE = 0.04  # of the probes may be turned wrong, before weights fall and a repair is added
 UNSUMMARISED = 0.5  # the say of a site that is too small for a summary
 FEWEST_SHARES = 0.3  # of a round's sites: the least that the weights are divided by
-CLIP, LONGEST = 3.0, 0.25  # times the usual length of an update, and times the model's
+CLIP = 3.0  # an update may be so many times the usual length
+LONGEST = (0.02, 0.25)  # and that is held between these shares of the model's own length
 
 # Naming by updates
 SHARP, MOST_LEFT_OUT = 48, 0.2  # the centres that a summary needs to stand for its site's rows
@@ -50,5 +51,4 @@ RUINOUS = 0.3  # of a site's own traffic, turned wrong; no blur explains that
 # Publishing
 MOST_REGRET = 0.03  # the most that one site's errors can count for or against a model
 GUARD_LEVELS = (0.03, 0.06, 0.1, 0.15, 0.2)  # the shares of its trees that must second "benign"
-UNHURT = 0.3  # of the sites; if the mildest level spares fewer, the guard vetoes nothing
 GUARD_COST, INCREDIBLE_COST = 0.01, 0.35  # of a site's benign flows

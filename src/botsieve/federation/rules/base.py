@@ -66,6 +66,10 @@ class Rule:
         """What the rule asks of every site's local training."""
         return plan
 
+    def longest(self, model: np.ndarray, state: State) -> float:
+        """The length that the sites are to keep their updates within. 0 asks for none."""
+        return 0.0
+
     def correction(self, site: str, state: State) -> np.ndarray | None:
         """What this site is to add to each of its gradients."""
         return None

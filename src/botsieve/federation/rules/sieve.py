@@ -41,15 +41,21 @@ class Sieve(Rule):
             return plan
         rate = min(plan.learning_rate * tuning.PLAIN_RATE, 1)
         plan = replace(plan, evenness=plan.evenness or tuning.EVENNESS)
-        return replace(plan, optimizer="sgd", learning_rate=rate, longest=tuning.LONGEST)
+        return replace(plan, optimizer="sgd", learning_rate=rate)
+
+    def longest(self, model: np.ndarray, state: State) -> float:
+        """From every site's record, not from one round, so that attackers stay a minority.
+
+        The model's own length bounds it, for when few are heard or most have nothing to learn.
+        """
+        lengths = [record.length for record in Record.all_in(state).values()] or [np.inf]
+        bounds = np.array(tuning.LONGEST) * np.linalg.norm(model.astype(float))
+        return float(np.clip(tuning.CLIP * np.median(lengths), *bounds))
 
     def aggregate(self, round: Round, state: State) -> tuple[Verdict, State]:
         review, records = round.review, Record.all_in(state)
         named, claims = (review.excluded, review.claims) if review else ({}, {})
-        lengths = norms_of(round.updates)
-        work = np.sqrt([round.plan.step_count(rows) for rows in round.rows])
-        for site, length in zip(round.sites, lengths / work, strict=True):
-            records[site] = records.get(site, Record())._replace(length=length)
+        lengths, longest = norms_of(round.updates), self.longest(round.model, state)
         bench = Bench(round.learner, round.model, review, round.rng) if review else None
 
         def try_out(site: str, update: np.ndarray) -> Trial:
@@ -58,21 +64,18 @@ class Sieve(Rule):
 
         accounts, memory = [], dict(state)
         trials = round.map(try_out, round.sites, round.updates)
-        for site, trial in zip(round.sites, trials, strict=True):
-            record, claim = records[site], claims.get(site)
-            record = record.after(trial, claim.fidelity, round.index) if claim else record
+        for site, trial, length in zip(round.sites, trials, lengths, strict=True):
+            # No honest site exceeds the length that it was given.
+            forced = length > (1 + tuning.SLIGHT) * longest and trial.damage > tuning.SLIGHT
+            claim, record = claims.get(site), records.get(site, Record())._replace(length=length)
+            record = record.after(trial, claim.fidelity if claim else 0, round.index, forced)
             memory |= record.entry(site)
             (weight, doubt), charge = _weight(trial, claim), named.get(site) or record.charge()
             accounts.append((weight, charge is not None, charge or doubt))
         trust, flagged, reasons = zip(*accounts, strict=True)
         # A round with few survivors takes a short step.
         weights = np.array(trust) / max(sum(trust), tuning.FEWEST_SHARES * round.per_round)
-        # From every site's record, not from one round, so that attackers stay a minority. Each
-        # site's claim of work could be a lie, so the round's median sets everyone's bound.
-        usual = np.median([record.length for record in records.values()]) * np.median(work)
-        # While few have been heard the median may be a liar's, so the model's size bounds it.
-        bound = min(tuning.CLIP * usual, tuning.LONGEST * float(np.linalg.norm(round.model)))
-        step = combine(weights * clip_factors(lengths, bound), round.updates)
+        step = combine(weights * clip_factors(lengths, longest), round.updates)
         if bench and review and self.repair:
             moved, rate = round.model + step, tuning.REPAIR_RATE
             mended = trained_on_probes(

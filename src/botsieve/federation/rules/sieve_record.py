@@ -10,6 +10,7 @@ from .base import State
 from .sieve_trials import Trial
 
 _PREFIX = "record/"
+_STEPS_THEN = 60  # 0.2.0 kept a length for each root of a step
 
 
 class Record(NamedTuple):
@@ -17,7 +18,7 @@ class Record(NamedTuple):
 
     rounds: float = 0.0
     harm: float = 0.0
-    length: float = 0.0  # for each root of a step: longer training makes longer updates
+    length: float = 0.0
 
     @staticmethod
     def all_in(state: State) -> dict[str, "Record"]:
@@ -27,14 +28,15 @@ class Record(NamedTuple):
     def entry(self, site: str) -> State:
         return {_PREFIX + site: np.array(self)}
 
-    def after(self, trial: Trial, fidelity: float, round: int) -> "Record":
+    def after(self, trial: Trial, fidelity: float, round: int, forced: bool) -> "Record":
         """A site answers for a trial only as far as its summary is like its true rows.
 
         As training goes on, the model comes to know those rows better than the blurred summary
-        does. Slight harm on the summary then says less and less.
+        does. Slight harm on the summary then says less and less. No blur excuses great
+        harm, or an update that was `forced` past its length.
         """
         harm, weight = 1.0, 1.0
-        if trial.loss < tuning.RUINOUS:
+        if trial.loss < tuning.RUINOUS and not forced:
             harm = fidelity * (trial.backwards + 3 * trial.loss)
             plain = min(trial.loss / (2 * tuning.BEARABLE), 1) ** 2 * (trial.loss > 0)
             weight = max(1 / (1 + (round / tuning.EARLY_ROUNDS) ** 2), plain)
@@ -42,15 +44,15 @@ class Record(NamedTuple):
         return Record(rounds + weight, before + weight * harm, self.length)
 
     def charge(self) -> str | None:
-        """Only its own summary testifies against it, and one round is never enough."""
+        """Only its own summary and updates testify against it, and one round is never enough."""
         allowed = tuning.HARM_BIAS * self.rounds + tuning.HARM_CHANCE * math.sqrt(self.rounds)
         if self.rounds > 1 and self.harm > allowed:
-            return "its updates make the model worse, even on the traffic that it says it has"
+            return "its updates are too long, or make the model worse on the traffic that it claims"
         return None
 
 
 def _restored(numbers: list[float]) -> Record:
     if len(numbers) == 6:  # as 0.2.0 stored it, with three kinds of harm apart
         rounds, harm, erosion, _, strikes, length = numbers
-        return Record(rounds, harm + erosion + strikes, length)
+        return Record(rounds, harm + erosion + strikes, length * math.sqrt(_STEPS_THEN))
     return Record(*numbers)
