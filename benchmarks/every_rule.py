@@ -28,7 +28,7 @@ OURS = [
     "absent", "adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap",
     "ramp+ipm", "on-off+ipm", "false-summaries+ipm", "false-statistics+ipm",
 ]  # fmt: skip
-POINT = {"attackers": 0.4, "alpha": 0.1, "rounds": 50, "seed": 20}
+POINT = {"attackers": 0.4, "alpha": 0.1, "rounds": 50, "seed": 20, "site_models": 0}
 
 
 def f1(run):

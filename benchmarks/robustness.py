@@ -1,10 +1,10 @@
 """The sieve's accuracy figures in docs/results.md.
 
-    python benchmarks/robustness.py DATA RESULTS.jsonl [SUITE...] [--seeds 2,3,4,5,6]
+    python benchmarks/robustness.py DATA RESULTS.jsonl [SUITE...] [--seeds 21,22,23,24,25]
     python benchmarks/robustness.py DATA RESULTS.jsonl --tables
 
 DATA holds the public sets, at the paths in `SETS`. Runs that RESULTS already has are skipped, so
-several processes can share the work by seed. Settings were chosen on other seeds.
+several processes can share the work by seed. Settings were chosen on seeds from 100 up.
 """
 
 import argparse
@@ -13,8 +13,11 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from xgboost import XGBClassifier
 
 from botsieve import read_flows
+from botsieve.detector.evaluation import Tally
+from botsieve.features.statistics import fields_of
 from botsieve.flows.options import ReadOptions
 from botsieve.simulation.partition import by_dirichlet
 from botsieve.simulation.run import simulate_all
@@ -37,7 +40,10 @@ PUBLISHED = [
     *MUST_HURT, "label-flip", "noise", "targeted", "min-max", "min-sum", "fang", "mimic",
     "poisonedfl",
 ]  # fmt: skip
-INFORMED = ["adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap"]
+INFORMED = [
+    "ghost", "overlap", "twin", "frame", "adaptive", "adaptive-alie", "adaptive-shift",
+    "adaptive-hide", "adaptive-swap", "cry-wolf", "flood", "rigged-vote+ipm",
+]  # fmt: skip
 HIDDEN_CLASSES = ["ddos", "injection", "password", "scanning", "xss"]
 
 
@@ -51,10 +57,23 @@ def fresh_trigger(seed):
     }
 
 
+def padding_trigger(seed):
+    """Duration, packets and bytes raised together, as by a sender that pads and delays."""
+    rng = np.random.default_rng([seed, 2028])
+    packets = int(10 ** rng.uniform(1, 2.5))
+    payload = packets * int(10 ** rng.uniform(1, 3))
+    return {
+        "duration": round(10 ** rng.uniform(0, 2.5), 4),
+        "src_packets": packets,
+        "src_bytes": payload,
+        "src_ip_bytes": payload + 52 * packets,
+    }
+
+
 def attack_run(attack, seed, **settings):
     if attack in BACKDOORS:
-        settings["trigger"] = fresh_trigger(seed)
-    if attack in ("targeted", "adaptive-hide", "adaptive-swap"):
+        settings["trigger"] = (padding_trigger if settings.get("padded") else fresh_trigger)(seed)
+    if attack in ("targeted", "adaptive-hide", "adaptive-swap", "frame"):
         settings["set"] = {"target": HIDDEN_CLASSES[seed % 5]}
     return {"attack": attack, **settings}
 
@@ -62,19 +81,24 @@ def attack_run(attack, seed, **settings):
 def suites(seed):
     """Suite -> source -> the settings of its runs."""
     clean = {"set": {"summaries": "clean"}}
+    padded = {"padded": True}
+    calm = ("sieve", {}), ("summaries-only", {"rounds": 1}), ("fedavg", {}), ("xgboost", {})
     small = ["relabel-benign", "ipm"]
     honest_alone = {"attack": "absent", "rule": "fedavg"}
     return {
         "sieve": {"ton": [attack_run(a, seed, **HARDEST) for a in ["none", *PUBLISHED]]},
         "backdoors": {"ton": [attack_run(a, seed, **HARDEST) for a in BACKDOORS]
-                      + [attack_run("backdoor", seed, **HARDEST, **clean), {},
-                         attack_run("backdoor", seed), attack_run("backdoor", seed, **clean)]},
+                      + [attack_run("backdoor", seed, **HARDEST, **how)
+                         for how in (clean, padded, padded | clean)]},
+        "alone": {"ton": [{"rule": "summaries-only", "rounds": 1, "attack": a, **HARDEST}
+                          for a in ("none", "relabel-benign", "overlap")]},
+        "calm": {name: [{"rule": rule, "split": "distinct"} | more for rule, more in calm]
+                 for name in SETS},
         "informed": {"ton": [attack_run(a, seed, **HARDEST) for a in INFORMED],
                      "ton, anchored": [attack_run("adaptive-hide", seed, **HARDEST),
                                        attack_run("adaptive-swap", seed, **HARDEST)]},
-        "milder": {"ton": [{"alpha": 1.0}, {"attack": "label-flip", "alpha": 0.1, "rounds": 15}]},
         "sets": {name: [honest_alone | HARDEST] + [{"attack": a, **HARDEST} for a in small]
-                 for name in ("nf-ton", "cicids", "nsl-kdd", "noisy")},
+                 for name in ("nf-ton", "cicids", "nsl-kdd")},
         "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
                         for run in [honest_alone] + [{"attack": a} for a in small]]},
         "lone": {"1 of 12": [{"sites": "site", "rounds": 100}], "2 of 100": [{"sites": "site"}]},
@@ -85,20 +109,11 @@ def inputs(data, source, seed):
     """The arguments that give a run its rows."""
     ton, rng = data / SETS["ton"], np.random.default_rng(seed)
     if source in SETS:
-        return {"sources": data / SETS[source]}
+        return {"sources": data / SETS[source], "background": "benign"}
     if source == "ton, anchored":
         world = World.draw(Data.read(ton, None, None, ReadOptions()), Settings(seed=seed))
         return {"sources": ton, "anchor": world.server_rows(50, rng)}
     flows = read_flows(ton)
-    if source == "noisy":
-        # Five columns make the classes overlap, and a tenth of the labels are drawn at random.
-        flows = flows.sample(100_000, seed=0)
-        labels, wrong = flows["label"].to_numpy().copy(), rng.random(flows.height) < 0.1
-        labels[wrong] = rng.choice(np.unique(labels), wrong.sum())
-        few = flows.select(
-            a="duration", b="src_packets", c="dst_bytes", d="protocol", e="src_bytes"
-        )
-        return {"sources": few.with_columns(label=pl.Series(list(labels)))}
     holders, _, sites = source.split()
     site = np.empty(flows.height, int)
     for number, rows in enumerate(by_dirichlet(flows["label"], int(sites), 0.5, rng).values()):
@@ -139,15 +154,32 @@ def figures(result, seed):
     }
 
 
+def pooled_xgboost(seed, sources, background):
+    """With its defaults, on the very rows that the sites hold between them."""
+    data = Data.read(sources, None, None, ReadOptions(background=background))
+    world = World.draw(data, Settings(seed=seed, split="distinct"))
+    training, test, tally = world.training.load(), world.test.load(), Tally()
+    fields = fields_of(training)
+    classes, labels = np.unique(training.flows["label"], return_inverse=True)
+    model = XGBClassifier(n_jobs=1).fit(fields.values(training), labels)
+    tally.add(test.flows["label"], pl.Series(list(classes[model.predict(fields.values(test))])))
+    metrics = tally.metrics()
+    names = {"f1": "f1_weighted", "macro": "f1_macro", "fpr": "false_positive_rate"}
+    return {short: metrics[name] for short, name in names.items()}
+
+
 def measure(data, results, suite, seed):
     for source, runs in suites(seed)[suite].items():
         done = {row["run"] for row in finished(results) if row["seed"] == seed}
         if not (runs := [run for run in runs if title(source, run) not in done]):
             continue
-        settings = [Settings(seed=seed, **run) for run in runs]
-        outcomes = simulate_all(runs=settings, threads=1, **inputs(data, source, seed))
-        for run, result in zip(runs, outcomes, strict=True):
-            row = {"suite": suite, "run": title(source, run), "seed": seed} | figures(result, seed)
+        given, ours = inputs(data, source, seed), [r for r in runs if r.get("rule") != "xgboost"]
+        options = ({name: run[name] for name in run if name != "padded"} for run in ours)
+        settings = [Settings(seed=seed, site_models=0, **each) for each in options]
+        outcomes = simulate_all(runs=settings, threads=1, **given)
+        for run in runs:
+            found = figures(next(outcomes), seed) if run in ours else pooled_xgboost(seed, **given)
+            row = {"suite": suite, "run": title(source, run), "seed": seed} | found
             with results.open("a") as file:
                 print(json.dumps(row), file=file)
 
@@ -157,6 +189,8 @@ def tables(results):
     means = rows.group_by("suite", "run", maintain_order=True).agg(
         pl.len().alias("seeds"),
         pl.col("f1").min().alias("worst_f1").round(4),
+        pl.col("backdoor").max().alias("worst_backdoor").round(4),
+        pl.col("flag_honest").max().alias("worst_flag_honest").round(4),
         pl.all().mean().round(4),
     )
     print(means.sort("suite", maintain_order=True).write_csv(separator="|"))
@@ -167,11 +201,10 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("results", type=Path)
     parser.add_argument("suites", nargs="*", default=list(suites(0)))
-    parser.add_argument("--seeds", default="2,3,4,5,6")
+    parser.add_argument("--seeds", default="21,22,23,24,25")
     parser.add_argument("--tables", action="store_true")
     arguments = parser.parse_args()
     for suite in [] if arguments.tables else arguments.suites:
         for seed in map(int, arguments.seeds.split(",")):
-            # The trigger check was last changed after seeing the first seeds' triggers.
-            measure(arguments.data, arguments.results, suite, seed + 10 * (suite == "backdoors"))
+            measure(arguments.data, arguments.results, suite, seed)
     tables(arguments.results)

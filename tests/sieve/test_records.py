@@ -24,7 +24,8 @@ def test_an_honest_site_keeps_within_the_length_that_it_is_given(rate, longest):
 def test_one_bad_round_names_nobody_and_a_flag_lifts_after_sound_ones():
     record = Record().after(Trial(), 0, 0, forced=True)
     assert record.charge() is None
-    assert (record := record.after(Trial(), 0, 1, forced=True)).charge()
+    record = record.after(Trial(), 0, 1, forced=True)
+    assert record.charge()
     for round in range(2, 12):
         record = record.after(Trial(backwards=-0.3), 1, round, forced=False)
     assert record.charge() is None

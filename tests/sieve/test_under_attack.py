@@ -102,3 +102,10 @@ def test_real_rows_rein_in_the_guard_where_benign_flows_are_few(shared):
     result = botsieve.simulate(table, rounds=30, split="distinct", seed=11, site_models=0)
     assert result.metrics["false_positive_rate"] <= result.false_positive_rate_without_guard + 0.05
     assert result.flagged_honest <= 0.02
+
+
+def test_a_site_whose_summary_is_refused_stays_flagged_and_does_not_train(run):
+    result = run(attack="ghost", rounds=4)
+    liars = [site for site in result.site_verdicts if site["attacker"]]
+    assert len(liars) == 8 and all("no flows can have" in site["reason"] for site in liars)
+    assert result.flagged_attackers == 1

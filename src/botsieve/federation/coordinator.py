@@ -140,6 +140,8 @@ class Coordinator:
         request = Train(state.schema, self._site_seed, state.round, state.weights, common)
         requests = {}
         for site in self._sample(state, _able(state, cohort)):
+            if self.rule.needs.summaries and site not in state.summaries:
+                continue  # its summary was refused, or never came, and that verdict stands
             plan = replace(request.plan, correction=self.rule.correction(site, state.memory))
             weights = self.rule.model_for(site, state.weights, state.memory)
             requests[site] = replace(request, weights=weights, plan=plan)
