@@ -29,11 +29,11 @@ CASES = {
     "hidden backdoor": ("ton", HARD | {"attack": "backdoor", "set": {"summaries": "clean"}}),
     "ghost": ("ton", HARD | {"attack": "ghost"}),
     "ipm": ("ton", HARD | {"attack": "ipm", "set": {"factor": 20}}),
-    "hidden relabel": ("ton", HARD | {"attack": "relabel-benign", "set": {"summaries": "clean"}}),
+    "huge": ("ton", HARD | {"attack": "noise", "set": {"variance": 1e6}}),
+    "calm CTU-13": ("ctu-13", {"split": "distinct"}),
     "calm NF-ToN": ("nf-ton", {"split": "distinct", "rounds": 100}),
     "calm NF-BoT": ("nf-bot", {"split": "distinct", "rounds": 100}),
 }
-ON_UPDATES = ["ipm", "hidden relabel"]
 # The check, what switches it off, and its cases.
 KNOCKOUTS = {
     "nothing": ([], list(CASES)),
@@ -47,19 +47,20 @@ KNOCKOUTS = {
     "real rows on the guard": ([(coordinator, "guard_level", lambda *_: 0.2)], ["calm NF-BoT"]),
     "real rows on the model": (
         [(coordinator, "best_candidate", lambda *_: 0)],
-        ["calm NF-ToN", *ON_UPDATES],
+        ["calm NF-ToN", "ipm"],
     ),
-    "weighing updates": ([(sieve, "_weight", lambda *_: (1.0, "accepted"))], ON_UPDATES),
-    "the bound on length": ([(tuning, "LONGEST", (1e3, 1e3))], ON_UPDATES),
-    "repair": ([(tuning, "REPAIR_RATE", 1e-12)], ON_UPDATES),
-    "plain descent": ([(sieve.Sieve, "plan", lambda _, plan: plan)], ["calm NF-ToN"]),
-    "drawing rare classes more": ([(tuning, "EVENNESS", 0)], ["calm NF-ToN", "calm NF-BoT"]),
+    "weighing updates": ([(sieve, "_weight", lambda *_: (1.0, "accepted"))], ["ipm"]),
+    "the bound on length": ([(tuning, "LONGEST", (1e9, 1e9))], ["huge"]),
+    "the start on probes": ([(tuning, "START_STEPS", 1)], ["ipm"]),
+    "plain descent": ([(sieve.Sieve, "plan", lambda _, plan: plan)], ["calm CTU-13"]),
+    "restoring class shares": ([(sieve, "with_shares", lambda each, *_: each)], ["calm NF-ToN"]),
+    "drawing rare classes more": ([(tuning, "EVENNESS", 0)], ["calm NF-BoT"]),
 }
 
 
 @cache
 def rows_of(path):
-    return Data.read(path, None, None, ReadOptions())
+    return Data.read(path, None, None, ReadOptions(background="benign"))
 
 
 def measure(data, check, case, seed):

@@ -27,7 +27,6 @@ STAMPED = 0.1  # attack probes that are given a trigger, for each probe
 THOROUGHNESS = 8  # rows drawn from a blurred centre, for each that a site model draws
 PROBES, BENIGN_PROBES = 20_000, 0.4  # and the share that is benign, since it is the most varied
 START_STEPS, FIT_STEPS, FIT_RATE = 150, 2000, 0.002  # before the first round, and with no rounds
-REPAIR_STEPS, REPAIR_RATE = 30, 0.0005
 POLISH_STEPS, POLISH_RATE = 400, 0.0002
 
 # Weighing updates
@@ -35,7 +34,7 @@ PLAIN_RATE = 150  # the rate of plain descent, for each unit of Adam's
 EVENNESS = 0.5  # plain descent is slow to learn rare classes, so sites draw them more often
 TRIAL_ROWS = 192
 SLIGHT = 0.02  # a share of rows that is too small to mean anything
-BEARABLE = 0.04  # of the probes may be turned wrong, before weights fall and a repair is added
+BEARABLE = 0.04  # of the probes may be turned wrong, before an update's weight is halved
 UNSUMMARISED = 0.5  # the say of a site that is too small for a summary
 FEWEST_SHARES = 0.3  # of a round's sites: the least that the weights are divided by
 CLIP = 3.0  # an update may be so many times the usual length

@@ -1,4 +1,4 @@
-"""Our rule: judge each update by what it does, mend what gets through, and let real rows choose.
+"""Our rule: judge each update by what it does, and let real rows choose what is published.
 
 Honest updates from different sites are nearly orthogonal, and attackers are often half of a round,
 so no test of closeness within a round can work. Probes stand in for the rows that are never pooled.
@@ -23,7 +23,7 @@ from .summaries_only import fitted_to_probes, trained_on_probes, with_shares
 class Sieve(Rule):
     name = "sieve"
 
-    repair: bool = True  # start from the probes, and train on them as far as the model goes wrong
+    repair: bool = True  # train on the probes before the first round, and when there is news
     polishing: bool = True  # offer the sites copies that are trained on them further
     plain_descent: bool = True  # in place of Adam, where sites train for a number of steps
 
@@ -76,14 +76,6 @@ class Sieve(Rule):
         # A round with few survivors takes a short step.
         weights = np.array(trust) / max(sum(trust), tuning.FEWEST_SHARES * round.per_round)
         step = combine(weights * clip_factors(lengths, longest), round.updates)
-        if bench and review and self.repair:
-            moved, rate = round.model + step, tuning.REPAIR_RATE
-            mended = trained_on_probes(
-                moved, round.learner, review, tuning.REPAIR_STEPS, rate, round.rng
-            )
-            gain = bench.error(moved) - bench.error(mended)
-            # Probes are blurred, so a model that is right on real rows gets a few of them wrong.
-            step += (mended - moved) * np.float32(np.clip(gain / tuning.BEARABLE - 1, 0, 1))
         return Verdict(step, weights, np.array(flagged), reasons), memory
 
     def start(

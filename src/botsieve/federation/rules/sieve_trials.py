@@ -33,13 +33,13 @@ class Bench:
         self._learner, self._model, self._encoder = learner, model, review.encoder
         rows = np.sort(rng.integers(len(review.probes), size=tuning.TRIAL_ROWS))
         self._rows = Rows(review.probes.inputs[rows], review.probes.labels[rows])
-        self._before = self.error(model)
+        self._before = self._error(model)
 
-    def error(self, weights: np.ndarray) -> float:
+    def _error(self, weights: np.ndarray) -> float:
         return error(self._learner, weights, self._rows)
 
     def trial(self, update: np.ndarray, claim: Claim | None, adjusted: bool) -> Trial:
-        damage = self.error(self._model + update) - self._before
+        damage = self._error(self._model + update) - self._before
         if claim is None:
             return Trial(damage=damage)
         rows = Rows(self._encoder.expand(claim.values), claim.labels)
