@@ -24,6 +24,7 @@ from botsieve.simulation.world import Data
 HARD = {"alpha": 0.1, "attackers": 0.4, "rounds": 30}
 CASES = {
     "shift": ("ton", HARD | {"attack": "adaptive-shift"}),
+    "shift on IoT-23": ("iot-23", HARD | {"attack": "adaptive-shift"}),
     "hide": ("ton", HARD | {"attack": "adaptive-hide"}),
     "backdoor": ("ton", HARD | {"attack": "backdoor"}),
     "hidden backdoor": ("ton", HARD | {"attack": "backdoor", "set": {"summaries": "clean"}}),
@@ -41,6 +42,7 @@ KNOCKOUTS = {
     "the vote": ([(tuning, "CELL", 1e-9), (tuning, "TRUST_POWER", 0)], ["shift"]),
     "voting again by trust": ([(tuning, "VOTES", 1)], ["shift"]),
     "voices against a label's total": ([(tuning, "CLASS_PRIOR", 1e9)], ["hide"]),
+    "the appeal": ([(coordinator, "upheld", lambda *_: False)], ["shift on IoT-23"]),
     "finding triggers": ([(probes, "find_triggers", lambda *_: [])], ["backdoor"]),
     "stamped probes": ([(tuning, "STAMPED", 0)], ["backdoor"]),
     "the guard": ([(coordinator, "guard_level", lambda *_: 0.0)], ["hidden backdoor"]),

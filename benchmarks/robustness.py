@@ -97,7 +97,9 @@ def suites(seed):
         "informed": {"ton": [attack_run(a, seed, **HARDEST) for a in INFORMED],
                      "ton, anchored": [attack_run("adaptive-hide", seed, **HARDEST),
                                        attack_run("adaptive-swap", seed, **HARDEST)]},
-        "sets": {name: [honest_alone | HARDEST] + [{"attack": a, **HARDEST} for a in small]
+        "sets": {name: [honest_alone | HARDEST]
+                 + [{"attack": a, **HARDEST} for a in [*small, "overlap"]]
+                 + [{"attack": "overlap", "attackers": 0.4}]
                  for name in ("nf-ton", "cicids", "nsl-kdd")},
         "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
                         for run in [honest_alone] + [{"attack": a} for a in small]]},

@@ -30,7 +30,7 @@ from botsieve.simulation.settings import Settings
 # Those that change a summary. Attacks on updates alone leave the catalogue as it is with none.
 ATTACKS = [
     "absent", "relabel-benign", "label-flip", "adaptive-shift", "adaptive-swap", "ghost", "overlap",
-    "twin", "frame", "cry-wolf", "flood", "halo", "needles", "backdoor",
+    "twin", "frame", "cry-wolf", "flood", "halo", "echo", "needles", "backdoor",
 ]  # fmt: skip
 NETWORKS = {
     "ToN-IoT": SETS["ton"],

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from botsieve.federation.appeal import upheld
 from botsieve.federation.appraisal import best_candidate, guard_level
 from botsieve.federation.evidence import Claim
 from botsieve.federation.messages import Appraisal
@@ -38,3 +39,11 @@ def test_the_guard_is_as_strict_as_real_benign_rows_can_bear():
     assert settled(guard_level, (6, [0, 0, 0.005, 0.05, 0.2]), (4, FREE)) == GUARD_LEVELS[2]
     assert settled(guard_level, (6, [0, *DEAR[1:]]), (4, FREE)) == GUARD_LEVELS[0]
     assert settled(guard_level, (6, DEAR), (4, FREE)) == 0
+
+
+@pytest.mark.parametrize(
+    ("better", "worse", "expected"), [(6, 4, True), (4, 0, False), (5, 5, False), (0, 0, False)]
+)
+def test_an_appeal_takes_more_sites_than_can_be_lying(better, worse, expected):
+    camps = (better, [0.9, 0]), (worse, [0, 0.9]), (10 - better - worse, [0.1, 0])
+    assert settled(lambda answers, _: upheld(answers, 10), *camps) == expected

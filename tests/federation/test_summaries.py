@@ -16,7 +16,8 @@ from botsieve.features.flow_encoding import flow_encoder, masked
 from botsieve.features.possible import impossible_field
 from botsieve.features.statistics import describe
 from botsieve.federation import catalogue
-from botsieve.federation.messages import Schema, Summarise, Summary
+from botsieve.federation.agreement import first_schema
+from botsieve.federation.messages import Description, Schema, Summarise, Summary
 from botsieve.federation.screening import Refused, screen
 from botsieve.federation.summaries import summarise
 from botsieve.flows.reading import read_traffic
@@ -121,3 +122,15 @@ def test_a_tables_description_holds_no_rare_value():
     )
     statistics = describe(read_traffic(table), "bins")
     assert set(statistics.quantiles[0]) == {10} and statistics.fields.fields[1].categories == ("a",)
+
+
+def test_a_column_of_tiny_numbers_has_possible_means():
+    encoder = Encoder(TABLE, tuple(binned(0, [0, 3e-8, 6e-8, 1e-7])))
+    assert impossible_field(encoder, encoder.expand(np.array([[7e-8, 0], [2e-8, 0]]))) is None
+
+
+def test_a_majority_with_made_up_tables_cannot_take_the_flow_encoding_away():
+    table = describe(read_traffic(pl.DataFrame({"x": [1.0] * 20, "label": "benign"})), "bins")
+    honest, liar = (Description(20, ("benign",), each) for each in (None, table))
+    assert first_schema([honest] * 2 + [liar] * 8, "bins", (8,)).encoder == ENCODER
+    assert first_schema([honest] + [liar] * 4, "bins", (8,)).encoder != ENCODER

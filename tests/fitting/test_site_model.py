@@ -130,8 +130,8 @@ def test_a_damaged_model_is_refused_or_still_scores(whole, damage):
 
 
 @pytest.mark.parametrize("n", [100, 700, 1750, 10_000])
-def test_the_alarms_allowed_are_a_binomial_quantile(n):
-    assert allowed_alarms(n) == binom.ppf(0.001, n, 0.01)
+def test_the_alarms_allowed_are_a_binomial_quantile_and_half_the_budget_at_most(n):
+    assert allowed_alarms(n) == min(binom.ppf(0.001, n, 0.01), n // 200)
 
 
 def test_thresholds_by_hand():
@@ -148,9 +148,15 @@ def test_the_threshold_follows_lasting_drift_but_not_one_change():
 
 
 def test_the_budget_gives_way_only_where_it_would_lose_many_of_the_sites_own_attacks():
-    scores, attack = np.array([0.1, 0.6, 0.5, 0.9]), np.array([False, False, True, True])
-    assert unless_ruinous(0.6, scores, attack, np.array([95.0, 5, 50, 50])) < 0.5
-    assert unless_ruinous(0.6, scores, attack, np.array([95.0, 5, 5, 5])) == 0.6
+    def threshold(*counts):
+        scores = np.repeat([0.1, 0.6, 0.5, 0.9], counts)
+        attack = np.repeat([False, False, True, True], counts)
+        return unless_ruinous(0.6, scores, attack, np.ones(len(scores)))
+
+    assert threshold(2900, 100, 1500, 1500) < 0.5
+    assert threshold(2900, 100, 150, 150) == 0.6  # few beside its benign flows
+    assert threshold(2700, 300, 1500, 1500) == 0.6  # a tenth would be flagged
+    assert threshold(290, 10, 150, 150) == 0.6  # too few to tell
 
 
 def test_the_naming_trees_hold_one_row_a_class_however_the_names_are_dealt():

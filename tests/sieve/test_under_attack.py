@@ -3,6 +3,7 @@
 import pytest
 
 import botsieve
+from botsieve.federation import coordinator
 
 
 @pytest.fixture(scope="module")
@@ -109,3 +110,32 @@ def test_a_site_whose_summary_is_refused_stays_flagged_and_does_not_train(run):
     liars = [site for site in result.site_verdicts if site["attacker"]]
     assert len(liars) == 8 and all("no flows can have" in site["reason"] for site in liars)
     assert result.flagged_attackers == 1
+
+
+def test_small_sites_rows_overturn_a_vote_that_liars_win(shared, monkeypatch):
+    def f1():
+        options = {"attack": "adaptive-shift", "alpha": 0.1, "attackers": 0.4, "seed": 101}
+        quick = {"rule": "summaries-only", "rounds": 1, "guard": False, "site_models": 0}
+        logs = str(shared / "data/iot-23/*/*conn.log.labeled*")
+        return botsieve.simulate(logs, **options, **quick).metrics["f1_weighted"]
+
+    assert f1() > 0.95
+    monkeypatch.setattr(coordinator, "upheld", lambda *_: False)
+    assert f1() < 0.5
+
+
+def test_a_trigger_that_is_a_common_port_is_undone_and_costs_that_port_nothing(run):
+    result = run(attack="backdoor", trigger={"dst_port": 53}, rounds=5)
+    assert result.backdoor_success < 0.1 and result.metrics["false_positive_rate"] < 0.05
+
+
+def test_classes_that_overlap_in_a_wide_table_convict_nobody(ton_iot):
+    quick = {"rule": "summaries-only", "rounds": 1, "guard": False, "site_models": 0}
+    result = botsieve.simulate(ton_iot, features="columns", alpha=0.1, seed=303, **quick)
+    assert result.flagged_honest == 0
+
+
+def test_the_papers_recipe_may_drop_fields_of_the_flows(shared):
+    result = botsieve.simulate(shared / "data/cicids2017-improved", recipe="paper", rounds=1)
+    assert len(result.detector.parts[0].encoder.fields.names) < 15
+    assert result.metrics["f1_weighted"] > 0.9

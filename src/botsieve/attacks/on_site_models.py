@@ -1,11 +1,13 @@
 """Informed attacks on the sites' own models, made from the members' own benign flows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 
 from ..errors import require
+from ..federation.messages import Schema, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP
 from ..flows.record import BENIGN, MEASURES, Traffic
 from .adaptive_summaries import filled_out, pooled
@@ -110,3 +112,26 @@ class Halo(Attack):
         return Traffic.concat(
             [relabelled(rows.take(lone), names), cover.take(np.arange(len(lone), len(cover)))]
         )
+
+
+@dataclass(frozen=True)
+class Echo(Attack):
+    """On the threshold: each member sends only a few of its own benign means, as an attack."""
+
+    name = "echo"
+
+    groups: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(1 <= self.groups <= 1000, "groups", "from 1 to 1,000", self.groups)
+
+    def summarise(
+        self, own: Mapping[str, Summary], schema: Schema, rng: np.random.Generator
+    ) -> Mapping[str, Summary]:
+        sent = {}
+        for site, summary in own.items():
+            some = rng.permutation(np.flatnonzero(summary.labels == 0))[: self.groups]
+            labels = np.full(len(some), len(schema.classes) - 1)
+            sent[site] = Summary(summary.centres[some], labels, summary.counts[some])
+        return sent

@@ -10,7 +10,7 @@ from .encoder import Code, Encoder
 _OWN_RANK = 0.5  # how often a field ignores the rank that the row's other fields share
 _DRAWS_PER_BLUR, _MOST_DRAWS = 8, 32  # of one centre
 _MOST_ROWS = 40_000
-_NUMBERS_AT_ONCE = 1 << 18
+_ROWS_AT_ONCE = 1024
 
 
 def draw_counts(
@@ -36,7 +36,7 @@ def draw_values(
     A group of identical rows gives that row.
     """
     if which is not None:
-        parts = np.array_split(which, len(which) * encoder.width // _NUMBERS_AT_ONCE + 1)
+        parts = np.array_split(which, len(which) // _ROWS_AT_ONCE + 1)
         return np.concatenate([draw_values(encoder, centres[part], rng) for part in parts])
     field, code, origin, span = np.array(encoder.inputs, np.float64).T
     values = np.full((len(centres), len(encoder.fields.fields)), np.nan, np.float32)

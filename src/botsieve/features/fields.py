@@ -52,6 +52,11 @@ class Fields:
     def names(self) -> list[str]:
         return [field.name for field in self.fields]
 
+    @property
+    def whole_flows(self) -> bool:
+        """Whether they are all the fields of a flow. The paper's recipe drops some."""
+        return self == FLOW_FIELDS
+
     def select(self, positions: Sequence[int]) -> "Fields":
         return Fields(self.from_flows, tuple(self.fields[i] for i in positions))
 

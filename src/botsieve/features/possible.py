@@ -5,6 +5,7 @@ import numpy as np
 from .encoder import Code, Encoder
 
 _ROUNDING = 2e-3  # of a float32 sum over a large group
+_NARROWEST = 0.01  # of a log's range; float32 cannot tell the logs of a narrower one apart
 
 
 def impossible_field(encoder: Encoder, centres: np.ndarray) -> str | None:
@@ -17,7 +18,8 @@ def impossible_field(encoder: Encoder, centres: np.ndarray) -> str | None:
         # A row that is part-way up one ramp is at the top of all the ramps below.
         beyond = np.hstack([present, ramps, 0 * present])
         surplus = [missing, listed, present - listed.sum(axis=1, keepdims=True), -np.diff(beyond)]
-        for log in at[Code.LOG] if len(bins := at[Code.RAMP]) else ():
+        logs, bins = at[Code.LOG], at[Code.RAMP]
+        for log in logs[span[logs] > _NARROWEST] if len(bins) else ():
             knots = np.append(origin[bins], origin[bins[-1]] + span[bins[-1]])
             levels = ((np.sign(knots) * np.log1p(np.abs(knots))) - origin[log]) / span[log]
             rises = np.diff(np.concatenate([[-1], levels.clip(-1, 2), [2]]))

@@ -16,11 +16,19 @@ from .state import Federation
 
 
 def first_schema(
-    members: Sequence[Description], encoding: Encoding, hidden: tuple[int, ...]
+    members: Sequence[Description],
+    encoding: Encoding,
+    hidden: tuple[int, ...],
+    of_flows: bool | None = None,
 ) -> Schema:
-    """The encoder is settled here once, by the kind of rows that most sites hold."""
+    """The encoder is settled here once. Unless `of_flows` says, the sites' own rows do.
+
+    Flows need no majority, or liars with made-up tables could leave the others without a catalogue.
+    """
     flows = [m for m in members if m.statistics is None or m.statistics.fields.from_flows]
-    if 2 * len(flows) < len(members):
+    if of_flows is None:
+        of_flows = len(flows) >= min(len(members) / 2, max(2, len(members) / 5))
+    if not of_flows and len(flows) < len(members):
         alike = [m for m in members if m.statistics and not m.statistics.fields.from_flows]
     else:
         alike = flows

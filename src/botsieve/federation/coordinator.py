@@ -18,6 +18,7 @@ from ..models.learner import LearnerMaker
 from ..seeds import stable_id, stream
 from . import tuning
 from .agreement import first_schema, with_members
+from .appeal import overruled_sites, overruling, upheld
 from .appraisal import best_candidate, guard_level
 from .asking import ask
 from .catalogue import compile_catalogue
@@ -27,6 +28,7 @@ from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .review.probes import review
 from .rules.base import Round, Rule, State, Verdict
+from .rules.summaries_only import trained_on_probes
 from .site import class_positions
 from .state import Evidence, Federation, Standing
 from .summaries import MAX_CENTRES_PER_CLASS
@@ -48,6 +50,7 @@ class Coordinator:
     guard: bool | None = None  # None leaves it to the rule
     pool: Executor | None = None  # None keeps all work on one thread
     learner: LearnerMaker | None = None  # in place of our network; only a simulation can have one
+    of_flows: bool | None = None  # whether the honest sites hold flows, where that is known
     timed: Callable[[float], None] | None = None  # is told the processor time of each aggregation
 
     @property
@@ -76,7 +79,9 @@ class Coordinator:
                 raise InputError(
                     f"No site could start: {next(iter(faults.values()), 'none came')}."
                 )
-            schema = first_schema(list(described.replies.values()), encoding, self.hidden)
+            schema = first_schema(
+                list(described.replies.values()), encoding, self.hidden, self.of_flows
+            )
             if self.learner:
                 own = self.learner(schema.encoder.width, len(schema.classes))
                 schema = OwnSchema(schema.encoder, schema.classes, schema.hidden, own)
@@ -92,7 +97,7 @@ class Coordinator:
             summarised = ask(cohort, dict.fromkeys(described.replies, request))
             state = replace(state, standings=summarised.standings(state.standings, state.round))
             state = self._with_summaries(state, summarised.replies)
-        state = self.weigh_evidence(state)
+        state = self._appealed(self.weigh_evidence(state), cohort, described.replies)
         if self.rule.needs.summaries and state.evidence.review:
             excluded = state.evidence.review.excluded.items()
             named = {site: Standing(state.round, 0, True, reason) for site, reason in excluded}
@@ -117,6 +122,20 @@ class Coordinator:
             worker.shutdown(wait=self.pool is None)
         return replace(state, evidence=Evidence(self._anchor_rows(state), found, guard))
 
+    def _appealed(self, state: Federation, cohort: Cohort, new: Collection[str]) -> Federation:
+        """With the losers' account in place of the winners', if the sites' rows bear it out."""
+        found = state.evidence.review
+        if not (found and self.rule.needs.summaries and found.victors):
+            return state
+        other = replace(state, memory=overruling(found.victors, state.memory))
+        network, rng = state.schema.network, stream(self.seed, "appeal", state.round)
+        start, accounts = network.initial(rng), (found, self._review(other) or found)
+        steps, rate = 2 * tuning.START_STEPS, tuning.FIT_RATE
+        models = [trained_on_probes(start, network, each, steps, rate, rng) for each in accounts]
+        request = Appraise(state.schema, self._site_seed, np.array(models), None, ())
+        answers = ask(cohort, dict.fromkeys({*_able(state, cohort), *new}, request)).replies
+        return self.weigh_evidence(other) if upheld(answers, len(state.members)) else state
+
     def _with_summaries(self, state: Federation, new: Mapping[str, Summary]) -> Federation:
         return replace(state, summaries={**state.summaries, **new})
 
@@ -126,7 +145,8 @@ class Coordinator:
 
     def _review(self, state: Federation) -> Review | None:
         anchor, approved = self._anchor_rows(state), self._approved(state)
-        return review(state.summaries, state.members, anchor, state.schema, self.seed, approved)
+        given = state.summaries, state.members, anchor, state.schema, self.seed
+        return review(*given, approved, overruled_sites(state.memory))
 
     def _anchor_rows(self, state: Federation) -> Rows | None:
         if self.anchor is None:

@@ -51,3 +51,4 @@ class Review:
     excluded: Mapping[str, str]  # the sites that are proven to lie, each with the reason
     disputes: tuple[Dispute, ...]
     overruled: tuple[int, ...] = ()  # the classes that lost traffic to an approval
+    victors: tuple[str, ...] = ()  # the sites against which the worst losers would appeal

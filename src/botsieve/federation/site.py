@@ -130,7 +130,7 @@ class Site:
         if n_rows > len(batches.rows):
             values, labels = values[batches.rows], labels[batches.rows]
             batches = Batches(np.arange(len(labels)), batches.bounds)
-        if plan.masked_share and schema.encoder.fields.from_flows:
+        if plan.masked_share and schema.encoder.fields.whole_flows:
             slots = np.flatnonzero(rng.random(len(batches.rows)) < plan.masked_share)
             originals = batches.rows[slots]
             batches.rows[slots] = len(labels) + np.arange(len(slots))

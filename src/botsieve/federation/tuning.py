@@ -4,7 +4,7 @@
 """
 
 # The review
-CELL = 3.0  # a cell's width in bins, among the fields of a flow; wider tables get wider cells
+CELL = 3.0  # a cell's width in bins
 GRIDS = 8  # each is shifted at random, so that no liar knows where the cells' edges fall
 VOTES = 3  # after each, sites that lost traffic have less say
 TRUST_POWER = 3  # how steeply trust falls with the share that is lost
@@ -20,13 +20,14 @@ TRIGGER_CENTRES = 6  # at least; the rows of one blurred centre are varied by ch
 TRIGGER_RARE = 0.05  # of attacks have its value anyway, at most
 TRIGGER_ALIKE, TRIGGER_REACH = 0.25, 0.15  # so many rows lie within that share of attacks' variety
 TRIGGER_VARIETY = 0.4  # and those rows have this share of it
-TRIGGER_MIXED = 0.75  # or else its rows have this share of all traffic's variety
+TRIGGER_AMPLE = 1.5  # times both, where the value is rough, common, a port or zero
+TRIGGER_MIXED = 0.8  # its rows have this share of all traffic's variety
 STAMPED = 0.1  # attack probes that are given a trigger, for each probe
 
 # Training on probes
 THOROUGHNESS = 8  # rows drawn from a blurred centre, for each that a site model draws
 PROBES, BENIGN_PROBES = 20_000, 0.4  # and the share that is benign, since it is the most varied
-START_STEPS, FIT_STEPS, FIT_RATE = 150, 2000, 0.002  # before the first round, and with no rounds
+START_STEPS, FIT_STEPS, FIT_RATE = 150, 2000, 0.002  # before the first round; with no rounds
 POLISH_STEPS, POLISH_RATE = 400, 0.0002
 
 # Weighing updates

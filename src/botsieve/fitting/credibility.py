@@ -13,6 +13,7 @@ from ..features.positions import FURTHEST
 from ..models.neighbours import Neighbours, lead
 
 _SLIGHT_LEAD = 0.15  # honest reports have this much on some benign flows
+_USUAL = 0.95  # of the distinct benign rows are no further from the next
 _SAME_FLOW, _SAME_FLOW_HIT = 0.5, 0.15
 _BEARABLE_HITS, _PER_FLOWS = 3.0, 1750  # so many halve a report's credibility
 
@@ -34,13 +35,15 @@ class Apart(NamedTuple):
 
 
 def weigh_reports(
-    benign: np.ndarray, reported: Neighbours, sources: np.ndarray
+    benign: np.ndarray, rows: np.ndarray, reports: np.ndarray, sources: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each report's credibility, and the lead that each benign row would have if it were new.
 
     For that, the row is left out both of the benign rows and of the hits that it causes.
     """
     distinct, inverse, copies, to_benign = Apart.of(benign)
+    reported = Neighbours(rows, FURTHEST, reports)
+    foreign = 1 - _share_among(distinct, to_benign, rows, reports) ** 4
     bearable = _BEARABLE_HITS * max(len(benign) / _PER_FLOWS, 1)
 
     def encounters() -> Iterator[tuple[np.ndarray, ...]]:
@@ -61,5 +64,18 @@ def weigh_reports(
     for row, report, ahead, hit in encounters():
         _, meeting = np.unique(row * len(sources) + sources[report], return_inverse=True)
         others = hits[report] - hit, source_hits[report] - np.bincount(meeting, hit)[meeting]
-        np.maximum.at(leads, row, ahead * credibility(*others))
-    return credibility(hits, source_hits), leads[inverse]
+        np.maximum.at(leads, row, ahead * foreign[report] * credibility(*others))
+    return foreign * credibility(hits, source_hits), leads[inverse]
+
+
+def _share_among(
+    benign: np.ndarray, apart: np.ndarray, rows: np.ndarray, reports: np.ndarray
+) -> np.ndarray:
+    """Of each report's rows, those that lie as close to the benign rows as these do to each other.
+
+    It goes by the second nearest, so that no one benign row decides whether it is flagged itself.
+    """
+    index, rows = Neighbours(benign, FURTHEST), np.nan_to_num(rows)
+    nearest = index.best(rows, np.full(len(rows), FURTHEST * rows.shape[1]), np.ones(1)).point
+    among = index.distances(rows, but=nearest) <= np.quantile(apart, _USUAL)
+    return np.bincount(reports, among) / np.bincount(reports)

@@ -35,7 +35,7 @@ def fit_guard(
     originals = values[rng.choice(np.flatnonzero(attack), int(_DISGUISED * len(values)))]
     values = np.concatenate([values, _disguised(originals, values[~attack], encoder, rng)])
     attack = np.append(attack, np.ones(len(originals), bool))
-    if encoder.fields.from_flows:
+    if encoder.fields.whole_flows:
         poorer = rng.random(len(values)) < _MASKED_SHARE
         values[poorer] = masked(values[poorer], rng)
     forest = ExtraTreesClassifier(_TREES, min_samples_leaf=2, random_state=rng.integers(2**31))
@@ -51,7 +51,7 @@ def _disguised(
     A new value is that of some benign row, or lies anywhere in the field's range.
     """
     n_rows, n_fields = attacks.shape
-    of_flows = encoder.fields.from_flows
+    of_flows = encoder.fields.whole_flows
     odds = [_SENDERS_OWN.get(name, 1) if of_flows else 1 for name in encoder.fields.names]
     turn = (rng.exponential(size=attacks.shape) / odds).argsort(axis=1).argsort(axis=1)
     most = np.clip(n_fields // 3, 1, _MOST_FIELDS_CHANGED)

@@ -7,9 +7,8 @@ import numpy as np
 from ..detector.resemblance import Resemblance
 from ..detector.site_model import SiteModel, strongest_lead
 from ..features.fields import Fields
-from ..features.positions import FURTHEST, positions
+from ..features.positions import positions
 from ..flows.record import BENIGN, Traffic
-from ..models.neighbours import Neighbours
 from ..seeds import stream
 from .catalogue import Catalogue, Reported
 from .credibility import weigh_reports
@@ -79,8 +78,8 @@ def _views(
     views, leads = [], np.zeros(len(benign))
     for compared, worth in (held, 1.0), (answer, _ANSWER_WORTH):
         if compared.any():
-            theirs = Neighbours(reported.rows[:, compared], FURTHEST, reported.reports)
-            credibility, lead = weigh_reports(benign[:, compared], theirs, reported.sources)
+            theirs = reported.rows[:, compared], reported.reports, reported.sources
+            credibility, lead = weigh_reports(benign[:, compared], *theirs)
             rows = benign, reported.rows, reported.reports
             views.append(Resemblance(compared, *rows, worth * credibility))
             leads = np.maximum(leads, worth * lead)

@@ -7,7 +7,10 @@ import numpy as np
 
 BUDGET = 0.01  # of benign flows
 _RISK = 0.001  # that chance alone puts a site over the budget, while its traffic stays as it was
+_MOST_SPENT = 0.5  # of the budget; the rest is for slow drift, and for chance in the flows to come
 _STRETCHES = 10
+_MOST_EXCESS = 5  # times the budget
+_ENOUGH_TO_TELL = 2500  # benign rows; with fewer, chance makes the threshold high, and not overlap
 _RUINOUS = 0.05  # of F1; and the attacks missed must be twice this share of the benign flows
 
 
@@ -17,7 +20,7 @@ def allowed_alarms(n_benign: int) -> int:
     # The binomial chance of at most so many alarms, if their true rate were the whole budget.
     steps = np.log((n_benign - k + 1) / k * BUDGET / (1 - BUDGET))
     chance = np.exp(n_benign * np.log1p(-BUDGET) + np.append(0, steps.cumsum())).cumsum()
-    return int(np.searchsorted(chance, _RISK))
+    return min(int(np.searchsorted(chance, _RISK)), int(n_benign * BUDGET * _MOST_SPENT))
 
 
 def exceeded_by(count: int, scores: np.ndarray) -> float:
@@ -35,8 +38,10 @@ def unless_ruinous(
     lower = np.linspace(threshold, 0, 50, endpoint=False)
     flagged = scores > lower[:, None]
     f1 = 2 * (flagged @ (weights * attack)) / (flagged @ weights + weights @ attack)
+    f1[1:] *= flagged[1:, ~attack].sum(axis=1) <= _MOST_EXCESS * BUDGET * (~attack).sum()
     missed = weights @ (attack & ~flagged[0]) / (weights @ ~attack)
-    ruinous = f1.max() - f1[0] > _RUINOUS and missed > 2 * _RUINOUS
+    measurable = (~attack).sum() >= _ENOUGH_TO_TELL
+    ruinous = measurable and f1.max() - f1[0] > _RUINOUS and missed > 2 * _RUINOUS
     return float(lower[f1.argmax()]) if ruinous else threshold
 
 

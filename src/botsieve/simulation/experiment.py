@@ -66,6 +66,7 @@ class Experiment:
             anchor,
             settings.guard,
             learner=methods.learner,
+            of_flows=world.test.blank().columns is None,
         )
 
     def measure(self, unattacked_models: Once[Published] | None) -> Simulation:

@@ -37,7 +37,7 @@ def proven_liars(
     turn = rng.permutation(len(losing)) * (np.arange(len(losing)) != anchor)
     heard, suspects = turn < _MOST_WITNESSES, np.flatnonzero(losing)
     witnesses = np.flatnonzero(heard & ~losing)
-    against = _contradictions(draws, cells, suspects, witnesses)
+    against = _contradictions(draws, cells, tally, suspects, witnesses)
     most, liars = max(1, tuning.MOST_LIARS * population * heard.mean()), {}
     for suspect, accusers in zip(suspects, against, strict=True):
         others = csr_array(against[heard[suspects] & (suspects != suspect)][:, ~accusers])
@@ -78,19 +78,25 @@ def _losses(draws: Draws, tally: Tally, own: np.ndarray) -> Counter[tuple[int, i
 
 
 def _contradictions(
-    draws: Draws, cells: np.ndarray, suspects: np.ndarray, witnesses: np.ndarray
+    draws: Draws, cells: np.ndarray, tally: Tally, suspects: np.ndarray, witnesses: np.ndarray
 ) -> np.ndarray:
     """Whether each witness (columns) has much of each suspect's traffic, but never by its label.
 
-    Where classes overlap, sites have such traffic under both labels, which is no contradiction.
+    Where classes overlap, the witnesses give such traffic both labels, and it does not count.
     """
     from scipy.sparse import csr_array
 
-    def met(keys: np.ndarray) -> np.ndarray:
-        spots = np.unique(keys, return_inverse=True)[1].ravel()
-        voices, owners = (np.tile(each, len(keys)) for each in (draws.voices, draws.owners))
-        held = csr_array((voices / len(keys), (owners, spots)))
-        return (held[suspects] @ (held[witnesses] > 0).T).toarray()
-
-    same = met(cells * (draws.labels.max() + 1) + draws.labels)
-    return met(cells) - same > np.maximum(same, tuning.CONTRADICTED)
+    owners, voices = (np.tile(each, len(cells)) for each in (draws.owners, draws.voices))
+    labelled = cells * (draws.labels.max() + 1) + draws.labels
+    spots = [np.unique(keys, return_inverse=True)[1].ravel() for keys in (cells, labelled)]
+    held = [csr_array((voices, (owners, each)))[witnesses] > 0 for each in spots]
+    present, agreeing = (table.sum(axis=0)[each] for table, each in zip(held, spots, strict=True))
+    plain = voices * (agreeing < tuning.CONTRADICTED * present) / len(cells)
+    # A witness counts only for the label that won, or honest overlaps would add to liars' numbers.
+    won = voices * (tally.winners == draws.labels).ravel()
+    held[0] = csr_array((won, (owners, spots[0])))[witnesses] > 0
+    met, same = (
+        (csr_array((plain, (owners, each)))[suspects] @ table.T).toarray()
+        for table, each in zip(held, spots, strict=True)
+    )
+    return met - same > np.maximum(same, tuning.CONTRADICTED)

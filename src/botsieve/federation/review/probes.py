@@ -1,6 +1,6 @@
 """Turns the summaries into probes: made-up rows on which the coordinator can try a model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from ..site import log_shares
 from .blame import disputes, proven_liars
 from .draws import Draws, as_summary, spread
 from .triggers import FoundTrigger, find_triggers
-from .votes import cells_of, vote
+from .votes import cells_of, victors, vote
 
 ANCHOR = "(anchor)"
 _PLANTED = "its benign traffic is attacks of many kinds with one {}: a backdoor's trigger"
@@ -30,6 +30,7 @@ def review(
     schema: Schema,
     seed: int,
     approved: Sequence[tuple[str, int]] | None = None,
+    appealed_against: Collection[str] = (),
 ) -> Review | None:
     """None where no site is large enough to send a centre, and there is no anchor."""
     sent = {site: summary for site, summary in summaries.items() if len(summary.labels)}
@@ -46,13 +47,16 @@ def review(
     for site, label in approved or ():
         # Approving a site's benign does not vouch for all the rest of its benign traffic.
         vouched |= (names == site) & (draws.labels == label) & (label > 0)
+    beaten = np.isin(names, list(appealed_against)) & ~vouched
     cells = cells_of(draws.places, rng)
-    tally = vote(draws, cells, vouched, np.ones_like(vouched))
-    triggers = list(find_triggers(draws, tally.belief, fields, rng))
+    tally = vote(draws, cells, vouched, ~beaten)
+    triggers = list(find_triggers(draws, tally.belief * ~beaten, fields, rng))
     triggered = np.any([0 * vouched, *(each.bearers for each in triggers)], axis=0) & ~vouched
     planters = [site for each in triggers for site in each.planters]
     # More may be hidden in the benign traffic of a site with a trigger than was found.
-    silenced = triggered | (np.isin(draws.owners, planters) & (draws.labels == 0) & ~vouched)
+    silenced = (
+        beaten | triggered | (np.isin(draws.owners, planters) & (draws.labels == 0) & ~vouched)
+    )
     if triggers:
         tally = vote(draws, cells, vouched, ~silenced)
     trusted = draws.sites.index(ANCHOR) if ANCHOR in heard else None
@@ -67,10 +71,10 @@ def review(
     sources = spread(_odds(draws, belief), tuning.PROBES, rng)
     sources, values = _with_stamped(draws, sources, triggers, fields, rng)
     poorer = values.copy()
-    if fields.from_flows:
+    if fields.whole_flows:
         chosen = rng.random(len(values)) < MASKED_SHARE
         poorer[chosen] = masked(values[chosen], rng)
-    believed = np.where(triggered, 0, 1 - tally.lost)
+    believed = np.where(beaten | triggered, 0, 1 - tally.lost)
     return Review(
         probes=Rows(schema.encoder.expand(poorer), draws.labels[sources]),
         probe_values=values,
@@ -82,6 +86,7 @@ def review(
         excluded=liars,
         disputes=tuple(disputes(draws, tally, schema.classes, cells, liars)),
         overruled=cut,
+        victors=tuple(victors(draws, cells, tally)),
     )
 
 
@@ -107,8 +112,10 @@ def _with_stamped(
     for trigger in found if len(attacks) else ():
         originals = rng.choice(attacks, int(tuning.STAMPED * tuning.PROBES / len(found)))
         before, stamped = draws.values[originals], draws.values[originals]
-        stamped[:, trigger.fields] = np.median(draws.values[trigger.bearers][:, trigger.fields], 0)
-        values.append(with_totals(stamped, before) if fields.from_flows else stamped)
+        stamped[:, trigger.fields] = rng.choice(draws.values[trigger.bearers], len(before))[
+            :, trigger.fields
+        ]
+        values.append(with_totals(stamped, before) if fields.whole_flows else stamped)
         sources = np.append(sources, originals)
     return sources, np.concatenate(values)
 

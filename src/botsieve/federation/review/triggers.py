@@ -1,10 +1,11 @@
 """Finds a backdoor's trigger where the attackers' own summaries declare it.
 
-Triggered rows are called benign and share a few exact numbers, while in every other field they are
+Triggered rows are called benign and share a few numbers, while in every other field they are
 attacks of many kinds. Honest rows that share such numbers are of one kind, whatever others report.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +17,8 @@ from ...models.neighbours import Neighbours
 from .. import tuning
 from .draws import Draws, spread
 
-_STEPS = 64  # to a bin; numbers this close are one value
-_SAMPLE, _MOST_TRIED = 256, 64  # these bound the time that it takes
+_EXACT, _ROUGH = 1 / 64, 1.0  # in bins: numbers this close are one value
+_SAMPLE, _ATTACKS, _MOST_TRIED = 256, 4000, 48  # these bound the time that it takes
 
 
 class FoundTrigger(NamedTuple):
@@ -30,62 +31,86 @@ def find_triggers(
     draws: Draws, belief: np.ndarray, fields: Fields, rng: np.random.Generator
 ) -> Iterator[FoundTrigger]:
     """Only what the vote has left standing counts, by `belief`."""
-    voices, steps = draws.voices * belief, np.round(draws.places * _STEPS)
-    benign, attacks = voices * (draws.labels == 0), voices * (draws.labels > 0)
-    if not benign.any() or not attacks.any():
+    voices, places = draws.voices * belief, draws.places
+    attacks = voices * (draws.labels > 0)
+    if not voices[draws.labels == 0].any() or not attacks.any():
         return
-    some = rng.permutation(spread(attacks, tuning.PROBES // 4, rng))
-    everything = rng.permutation(spread(voices, _SAMPLE, rng))
+    theirs = places[rng.permutation(spread(attacks, _ATTACKS, rng))]
+    everything = places[rng.permutation(spread(voices, _SAMPLE, rng))]
     numeric = np.array([field.categories is None for field in fields.fields])
-    numeric &= ~(np.isin(fields.names, "dst_port") & fields.from_flows)  # a port names a service
-    # Nobody sets a field to nothing: flows that lack a part are of many kinds by nature.
-    settable = numeric & (np.nan_to_num(draws.values) != 0)
-    for field, value in _candidates(draws, benign, steps, settable, some)[:_MOST_TRIED]:
-        bearers = (benign > 0) & (steps[:, field] == value) & settable[:, field]
-        if len(np.unique(draws.centres[bearers])) < tuning.TRIGGER_CENTRES:
-            continue
-        sample = rng.permutation(spread(benign * bearers, _SAMPLE, rng))
-        usual = np.median(steps[sample], axis=0)
-        shared, common = ((steps[rows] == usual).mean(axis=0) for rows in (sample, some))
-        fixed = numeric & (shared > tuning.TRIGGER_FIXED) & (common < tuning.TRIGGER_RARE)
-        settable[bearers] &= ~fixed
-        rest = draws.places[:, ~(fixed | derived_from(fields, fixed))]
-        if not (variety := _variety(rest[some])):
-            continue
-        reach = tuning.TRIGGER_REACH * variety
-        alike = sample[_near(rest[sample], rest[some], reach)]
-        enough = len(alike) > tuning.TRIGGER_ALIKE * _SAMPLE
-        like_attacks = enough and _variety(rest[alike]) > tuning.TRIGGER_VARIETY * variety
-        # Small sites' means are too blurred to match attacks. But several rare values that go
-        # together, and yet tell nothing of the other fields, do not occur by nature either.
-        several = (fixed & ~derived_from(fields, fixed)).sum() > 1
-        widest = max(variety, _variety(rest[everything]))
-        if like_attacks or (several and _variety(rest[sample]) > tuning.TRIGGER_MIXED * widest):
-            planters = [
-                int(site)
-                for site in np.flatnonzero(draws.share_of_sites(bearers) > tuning.CONTRADICTED)
-                for own in [draws.owners == site]
-                if _near(rest[own & bearers], rest[own & (draws.labels > 0)], reach).mean()
-                > tuning.TRIGGER_ALIKE
-            ]
-            yield FoundTrigger(np.flatnonzero(fixed), bearers, planters)
-            benign = benign * ~bearers
+    ports = np.isin(fields.names, "dst_port") & fields.from_flows
+    for step in _EXACT, _ROUGH:
+        benign = voices * (draws.labels == 0)
+        for field, value in _candidates(draws, benign, step, numeric, theirs)[:_MOST_TRIED]:
+            if not (bearers := (benign > 0) & (np.abs(places[:, field] - value) < step)).any():
+                continue
+            sample = rng.permutation(spread(benign * bearers, _SAMPLE, rng))
+            usual = np.median(places[sample], axis=0)
+            shared, common = ((np.abs(r - usual) < step).mean(0) for r in (places[sample], theirs))
+            fixed = numeric & (shared > tuning.TRIGGER_FIXED) & (common < shared / 2)
+            bearers &= (np.abs(places[:, fixed] - usual[fixed]) < step).all(axis=1)
+            centres = len(np.unique(draws.centres[bearers]))
+            rest = ~(fixed | derived_from(fields, fixed))
+            if centres < tuning.TRIGGER_CENTRES or not fixed.any() or not rest.any():
+                continue
+            sample = rng.permutation(spread(benign * bearers, _SAMPLE, rng))
+            rows, variety = places[sample][:, rest], _variety(theirs[:, rest])
+            if not 0 < tuning.TRIGGER_VARIETY * variety < _variety(rows):
+                continue
+            others = theirs[np.abs(theirs[:, field] - value) >= step][:, rest]
+            near = partial(_near, reach=tuning.TRIGGER_REACH * variety)
+            alike = rows[near(rows, others)]
+            likeness, kinds = len(alike) / _SAMPLE, _variety(alike) / variety
+            mixed = _variety(rows) / max(variety, _variety(everything[:, rest]))
+            # Exact, seldom in attacks, and of a sender's choosing: not a port, and not nothing.
+            odd = fixed & (common < tuning.TRIGGER_RARE) & (usual > 0) & ~ports & (step == _EXACT)
+            if odd[field]:
+                # Small sites' means are too blurred to match attacks. But several odd values that
+                # tell nothing of the other fields do not occur by nature either.
+                found = likeness > tuning.TRIGGER_ALIKE and kinds > tuning.TRIGGER_VARIETY
+                found |= (
+                    odd & ~derived_from(fields, odd)
+                ).sum() > 1 and mixed > tuning.TRIGGER_MIXED
+            else:
+                # Honest flows have such a value too. So it takes more, and only the likenesses go.
+                ample = min(likeness / tuning.TRIGGER_ALIKE, kinds / tuning.TRIGGER_VARIETY)
+                if found := ample > tuning.TRIGGER_AMPLE and mixed > tuning.TRIGGER_MIXED:
+                    bearers[bearers] = near(places[bearers][:, rest], others)
+            if found:
+                planters = list(_planters(draws, bearers, places[:, rest], near))
+                yield FoundTrigger(np.flatnonzero(fixed), bearers, planters)
+                benign = benign * ~bearers
 
 
 def _candidates(
-    draws: Draws, benign: np.ndarray, steps: np.ndarray, settable: np.ndarray, attacks: np.ndarray
+    draws: Draws, benign: np.ndarray, step: float, numeric: np.ndarray, attacks: np.ndarray
 ) -> list[tuple[int, float]]:
-    """Values that much of some site's benign traffic has and few attacks do, commonest first."""
-    shares, found = benign / np.bincount(draws.owners, benign)[draws.owners].clip(1e-12), []
-    for field in range(steps.shape[1]):
-        rows = np.flatnonzero(settable[:, field] & (benign > 0))
-        values, value_of = np.unique(steps[rows, field], return_inverse=True)
-        pairs, pair_of = np.unique(draws.owners[rows] * len(values) + value_of, return_inverse=True)
-        totals, often = np.bincount(value_of, benign[rows]), np.bincount(pair_of, shares[rows])
-        for at in np.unique(pairs[often > tuning.TRIGGER_SHARE] % max(len(values), 1)):
-            if (steps[attacks, field] == values[at]).mean() < tuning.TRIGGER_RARE:
-                found.append((-totals[at], field, values[at]))
+    """Values that much of some site's benign traffic has and most attacks lack, commonest first."""
+    rows, found = np.flatnonzero(benign), []
+    owners, voices = draws.owners[rows], benign[rows]
+    shares = voices / np.bincount(owners, voices)[owners]
+    for field in np.flatnonzero(numeric):
+        steps = np.round(draws.places[rows, field] / step)
+        values, value_of = np.unique(steps * step, return_inverse=True)
+        pairs, pair_of = np.unique(owners * len(values) + value_of, return_inverse=True)
+        totals, often = np.bincount(value_of, voices), np.bincount(pair_of, shares)
+        for at in np.unique(pairs[often > tuning.TRIGGER_SHARE] % len(values)):
+            if (common := (np.abs(attacks[:, field] - values[at]) < step).mean()) < 0.5:
+                found.append((-totals[at] * (1 - 2 * common), int(field), values[at]))
     return [(field, value) for _, field, value in sorted(found)]
+
+
+def _planters(
+    draws: Draws,
+    bearers: np.ndarray,
+    rest: np.ndarray,
+    near: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> Iterator[int]:
+    for site in np.flatnonzero(draws.share_of_sites(bearers) > tuning.CONTRADICTED):
+        own = draws.owners == site
+        alike = near(rest[own & bearers], rest[own & (draws.labels > 0)])
+        if alike.mean() > tuning.TRIGGER_ALIKE:
+            yield int(site)
 
 
 def _near(rows: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
@@ -94,5 +119,5 @@ def _near(rows: np.ndarray, others: np.ndarray, reach: float) -> np.ndarray:
 
 def _variety(rows: np.ndarray) -> float:
     """How far apart two of the rows commonly are. They must be in a random order."""
-    rows = rows[:_SAMPLE]
-    return float(np.minimum(np.abs(rows[:, None] - rows[:32]), FURTHEST).sum(axis=2).mean())
+    gaps = np.minimum(np.abs(rows[:_SAMPLE, None] - rows[:32]), FURTHEST).sum(axis=2)
+    return float(gaps.mean()) if len(rows) else 0.0

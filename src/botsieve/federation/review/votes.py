@@ -30,6 +30,7 @@ class Tally:
 
 def cells_of(places: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """A number for each row's cell (columns) in each grid. Labels have no part in drawing them."""
+    # Blurred rows of a wide table would seldom share a cell of the usual width.
     width = tuning.CELL * max(places.shape[1] / len(FLOW_FIELDS.fields), 1) ** 0.5
     cells = np.empty((tuning.GRIDS, len(places)), np.int64)
     for grid in cells:
@@ -67,3 +68,12 @@ def vote(draws: Draws, cells: np.ndarray, vouched: np.ndarray, heard: np.ndarray
     of_group = np.bincount(groups, draws.voices * lost)[groups] / group_voices
     kept = ((1 - of_group) * (1 - of_site[draws.owners])).clip(0)
     return Tally(winners, lost, np.where(vouched, 1, kept ** (tuning.TRUST_POWER / 2)))
+
+
+def victors(draws: Draws, cells: np.ndarray, tally: Tally) -> list[str]:
+    """Those who took the traffic of the sites that lost most, if that is much of their traffic."""
+    lost = draws.share_of_sites(tally.lost)
+    worst = (lost > max(2 * tuning.CONTRADICTED, lost.max() - tuning.DISPUTED))[draws.owners]
+    won = tally.winners == draws.labels
+    taken = draws.share_of_sites((won & np.isin(cells, cells[~won & worst])).mean(axis=0))
+    return [draws.sites[site] for site in np.flatnonzero(taken > tuning.SLIGHT)]
