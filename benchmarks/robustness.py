@@ -33,7 +33,7 @@ SETS = {
     "cicids": "cicids2017-improved",
     "nsl-kdd": "nsl-kdd/KDDTrain+_20Percent.txt.gz",
 }
-HARDEST = {"alpha": 0.1, "attackers": 0.4}
+HARDEST = {"alpha": 0.1, "attackers": 0.4, "rounds": 100}
 MUST_HURT = ["relabel-benign", "sign-flip", "alie", "ipm"]
 BACKDOORS = ["backdoor", "model-replacement", "distributed-backdoor", "neurotoxin"]
 PUBLISHED = [
@@ -90,7 +90,7 @@ def suites(seed):
         "backdoors": {"ton": [attack_run(a, seed, **HARDEST) for a in BACKDOORS]
                       + [attack_run("backdoor", seed, **HARDEST, **how)
                          for how in (clean, padded, padded | clean)]},
-        "alone": {"ton": [{"rule": "summaries-only", "rounds": 1, "attack": a, **HARDEST}
+        "alone": {"ton": [HARDEST | {"rule": "summaries-only", "rounds": 1, "attack": a}
                           for a in ("none", "relabel-benign", "overlap")]},
         "calm": {name: [{"rule": rule, "split": "distinct"} | more for rule, more in calm]
                  for name in SETS},
@@ -99,7 +99,7 @@ def suites(seed):
                                        attack_run("adaptive-swap", seed, **HARDEST)]},
         "sets": {name: [honest_alone | HARDEST]
                  + [{"attack": a, **HARDEST} for a in [*small, "overlap"]]
-                 + [{"attack": "overlap", "attackers": 0.4}]
+                 + [HARDEST | {"attack": "overlap", "alpha": 0.5}]
                  for name in ("nf-ton", "cicids", "nsl-kdd")},
         "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
                         for run in [honest_alone] + [{"attack": a} for a in small]]},
@@ -188,6 +188,7 @@ def measure(data, results, suite, seed):
 
 def tables(results):
     rows = pl.DataFrame(finished(results), infer_schema_length=None).drop("flagged", "seed")
+    rows = rows.cast({pl.Null: pl.Float64})
     means = rows.group_by("suite", "run", maintain_order=True).agg(
         pl.len().alias("seeds"),
         pl.col("f1").min().alias("worst_f1").round(4),
@@ -208,5 +209,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     for suite in [] if arguments.tables else arguments.suites:
         for seed in map(int, arguments.seeds.split(",")):
-            measure(arguments.data, arguments.results, suite, seed)
+            # The trigger check was last changed after seeing the first seeds' triggers.
+            measure(arguments.data, arguments.results, suite, seed + 10 * (suite == "backdoors"))
     tables(arguments.results)

@@ -139,3 +139,10 @@ def test_the_papers_recipe_may_drop_fields_of_the_flows(shared):
     result = botsieve.simulate(shared / "data/cicids2017-improved", recipe="paper", rounds=1)
     assert len(result.detector.parts[0].encoder.fields.names) < 15
     assert result.metrics["f1_weighted"] > 0.9
+
+
+@pytest.mark.parametrize(
+    "trigger", ["duration=5,src_bytes=59000,src_packets=1", "duration=0,src_bytes=0"]
+)
+def test_a_trigger_with_values_that_attacks_often_have_is_undone(run, trigger):
+    assert run(attack="backdoor", trigger=trigger, rounds=10).backdoor_success <= 0.03

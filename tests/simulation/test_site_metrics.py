@@ -53,6 +53,8 @@ def among_liars(ton_iot):
     usual = {"clients": 20, "partition": "attacks", "alpha": 0.1, "attackers": 0.8, "seed": 11}
     attacks = ["absent", "adaptive-swap", "cry-wolf", "overlap"]
     grid = botsieve.simulate_grid(ton_iot, attack=attacks, threads=1, **QUICK, **usual)
+    means = [run.site_metrics["mean"]["detection_rate"] for run in grid.runs]
+    assert grid.summary()["site_detection_rate"].to_list() == means
     return {run.settings["attack"]: run.site_metrics for run in grid.runs}
 
 

@@ -37,6 +37,12 @@ class Run:
     on_disk: bool = field(default=False, kw_only=True)  # whether the rows were too many for memory
     chosen: bool = field(default=True, kw_only=True)  # false where a sweep preferred another run
 
+    def of_sites(self, which: str, figure: str) -> float | None:
+        """The `mean` or `worst` of a figure of the sites' own models, if any site has one."""
+        if not self.site_metrics or not any(s["own_model"] for s in self.site_metrics["sites"]):
+            return None
+        return self.site_metrics[which][figure]
+
     def figures(self) -> dict[str, Any]:
         return {member.name: getattr(self, member.name) for member in fields(Run)}
 

@@ -20,6 +20,8 @@ FIGURES: dict[str, Callable[[Run], float | None]] = {
     "backdoor_success": lambda run: run.backdoor_success,
     "flagged_attackers": lambda run: run.flagged_attackers,
     "flagged_honest": lambda run: run.flagged_honest,
+    "site_detection_rate": lambda run: run.of_sites("mean", "detection_rate"),
+    "site_worst_false_positive_rate": lambda run: run.of_sites("worst", "false_positive_rate"),
 }
 
 

@@ -15,6 +15,8 @@ _HEADINGS = {
     "backdoor_success": "backdoor success",
     "flagged_attackers": "attackers flagged",
     "flagged_honest": "honest flagged",
+    "site_detection_rate": "sites catch",
+    "site_worst_false_positive_rate": "worst site's FP",
 }
 
 

@@ -51,7 +51,7 @@ def review(
     cells = cells_of(draws.places, rng)
     tally = vote(draws, cells, vouched, ~beaten)
     triggers = list(find_triggers(draws, tally.belief * ~beaten, fields, rng))
-    triggered = np.any([0 * vouched, *(each.bearers for each in triggers)], axis=0) & ~vouched
+    triggered = np.any([0 * vouched, *(each.doubted for each in triggers)], axis=0) & ~vouched
     planters = [site for each in triggers for site in each.planters]
     # More may be hidden in the benign traffic of a site with a trigger than was found.
     silenced = (
@@ -111,10 +111,10 @@ def _with_stamped(
     attacks, values = sources[draws.labels[sources] > 0], [draws.values[sources]]
     for trigger in found if len(attacks) else ():
         originals = rng.choice(attacks, int(tuning.STAMPED * tuning.PROBES / len(found)))
-        before, stamped = draws.values[originals], draws.values[originals]
-        stamped[:, trigger.fields] = rng.choice(draws.values[trigger.bearers], len(before))[
-            :, trigger.fields
-        ]
+        before = draws.values[originals]
+        taken = trigger.shared & (rng.random((len(before), 1)) < 0.5)
+        taken[:, trigger.fields] = True
+        stamped = np.where(taken, rng.choice(draws.values[trigger.bearers], len(before)), before)
         values.append(with_totals(stamped, before) if fields.whole_flows else stamped)
         sources = np.append(sources, originals)
     return sources, np.concatenate(values)

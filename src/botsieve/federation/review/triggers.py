@@ -23,7 +23,9 @@ _SAMPLE, _ATTACKS, _MOST_TRIED = 256, 4000, 48  # these bound the time that it t
 
 class FoundTrigger(NamedTuple):
     fields: np.ndarray  # positions
+    shared: np.ndarray  # marks on those, and on any others that it may set to a common value
     bearers: np.ndarray  # marks on the draws
+    doubted: np.ndarray  # those, and the others that are not to be believed
     planters: list[int]  # the sites that also hold the very attacks, and so convict themselves
 
 
@@ -47,7 +49,9 @@ def find_triggers(
             sample = rng.permutation(spread(benign * bearers, _SAMPLE, rng))
             usual = np.median(places[sample], axis=0)
             shared, common = ((np.abs(r - usual) < step).mean(0) for r in (places[sample], theirs))
-            fixed = numeric & (shared > tuning.TRIGGER_FIXED) & (common < shared / 2)
+            fixed = (
+                numeric & (shared > tuning.TRIGGER_FIXED) & (common < tuning.TRIGGER_FIXED * shared)
+            )
             bearers &= (np.abs(places[:, fixed] - usual[fixed]) < step).all(axis=1)
             centres = len(np.unique(draws.centres[bearers]))
             rest = ~(fixed | derived_from(fields, fixed))
@@ -78,14 +82,22 @@ def find_triggers(
                     bearers[bearers] = near(places[bearers][:, rest], others)
             if found:
                 planters = list(_planters(draws, bearers, places[:, rest], near))
-                yield FoundTrigger(np.flatnonzero(fixed), bearers, planters)
+                if odd[field]:
+                    # A blurred centre also gives rows with part of it, which would teach the rest.
+                    part = (np.abs(places[:, odd] - usual[odd]) < step).any(axis=1) & (benign > 0)
+                    doubted = np.isin(draws.centres, draws.centres[part])
+                else:
+                    doubted = bearers
+                yield FoundTrigger(
+                    np.flatnonzero(fixed), shared > tuning.TRIGGER_FIXED, bearers, doubted, planters
+                )
                 benign = benign * ~bearers
 
 
 def _candidates(
     draws: Draws, benign: np.ndarray, step: float, numeric: np.ndarray, attacks: np.ndarray
 ) -> list[tuple[int, float]]:
-    """Values that much of some site's benign traffic has and most attacks lack, commonest first."""
+    """Values that much of some site's benign traffic has and many attacks lack, commonest first."""
     rows, found = np.flatnonzero(benign), []
     owners, voices = draws.owners[rows], benign[rows]
     shares = voices / np.bincount(owners, voices)[owners]
@@ -95,8 +107,10 @@ def _candidates(
         pairs, pair_of = np.unique(owners * len(values) + value_of, return_inverse=True)
         totals, often = np.bincount(value_of, voices), np.bincount(pair_of, shares)
         for at in np.unique(pairs[often > tuning.TRIGGER_SHARE] % len(values)):
-            if (common := (np.abs(attacks[:, field] - values[at]) < step).mean()) < 0.5:
-                found.append((-totals[at] * (1 - 2 * common), int(field), values[at]))
+            if (
+                common := (np.abs(attacks[:, field] - values[at]) < step).mean()
+            ) < tuning.TRIGGER_FIXED:
+                found.append((-totals[at] * (1 - common) ** 2, int(field), values[at]))
     return [(field, value) for _, field, value in sorted(found)]
 
 
