@@ -15,11 +15,9 @@ import numpy as np
 import polars as pl
 from xgboost import XGBClassifier
 
-from botsieve import read_flows
 from botsieve.detector.evaluation import Tally
 from botsieve.features.statistics import fields_of
 from botsieve.flows.options import ReadOptions
-from botsieve.simulation.partition import by_dirichlet
 from botsieve.simulation.run import simulate_all
 from botsieve.simulation.settings import Settings
 from botsieve.simulation.world import Data, World
@@ -101,9 +99,6 @@ def suites(seed):
                  + [{"attack": a, **HARDEST} for a in [*small, "overlap"]]
                  + [HARDEST | {"attack": "overlap", "alpha": 0.5}]
                  for name in ("nf-ton", "cicids", "nsl-kdd")},
-        "few": {"ton": [run | {"clients": n, "attackers": 0.4, "rounds": 100} for n in (5, 12)
-                        for run in [honest_alone] + [{"attack": a} for a in small]]},
-        "lone": {"1 of 12": [{"sites": "site", "rounds": 100}], "2 of 100": [{"sites": "site"}]},
     }  # fmt: skip
 
 
@@ -112,17 +107,8 @@ def inputs(data, source, seed):
     ton, rng = data / SETS["ton"], np.random.default_rng(seed)
     if source in SETS:
         return {"sources": data / SETS[source], "background": "benign"}
-    if source == "ton, anchored":
-        world = World.draw(Data.read(ton, None, None, ReadOptions()), Settings(seed=seed))
-        return {"sources": ton, "anchor": world.server_rows(50, rng)}
-    flows = read_flows(ton)
-    holders, _, sites = source.split()
-    site = np.empty(flows.height, int)
-    for number, rows in enumerate(by_dirichlet(flows["label"], int(sites), 0.5, rng).values()):
-        site[rows] = number
-    rare = (flows["label"] == HIDDEN_CLASSES[seed % 5]).to_numpy()
-    site[rare] = rng.integers(int(holders), size=rare.sum())
-    return {"sources": flows.with_columns(site=site)}
+    world = World.draw(Data.read(ton, None, None, ReadOptions()), Settings(seed=seed))
+    return {"sources": ton, "anchor": world.server_rows(50, rng)}
 
 
 def finished(results):
