@@ -25,6 +25,7 @@ class ReadOptions:
     format: str | type | None = None  # a name, package.module:Name or a class; None recognises it
     block_bytes: int = BLOCK  # of input in a batch; reading holds about 15 times as much
     as_records: bool = False  # leave a sensor's records unjoined, for the caller's `Conversations`
+    names: bool = False  # also read the DNS, TLS, HTTP and DHCP names, into `Traffic.names`
 
     def __post_init__(self) -> None:
         if self.features is not None:

@@ -1,7 +1,7 @@
 """The common flow record. A null is a value that the source cannot give; 0 is a measurement."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -59,11 +59,15 @@ class Traffic:
     `label`, `file` and what the table plainly has of the rest. `columns` has the file's own
     features, each Float64 or String, in the same row order, and never an address, id, time, source
     port or label. `kept` has, as text, the columns that `ReadOptions.keep` named.
+
+    `names` are the lookups and other names that were read with these flows, where
+    `ReadOptions.names` asks for them. They belong to no row, so `take` and `slice` drop them.
     """
 
     flows: pl.DataFrame
     columns: pl.DataFrame | None = None
     kept: pl.DataFrame | None = None
+    names: pl.DataFrame | None = None  # of NAMES
 
     def __len__(self) -> int:
         return self.flows.height
@@ -78,7 +82,7 @@ class Traffic:
 
     def rechunked(self) -> "Traffic":
         """Each column in one piece of memory, from which rows are taken several times faster."""
-        return self._each(pl.DataFrame.rechunk)
+        return replace(self._each(pl.DataFrame.rechunk), names=self.names)
 
     def _each(self, change: Callable[[pl.DataFrame], pl.DataFrame]) -> "Traffic":
         extras = (None if table is None else change(table) for table in (self.columns, self.kept))
@@ -99,10 +103,12 @@ class Traffic:
 
     @staticmethod
     def concat(batches: Sequence["Traffic"]) -> "Traffic":
+        names = [batch.names for batch in batches if batch.names is not None]
         return Traffic(
             pl.concat([batch.flows for batch in batches]),
             _stacked([batch.columns for batch in batches]),
             _stacked([batch.kept for batch in batches]),
+            pl.concat(names) if names else None,
         )
 
 
