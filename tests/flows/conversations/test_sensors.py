@@ -1,4 +1,5 @@
 import itertools
+import re
 
 import polars as pl
 import pytest
@@ -16,7 +17,7 @@ from polars.testing import assert_frame_equal
 
 import botsieve
 from botsieve import InputWarning, read_flows
-from botsieve.flows.conversations import copies, pairing, totals
+from botsieve.flows.conversations import copies, far_apart, pairing, totals
 from botsieve.flows.conversations.stage import Conversations
 from botsieve.flows.options import ReadOptions
 from botsieve.flows.reading import Reader, read_traffic
@@ -277,3 +278,25 @@ def test_a_scan_fills_no_memory_and_pushes_out_no_established_connection(records
     assert [pl.read_parquet(table.tobytes()).height for table in saved] == [20, 20, 21]
     batches = [*stage.add(records(NETFLOW + netflow(900, CLOUD, DEVICE))), *stage.release()]
     assert batches[0].flows["src_port"].to_list() == [50977]
+
+
+@pytest.mark.parametrize("split", ["direction", "exporter", "time"])
+def test_records_too_far_apart_to_join_are_warned_of_once(saved, monkeypatch, recwarn, split):
+    monkeypatch.setattr(copies, "MOST_REMEMBERED", 100)
+    monkeypatch.setattr(far_apart, "_SAMPLE", 40)
+    questions, answers = both_directions(300)
+    rows = [row for pair in zip(questions, answers, strict=True) for row in pair]
+    files = {
+        "direction": (questions, answers),
+        "exporter": (rows, [row.replace(",1\n", ",2\n") for row in rows]),
+        "time": (rows[:301], rows[301:]),
+    }[split]
+    paths = [saved(NETFLOW + "".join(part), name) for name, part in zip("ab", files, strict=True)]
+    stage = Conversations(horizon=50)
+    for batch in Reader(paths, ReadOptions(as_records=True, block_bytes=8000)):
+        list(stage.add(batch))
+    said = [str(each.message) for each in recwarn]
+    assert len(said) == (split != "time")
+    assert all(
+        re.search("over 50 records apart in .*/a, .*/b, .*not joined", each) for each in said
+    )

@@ -9,6 +9,7 @@ from ...storage.archive import Stored
 from ...storage.frames import as_array, as_frame, detached
 from ..record import MEASURES, RECORD, Traffic
 from . import copies, pairing, totals
+from .far_apart import FarApart
 from .packet_rows import CONNECTION, join_packets, lone_packets
 from .partial import IS_ONE_WAY, WITHOUT_INTERIM_TAG, has_tags, one_way_fields
 from .waiting import has_waited
@@ -31,6 +32,7 @@ class Conversations:
         self.clock: Callable[[], float] | None = None
         self._totals, self._copies = totals.Totals(), copies.Copies()
         self._pairing = pairing.Pairing(horizon=horizon)
+        self._far_apart = FarApart(horizon)
         self._one_way: list[pl.DataFrame] = []
         self._packets: list[pl.DataFrame] = []
         self._measures: list[str] | None = None  # those that are asked for as `Traffic.columns`
@@ -63,9 +65,9 @@ class Conversations:
             one_way = self._copies.drop(one_way_fields(flows.filter(is_one_way)))
             serial = pl.int_range(self._serial, self._serial + one_way.height)
             self._serial += one_way.height
-            yield from self._hold(
-                self._one_way, one_way.with_columns(arrived=arrived, serial=serial)
-            )
+            one_way = one_way.with_columns(arrived=arrived, serial=serial)
+            self._far_apart.watch(one_way)
+            yield from self._hold(self._one_way, one_way)
             flows = flows.filter(~is_one_way)
         if (lone := lone_packets(flows)) is not None:
             if self.clock is None:
