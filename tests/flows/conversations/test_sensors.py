@@ -170,13 +170,29 @@ def events(*rows):
     [
         ([("CREATE", 0), ("UPDATE", 1800), ("DELETE", 1800)], [1800]),
         ([("CREATE", 0), ("UPDATE", 500), ("UPDATE", 1200), ("DELETE", 1800)], [500, 700, 600]),
+        ([("UPDATE", 300), ("UPDATE", 600), ("DELETE", 900)], [300, 300, 300]),
         ([("UPDATE", 900), ("UPDATE", 400), ("DELETE", 400)], [900, 400]),
-        ([("CREATE", 0), ("DELETE", 0)], [0]),
-        ([("DENIED", 0)], [0]),
+        ([("CREATE", 0), ("DELETE", 0)], [None]),
+        ([("DENIED", 0)], [None]),
     ],
 )
 def test_a_firewalls_events_count_their_bytes_once(saved, rows, sent):
     assert read_flows(saved(events(*rows)))["src_ip_bytes"].to_list() == sent
+
+
+def test_a_firewall_that_counts_bytes_means_it_when_it_counts_none(saved):
+    text = events(("DELETE", 0)) + events(("DELETE", 7)).split("\n")[1].replace("TCP", "UDP")
+    assert read_flows(saved(text + "\n"))["src_ip_bytes"].to_list() == [0, 7]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_firewall_whose_counts_fall_gives_only_what_is_new(records, restart):
+    sizes, stage, flows = [900, 700, 500, 300, 300, 800, 950], Conversations(), []
+    rows = [*(("UPDATE", size) for size in sizes), ("DELETE", 950)]
+    for part in rows[:4], rows[4:]:
+        flows += stage.add(records(events(*part)))
+        stage = Conversations.from_stored(stage.to_stored()) if restart else stage
+    assert Traffic.concat([*flows, *stage.release()]).flows["src_ip_bytes"].to_list() == sizes
 
 
 def test_a_firewall_that_only_announces_connections_is_named(saved):
@@ -194,6 +210,39 @@ def exchange(duration=0, size=48):
 def test_bytes_without_packets_are_an_answer_and_the_packets_unknown(saved):
     flows = read_flows(saved(BOTH_WAYS + exchange(size=0) + exchange() * 2))
     assert flows.select("state", "packets", "ip_bytes").rows() == [("SF", None, 96)]
+
+
+@pytest.mark.parametrize("header", [
+    "ts,sa,da,sp,dp,pr,ipkt,ibyt",
+    "TimeFlowStart,SrcAddr,DstAddr,SrcPort,DstPort,Proto,Packets,Bytes",
+    "TIMESTAMP_START,SRC_IP,DST_IP,SRC_PORT,DST_PORT,PROTOCOL,PACKETS,BYTES",
+])  # fmt: skip
+def test_a_count_that_was_not_exported_is_missing_and_zeros_are_no_addresses(saved, header):
+    rows = [("10.0.0.1,10.0.0.2", "3,0"), ("10.0.0.1,10.0.0.3", "0,0"), ("0.0.0.0,0.0.0.0", "1,82")]
+    text = "".join(f"2026-01-01 00:00:00,{ends},4000,53,17,{counts}\n" for ends, counts in rows)
+    with pytest.warns(InputWarning, match="from 0.0.0.0 to 0.0.0.0 are left out"):
+        flows = read_flows(saved(f"{header}\n{text}"))
+    assert flows.select("packets", "ip_bytes", "state").rows() == [(3, None, "S0"), (None,) * 3]
+
+
+def test_addresses_that_nfdump_garbled_are_mended_or_named(saved):
+    pairs = "::10.0.0.4,::203.0.113.1", "::,::", "::,ff02::2"
+    rows = [exchange().replace("10.0.0.1,10.0.0.2", pair) for pair in pairs]
+    with pytest.warns(InputWarning, match="template for each"):
+        flows = read_flows(saved(BOTH_WAYS + "".join(rows)))
+    assert flows.select("src_ip", "dst_ip").rows() == [
+        ("10.0.0.4", "203.0.113.1"),
+        ("::", "ff02::2"),
+    ]
+
+
+def test_flows_without_counts_are_judged_by_their_services(saved):
+    def log(port, name):
+        rows = (netflow(900 * n, DEVICE, f"203.0.113.20:{port}", "........", 0) for n in range(96))
+        return saved(NETFLOW + "".join(rows), name)
+
+    model = botsieve.train(baseline=log(8883, "clean")).detector
+    assert [botsieve.detect(model, log(port, "a")).flagged for port in (8883, 6667)] == [0, 96]
 
 
 @pytest.mark.parametrize("duration", ["18446742306483951.616", "213503961880d 14:25:51.616"])

@@ -2,6 +2,7 @@ import os
 import re
 import shutil
 import signal
+import socket
 import struct
 import warnings
 from collections import defaultdict
@@ -26,9 +27,12 @@ from flows.live.exports import (
 
 from botsieve.errors import InputError, InputWarning
 from botsieve.flows.collector import backlog
+from botsieve.flows.collector.exporters import Exporters, Tally
 from botsieve.flows.collector.feed import NetflowFeed
 from botsieve.flows.collector.listening import Listening
+from botsieve.flows.collector.programs import _as_from
 from botsieve.flows.options import ReadOptions
+from botsieve.flows.reading import read_traffic
 
 TARGET = ["203.0.113.1"]
 
@@ -162,23 +166,48 @@ def test_every_vendors_packets_give_flows_or_a_cause(shared, tmp_path):
         in_parts = path.parent.name in ("netflow", "logstash") and "+" not in path.stem
         part = r"[-_]?(options-|opt)?(tpl|templates?|data(?!link)).*"
         vendors[re.sub(part, "", path.stem) if in_parts else path.stem].append(path)
-    # These hold only templates or options, or a record whose addresses are zeros.
-    for name in "juniper_mx240", "wlc_8510", "juniper_srx", "nprobe_dpi":
-        del vendors[next(vendor for vendor in vendors if name in vendor)]
-    sent = 0
+    sent, causes = 0, {}
     with collecting(port := spare_port(), tmp_path) as feed:
-        for number, paths in enumerate(vendors.values(), start=1):
+        for number, (vendor, paths) in enumerate(vendors.items(), start=1):
             paths.sort(key=lambda path: not re.search("tpl|templ", path.name))
             packets = [each for path in paths for each in payloads(path)]
-            send(port, *packets, source=f"127.0.1.{number}")
+            send(port, *packets, source=(source := f"127.0.1.{number}"))
             sent += len(packets)
+            exporters = Exporters(tally := Tally())
+            for each in packets:
+                exporters.take(each, source, 1)
+            as_stored = socket.inet_ntoa(_as_from(source)[0][2][4:8])
+            causes[as_stored] = vendor, tally.lost.keys() - {"sequence-gap"}
     assert feed.supervisor.packets == sent
     assert feed.supervisor.lost.keys() <= {"sequence-gap", "no-template", "no-addresses"}
+    files = backlog.waiting(tmp_path / "netflow")
+    with pytest.warns(InputWarning, match="from 0.0.0.0 to 0.0.0.0"):
+        stored = read_traffic(files, ReadOptions(keep=("ra",), as_records=True))
+    silent = {name for ra, (name, lost) in causes.items() if not (lost or ra in stored.kept["ra"])}
+    # The first has the record that was warned of. The rest sent only templates and options.
+    assert {name.partition("_test_")[2] for name in silent} == {
+        "nprobe_dpi", "juniper_mx240_junos151r6s3", "cisco_wlc_8510", "juniper_srx"
+    }  # fmt: skip
     flows = pl.concat(left_in(tmp_path))
     assert len(flows) > 500
     assert flows["duration"].max() < 86400
     assert flows["start"].dt.year().min() >= 2015
+    assert flows["packets"].min() > 0 and flows["ip_bytes"].min() > 0
     unaddressed = flows.filter(
         pl.all_horizontal(pl.col("src_ip", "dst_ip").is_in(["::", "0.0.0.0"]))
     )
     assert unaddressed.is_empty()
+
+
+@pytest.mark.parametrize("exporters, lost", [(["::1"], {}), (["127.0.0.1"], {"unlisted": 1})])
+def test_it_listens_on_ipv6(tmp_path, exporters, lost):
+    try:
+        router = socket.socket(socket.AF_INET6, socket.SOCK_DGRAM)
+        router.bind(("::1", 0))
+    except OSError:
+        pytest.skip("needs IPv6 on loopback")
+    with router, collecting(f"[::1]:{(port := spare_port())}", tmp_path, None, exporters) as feed:
+        router.sendto(v5("10.0.0.5", TARGET), ("::1", port))
+    assert feed.supervisor.lost == lost
+    assert list(feed.supervisor.heard) == ["::1"] * (not lost)
+    assert [flows["src_ip"].item() for flows in left_in(tmp_path)] == ["10.0.0.5"] * (not lost)

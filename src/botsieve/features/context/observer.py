@@ -128,7 +128,8 @@ def shapes_of(flows: pl.DataFrame, seen: pl.DataFrame) -> np.ndarray:
 
     A count is logged, so that 1 stands for a factor of about three. Stored baselines hold these.
     """
-    if flows.height and all(flows[name].null_count() == flows.height for name in COUNTS):
+    # A router may export no counts, and its flows are then judged by their services alone.
+    if flows.height and not any(flows[name].count() for name in (*COUNTS, "src_ip")):
         raise InputError("A baseline takes flows, and the input has no count of packets or bytes.")
     table = flows.hstack(seen.select("failed", "local_peer"))
     columns, logged = _shape_columns()

@@ -24,7 +24,7 @@ class Copies:
         new = (
             records.lazy()
             .with_row_index("row")
-            .filter(pl.col("start").is_not_null(), pl.col("label").is_null())
+            .filter("may_be_copy", pl.col("start").is_not_null(), pl.col("label").is_null())
             .select(
                 content=pl.struct(_CONTENT).hash(),
                 start=pl.col("start").to_physical(),
@@ -56,4 +56,4 @@ class Copies:
                 records = records.with_row_index("row").filter(is_original).drop("row")
                 new = new.filter(is_original)
         self.memory = pl.concat([self.memory, new.select(*MEMORY)]).tail(MOST_REMEMBERED).rechunk()
-        return records
+        return records.drop("may_be_copy")

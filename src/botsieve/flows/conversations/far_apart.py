@@ -47,7 +47,7 @@ class FarApart:
             files = dict.fromkeys(late.select("earlier", "file").row(0))
             warn(
                 f"Records of the same flows lie over {self._horizon:,} records apart in "
-                f"{listed(files, quoted=False)}, and are not joined. So a second exporter's copies count again, "
-                "and a flow's two directions seem two unanswered flows. Merge the records in the "
-                "order of their times, as nfdump -O tstart does."
+                f"{listed(files, quoted=False)}, and are not joined. So a second exporter's "
+                "copies count again, and a flow's two directions seem two unanswered flows. Merge "
+                "the records in the order of their times, as nfdump -O tstart does."
             )

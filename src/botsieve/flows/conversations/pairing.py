@@ -88,6 +88,8 @@ class Pairing:
                     records[f"{e}_{name}"].fill_null(0).to_numpy() for e in ("src", "dst")
                 )
                 there, back = there[row], back[row]
+                given = records[f"src_{name}"].is_not_null().to_numpy()
+                made[f"has_{name}"] = np.logical_or.reduceat(given[row], firsts)
                 made[f"all_src_{name}"] = np.add.reduceat(np.where(outward, there, back), firsts)
                 made[f"all_dst_{name}"] = np.add.reduceat(np.where(outward, back, there), firsts)
         flows = flows.hstack([pl.Series(name, values[order]) for name, values in made.items()])
@@ -158,7 +160,7 @@ def _facts(records: pl.DataFrame) -> _Columns:
         .then(BOTH_WAYS)
         .when(joinable, (pl.col("src_packets") == 1) | is_sample)
         .then(PACKET)
-        .when(joinable, pl.col("src_packets").fill_null(0) == 0, pl.col("src_ip_bytes") == 0)
+        .when(joinable, *(pl.col(f"src_{name}").fill_null(0) == 0 for name in _COUNTS))
         .then(EMPTY)
         .otherwise(ORDINARY)
     )
@@ -220,7 +222,7 @@ def _finished(flows: pl.DataFrame) -> pl.DataFrame:
         for name in ("ip", "port", "mac")
     }
     for name in (name for name in _COUNTS if f"all_src_{name}" in flows):
-        given = pl.when(pl.col(f"src_{name}").is_not_null())
+        given = pl.when(f"has_{name}")
         src, dst = given.then(f"all_src_{name}"), given.then(f"all_dst_{name}")
         fields |= {f"src_{name}": src, f"dst_{name}": dst} | {name: src + dst}
     answered = pl.col("dst_sent") & HEARD != 0
@@ -228,10 +230,12 @@ def _finished(flows: pl.DataFrame) -> pl.DataFrame:
     # Where the exporter paired the directions it merged their flags, and the state is unknown.
     merged = answered & (dst_flags == 0)
     tcp = pl.when(~merged).then(state_from_flags(src_flags, dst_flags))
+    # A record that counts nothing, such as a NAT's event, does not say that nothing came back.
+    is_known = pl.any_horizontal(answered, pl.col(f"src_{name}" for name in _COUNTS).is_not_null())
     return flows.with_columns(
         **fields,
         duration=pl.when("joined", pl.col("duration").is_not_null())
         .then("lasted")
         .otherwise("duration"),
-        state=state_of(tcp, answered).cast(pl.String),
+        state=state_of(tcp, pl.when(is_known).then(answered)).cast(pl.String),
     )

@@ -11,6 +11,7 @@ from ..record import STATES
 _ONE_WAY, _INTERIM = "one-way ", "interim "
 _LONGEST_STATE = max(map(len, STATES))
 _NO_FLAGS, _FLAG_VALUES, _POINTS = 256, 512, 2**31
+_NO_COPY = _FLAG_VALUES * _POINTS
 
 # What a one-way record turns out to hold: one direction, one packet of it, no traffic, both
 # directions since the exporter has paired them, or something that has no other direction.
@@ -20,6 +21,10 @@ HEARD = 256  # kept beside a side's TCP flags: it has sent something
 IS_ONE_WAY = pl.col("state").str.starts_with(_ONE_WAY).fill_null(False)
 IS_INTERIM = pl.col("state").str.starts_with(_INTERIM).fill_null(False)
 WITHOUT_INTERIM_TAG = pl.col("state").str.strip_prefix(_INTERIM).replace("", None)
+_CODE = pl.col("state").str.strip_prefix(_ONE_WAY).cast(pl.Int64, strict=False)
+POINT = (_CODE // _FLAG_VALUES % _POINTS).cast(pl.Int32)  # null but for one-way records
+# The state of what is new since a connection's last record, which may well equal the part before.
+AS_NO_COPY = pl.coalesce(pl.lit(_ONE_WAY) + (_CODE + _NO_COPY).cast(pl.String), "state")
 
 
 def one_way(flags: pl.Expr, *seen_at: str) -> pl.Expr:
@@ -43,10 +48,11 @@ def has_tags(flows: pl.DataFrame) -> bool:
 
 
 def one_way_fields(records: pl.DataFrame) -> pl.DataFrame:
-    """Add `flags`, which is 0 where there are none, and the observation `point`."""
+    """Add `flags`, which is 0 where there are none, the observation `point`, and `may_be_copy`."""
     code = records.get_column("state").str.slice(len(_ONE_WAY)).cast(pl.Int64)
     return records.with_columns(
         state=pl.lit(None, pl.String),
         flags=(code % _NO_FLAGS).cast(pl.UInt8),
-        point=(code // _FLAG_VALUES).cast(pl.Int32),
+        point=(code // _FLAG_VALUES % _POINTS).cast(pl.Int32),
+        may_be_copy=code < _NO_COPY,
     )

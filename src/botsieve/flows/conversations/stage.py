@@ -130,6 +130,7 @@ class Conversations:
     def to_stored(self) -> Stored:
         tables = {
             "totals": self._totals.memory(),
+            "trends": self._totals.trends,
             "copies": self._copies.memory,
             "pairing": self._pairing.memory,
         }
@@ -146,7 +147,9 @@ class Conversations:
         stage = cls()
         stage._measures = stored.settings.get("measures")
         stage._serial = stored.settings.get("serial", 0)
-        stage._totals = totals.Totals(memory("totals", totals.MEMORY))
+        stage._totals = totals.Totals(
+            memory("totals", totals.MEMORY), memory("trends", totals.TRENDS)
+        )
         stage._copies = copies.Copies(memory("copies", copies.MEMORY))
         stage._pairing = pairing.Pairing(memory("pairing", pairing.MEMORY))
         for name, held in (("one-way", stage._one_way), ("packets", stage._packets)):

@@ -8,7 +8,7 @@ import polars as pl
 
 from ...storage.frames import detached
 from ..record import COUNTS, RECORD
-from .partial import IS_INTERIM, IS_ONE_WAY, WITHOUT_INTERIM_TAG
+from .partial import AS_NO_COPY, IS_INTERIM, IS_ONE_WAY, POINT, WITHOUT_INTERIM_TAG
 
 MOST_REMEMBERED = 50_000  # connections
 # Zeek's first interim record comes at this age. A longer flow is remembered even if nothing says
@@ -17,12 +17,19 @@ _LONG = 600.0
 _KEY = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
 _FIELDS = (*_KEY, "duration", *COUNTS)
 _MOST_PARTS = 100
+# Totals never fall, but for an update that is overtaken on its way. What is new falls often.
+_FEWEST_FALLS, _FALLING_SHARE, _MOST_POINTS = 3, 0.1, 1000
 
 MEMORY = pl.Schema({name: RECORD[name] for name in _FIELDS} | {"open": bool})
+# For each observation point of a firewall: how often its counts have changed, and how often fallen.
+TRENDS = pl.Schema({"point": pl.Int32, "changes": pl.Int64, "falls": pl.Int64})
 
 
 class Totals:
-    def __init__(self, memory: pl.DataFrame | None = None) -> None:
+    def __init__(
+        self, memory: pl.DataFrame | None = None, trends: pl.DataFrame | None = None
+    ) -> None:
+        self.trends = TRENDS.to_frame() if trends is None else trends
         self._parts: list[pl.DataFrame] = []
         self._starts: set[int] = set()  # shows cheaply that a long flow is not a known one
         self._open_starts = pl.Series(dtype=pl.Int64)
@@ -63,7 +70,8 @@ class Totals:
             if len(self._parts) > _MOST_PARTS or len(self._starts) > 2 * MOST_REMEMBERED:
                 self.memory()
             return flows
-        return self._subtract(flows, records.with_columns(row=rows))
+        points = flows.select(pl.col("state").gather(rows)).select(POINT).to_series()
+        return self._subtract(flows, records.with_columns(row=rows, point=points))
 
     def _subtract(self, flows: pl.DataFrame, records: pl.DataFrame) -> pl.DataFrame:
         duration, key = pl.col("duration").fill_null(0), pl.col("key")
@@ -82,30 +90,39 @@ class Totals:
         # A count that falls shows a sensor that counts anew for each record.
         cumulative = pl.all_horizontal((grown(name) >= 0).fill_null(True) for name in COUNTS)
         follows = ((key == key.shift()) & related).fill_null(False)
+        changed = pl.any_horizontal((grown(name) != 0).fill_null(False) for name in COUNTS)
+        current = current.sort("key", maintain_order=True)
+        steps = current.select("point", changes=follows & changed, falls=follows & ~cumulative)
+        # Even such a firewall repeats its last update when the connection ends.
+        cumulative &= ~(self._counts_anew(steps) & (changed | pl.col("open")))
         before = pl.when(follows).then(duration.shift()).otherwise(0)
-        pieces = (
-            current.sort("key", maintain_order=True)
-            .select(
-                "row",
-                *(
-                    pl.when(follows & cumulative).then(grown(n)).otherwise(n).alias(n)
-                    for n in COUNTS
-                ),
-                start=pl.col("start")
-                + pl.duration(microseconds=(before.clip(0, 1e9) * 1e6).round()),
-                duration=(pl.col("duration") - before).round(6),
-                follows=follows,
-            )
-            .filter(
-                pl.col("row").is_not_null(),
-                ~pl.col("follows") | pl.any_horizontal(pl.col(COUNTS).fill_null(0) > 0),
-            )
-            .drop("follows")
+        pieces = current.select(
+            "row",
+            *(pl.when(follows & cumulative).then(grown(n)).otherwise(n).alias(n) for n in COUNTS),
+            start=pl.col("start") + pl.duration(microseconds=(before.clip(0, 1e9) * 1e6).round()),
+            duration=(pl.col("duration") - before).round(6),
+            follows=follows,
+        ).filter(
+            pl.col("row").is_not_null(),
+            ~pl.col("follows") | pl.any_horizontal(pl.col(COUNTS).fill_null(0) > 0),
         )
         flows = flows.with_row_index("row")
-        changed = flows[pieces["row"]].with_columns(pieces.get_columns())
+        replaced = flows[pieces["row"]].with_columns(pieces.get_columns())
+        replaced = replaced.with_columns(
+            state=pl.when("follows").then(AS_NO_COPY).otherwise("state")
+        ).drop("follows")
         others = flows.filter(~pl.col("row").is_in(records["row"].implode()))
-        return pl.concat([others, changed]).sort("row").drop("row")
+        return pl.concat([others, replaced]).sort("row").drop("row")
+
+    def _counts_anew(self, steps: pl.DataFrame) -> pl.Expr:
+        """Whether a record is from a firewall whose updates give only what is new."""
+        both = pl.concat([self.trends, steps.filter("changes").drop_nulls().cast(TRENDS)])
+        self.trends = both.group_by("point", maintain_order=True).sum().tail(_MOST_POINTS)
+        falls = pl.col("falls")
+        anew = self.trends.filter(
+            falls >= _FEWEST_FALLS, falls > _FALLING_SHARE * pl.col("changes")
+        )
+        return pl.col("point").is_in(anew["point"].implode()).fill_null(False)
 
     def _keep(self, memory: pl.DataFrame) -> None:
         self._parts = [memory := memory.tail(MOST_REMEMBERED).rechunk()]

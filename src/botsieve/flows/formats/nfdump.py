@@ -17,11 +17,13 @@ from ..report import FileReport
 from ..states import FLAGS
 from ..times import CALENDAR_TIME
 from .base import DURATION_FROM_TIMES, Format, cell, icmp_ports
+from .one_way import exported_counts, with_addresses
 
 _SCALES = {"K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12}
 # nfdump subtracts the start from an end that was never sent, and prints what that wraps round to.
 _LONGEST_DURATION = 1e9  # seconds
 _OPENING_EVENTS, _UPDATE_EVENTS = ["create", "add", "1"], ["update", "5"]
+_NO_EVENTS = ["invalid", "ignore", "0"]
 
 
 def _read_counts(raw: pl.Series, context: Context) -> pl.Series:
@@ -68,6 +70,14 @@ def _read_icmp(raw: pl.Series, context: Context) -> pl.Series:
     return PORT.read(patched(quick, raw, lambda odd: by_value(odd, packed, pl.Int32)), context)
 
 
+def _read_addresses(raw: pl.Series, context: Context) -> pl.Series:
+    """Where one template has both families' addresses, nfdump may print 10.0.0.4 as ::10.0.0.4."""
+    addresses = ADDRESS.read(raw, context)
+    if addresses.str.starts_with("::").any():
+        return addresses.str.replace(r"^::(\d+\.)", "$1")
+    return addresses
+
+
 def _is_condensed(raw: pl.Series, context: Context) -> pl.Series:
     condensed = as_text(raw).str.contains(r"^\s*[0-9a-f:]+\.\.[0-9a-f:]+\s*$")
     if condensed.any():
@@ -76,7 +86,7 @@ def _is_condensed(raw: pl.Series, context: Context) -> pl.Series:
 
 
 _COUNT = CellKind(COUNT.expected, COUNT.dtype, _read_counts)
-_ADDRESS = CellKind(ADDRESS.expected, ADDRESS.dtype, ADDRESS.read, _is_condensed)
+_ADDRESS = CellKind(ADDRESS.expected, ADDRESS.dtype, _read_addresses, _is_condensed)
 _IS_ICMP = pl.col("protocol") == "icmp"
 
 
@@ -108,6 +118,7 @@ class Nfdump(Format):
 
     def __init__(self, names: Sequence[str], context: Context) -> None:
         super().__init__(names, context)
+        self._has_announced = False
         if "duration" in self.sources:
             self.sources.pop("end", None)
 
@@ -136,15 +147,18 @@ class Nfdump(Format):
             ),
             duration=pl.when(duration < _LONGEST_DURATION).then(duration),
         )
-        # No flow is without a packet, so 0 is how nfdump prints a count that was not exported.
-        counted = pl.when(pl.col("src_packets") + pl.col("dst_packets") != 0)
         seen_at = (role for role in ("exporter", "input", "output") if role in self.sources)
         state = one_way(pl.col("src_flags"), *seen_at)
+        zero_is_real = None
         if "event" in self.sources:
             state = interim(state, pl.col("event").is_in([*_OPENING_EVENTS, *_UPDATE_EVENTS]))
+            # A firewall counts only payload, and a connection may have had none. A NAT's log of
+            # events looks the same, but never counts anything.
+            counts_bytes = (pl.col("src_ip_bytes") > 0).any().over("exporter")
+            zero_is_real = ~pl.col("event").is_in(_NO_EVENTS) & counts_bytes
         return cells.with_columns(
-            src_packets=counted.then("src_packets"),
-            dst_packets=counted.then("dst_packets"),
+            *exported_counts("packets"),
+            *exported_counts("ip_bytes", zero_is_real=zero_is_real),
             state=state,
         )
 
@@ -152,11 +166,13 @@ class Nfdump(Format):
         if "event" in self.sources:
             # A firewall announces a connection before it has counted any of it.
             empty = pl.sum_horizontal("src_ip_bytes", "dst_ip_bytes", "src_packets") == 0
-            cells = cells.filter(~(pl.col("event").is_in(_OPENING_EVENTS) & empty).fill_null(False))
-        yield cells
+            announces = (pl.col("event").is_in(_OPENING_EVENTS) & empty).fill_null(False)
+            count, cells = cells.height, cells.filter(~announces)
+            self._has_announced |= cells.height < count
+        yield with_addresses(cells, self.context.report)
 
     def finish(self, report: FileReport) -> None:
-        if "event" in self.sources and report.rows > report.skipped and not report.flows:
+        if self._has_announced and not report.flows:
             report.note(
                 "it has only the events that open connections, which count nothing. "
                 "Have the firewall export its update and teardown events too."
