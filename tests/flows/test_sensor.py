@@ -3,6 +3,7 @@
 import random
 
 import pytest
+from flows.records import NETFLOW, netflow
 from monitoring.traffic import (
     CAMERA,
     DAY,
@@ -20,8 +21,10 @@ from monitoring.traffic import (
 
 import botsieve
 from botsieve.errors import InputWarning
+from botsieve.flows.sensor import Sensor, SensorDescription
 
 SERVER, C2, NOTHING = "203.0.113.5", "198.51.100.7", (0, 0)
+pytestmark = pytest.mark.filterwarnings("ignore:The sensor")
 
 
 def only_servers(at, peer=SERVER, port=443, size=1):
@@ -185,3 +188,97 @@ def test_a_known_conversation_that_was_turned_round_is_judged_as_itself(tmp_path
         write(tmp_path / "a", pieces(T0, f"{CAMERA}\t40000\t{SERVER}\t55443", 9000, 500))
     )
     assert (found(55443, 9000), found(55443, 9 * 10**7), found(55444, 9000)) == (0, 1440, 1440)
+
+
+def thinned(path, day, rate=10):
+    """Short exchanges and a busy connection, of which a router samples packets but does not say."""
+    chance, rows = random.Random(day), []
+    for n in range(720):
+        time, client = DAY * day + 120 * n, f"{CAMERA}:{chance.randrange(32768, 61000)}"
+        exchanges = [(client, f"{SERVER}:443", 11), (f"{CAMERA}:45000", f"{SERVER}:8883", 300)]
+        for one, other, packets in exchanges:
+            for ends in (one, other), (other, one):
+                if seen := [at for at in range(packets) if chance.random() < 1 / rate]:
+                    flags = "...AP" + "." + ".S"[seen[0] == 0] + ".F"[seen[-1] == 10 == packets - 1]
+                    rows.append(netflow(time, *ends, flags, len(seen), len(seen) - 1))
+    path.write_text(NETFLOW + "".join(rows))
+    return path
+
+
+def sensor_after(log, expected=None):
+    sensor = Sensor()
+    sensor.expected = expected
+    sensor.add(botsieve.read_flows(log))
+    return sensor
+
+
+def test_a_sample_is_recognised_though_it_holds_whole_connections(tmp_path):
+    first, second = (thinned(tmp_path / str(day), day) for day in (0, 1))
+    assert "SF" in botsieve.read_flows(first)["state"]
+    with pytest.warns(InputWarning, match="samples packets"):
+        model = botsieve.train(baseline=first).detector
+    assert not botsieve.detect(model, second).incidents
+    assert not botsieve.inspect(thinned(tmp_path / "all", 0, rate=1)).sensor
+
+
+def test_counts_do_not_overrule_a_baseline_but_are_told_once(tmp_path):
+    sensor = sensor_after(thinned(tmp_path / "a", 0), SensorDescription())
+    assert not sensor.is_partial
+    (news,) = sensor.news()
+    assert "it samples packets, where that one sees all the traffic." in news
+    assert not sensor.news()
+
+
+@pytest.mark.parametrize("name", SENSORS)
+def test_a_baselines_sensor_is_assumed_until_flows_refute_it(tmp_path, name):
+    flows = [SENSORS[name][0](T0 + 300 * n) for n in range(288)]
+    known = sensor_after(write(tmp_path / "a", flows))
+    fresh = sensor_after(write(tmp_path / "b", flows[:1]), known.describe())
+    assert fresh.news() == known.news() != []
+    (news,) = sensor_after(write(tmp_path / "c", usual(T1)), known.describe()).news()
+    assert "it sees all the traffic, where that one" in news
+
+
+def test_another_kind_of_sensor_is_told_by_its_fields(tmp_path):
+    zeek = sensor_after(write(tmp_path / "a", usual(T0))).describe()
+    assert sensor_after(thinned(tmp_path / "b", 0, rate=1)).describe().differences(zeek) == [
+        "gives no payload bytes or application protocols"
+    ]
+    assert not sensor_after(write(tmp_path / "c", sweep(T1)), zeek).news()
+
+
+@pytest.mark.parametrize(
+    "port, proto, state, size, expected",
+    [
+        (443, "tcp", "OTH", 40, None),
+        (53, "udp", "S0", 75, None),
+        (443, "tcp", "OTH", 500, SensorDescription()),
+    ],
+)
+def test_no_scan_discredits_a_sensor_whose_connections_never_close(
+    tmp_path, port, proto, state, size, expected
+):
+    scan = [
+        line(T1 + 20 * n, CAMERA, f"198.51.{n // 250}.{n % 250}", port, proto, state, (1, size),
+             NOTHING, 0)
+        for n in range(720)
+    ]  # fmt: skip
+    log = write(tmp_path / "a", [line(T0, PLUG, SERVER, 123, "udp")], scan)
+    assert not sensor_after(log, expected).is_partial
+
+
+def test_what_an_earlier_release_knew_of_the_sensor_still_holds(tmp_path):
+    log = write(tmp_path / "a", [only_clients(T1 + 300 * n) for n in range(20)])
+    assert Sensor(sensor_after(log).state[:10]).is_partial
+
+
+@pytest.mark.parametrize("others, is_flood", [(0, True), (4, False)])
+def test_samples_that_are_all_syns_are_a_flood(tmp_path, others, is_flood):
+    flow = sampled(1000)
+    model = learnt(write(tmp_path / "a", [flow(T0 + 300 * n) for n in range(288)]))
+    rows = [flow(T1 + 300 * n) for n in range(20)]
+    for time in range(T1 + 9000, T1 + 9300, 2):
+        rows += [line(time, CAMERA, C2, 443, "tcp", "S0", (1000, 54_000), NOTHING, 0)]
+        rows += [flow(time + 0.1 * n, C2) for n in range(others)]
+    found = botsieve.detect(model, write(tmp_path / "b", rows)).incidents
+    assert ("flood" in [alert.behaviour for alert in found]) == is_flood

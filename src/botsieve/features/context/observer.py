@@ -11,7 +11,7 @@ import polars as pl
 from ...errors import InputError, InputWarning
 from ...flows.addresses import as_numbers
 from ...flows.record import COUNTS
-from ...flows.sensor import Sensor
+from ...flows.sensor import FEW_SAMPLES, Sensor
 from .devices import Devices
 from .services import (
     FIRST_HIGH_PORT,
@@ -28,6 +28,7 @@ from .windows import FAILED_STATES, WINDOW_FEATURES, HostWindows
 
 _WINDOWS = 16_384  # pairs of device and service that are busy at once
 _REGULAR = 0.8
+_ONLY_SYNS = 0.8  # of a minute's samples; of a connection's packets, a third at most are SYNs
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _HEADER_BYTES = 40  # of IP and TCP, where a format gives only the payload
 _SENT, _RECEIVED, _OUTCOME = np.array([(1, 3), (2, 4), (7, 8)])  # among a shape's numbers
@@ -103,9 +104,21 @@ class Observer:
         probing = failed & (service >= FIRST_HIGH_PORT) & (service < ICMP)
         key = (device + np.where(probing, HIGH_PORTS, service).astype(np.uint64)) * (device != 0)
         seconds = flows["start"].dt.epoch("us").to_numpy() / 1e6
-        values = self.windows.advance_keys(key, peer.view(np.uint64), service, seconds, failed)
+        syns = self.sensor.sampled_syns(flows)
+        peer = peer.view(np.uint64)
+        values = self.windows.advance_keys(key, peer, service, seconds, failed | syns)
         recent = dict(zip(WINDOW_FEATURES, values.T, strict=True))
-        return {
+        columns: dict[str, Any] = {}
+        if syns.any():
+            # One sampled SYN says nothing, but many with little else were attempts that failed.
+            in_vain = syns & (recent["host_flows"] >= FEW_SAMPLES)
+            in_vain &= recent["host_failure_share"] >= _ONLY_SYNS
+            columns = {name: seen[name].to_numpy() & ~in_vain for name in ("unseen", "vague")}
+            columns["failed"] = failed | in_vain
+            # Each stands for as many attempts as packets.
+            attempts = recent["host_flows"] * np.where(in_vain, self.sensor.scale, 1)
+            recent["host_flows"] = np.minimum(attempts, 2**30)
+        return columns | {
             "minute_flows": np.fmax(recent["host_flows"] + 0.5, 0).astype(np.int32),
             "minute_peers": np.fmax(recent["host_peers"] + 0.5, 0).astype(np.int32),
             "period": np.where(
