@@ -13,13 +13,16 @@ def merged(batches: Iterable[Traffic]) -> Iterator[Traffic]:
     """The same rows in the same order. Only batches that have the same fields are joined, since
     a field that all of a batch lacks is taken to be one that its format cannot give."""
     held: list[Traffic] = []
-    size = 0.0
+    size, layout = 0.0, None
     for batch in batches:
-        if held and _layout(batch) != _layout(held[0]):
-            yield _joined(held)
-            size = 0
+        if len(batch):  # names alone go with any flows
+            before, layout = layout, _layout(batch)
+            if layout != before and any(held):
+                yield _joined(held)
+                size = 0
         held.append(batch)
         size += batch.table().estimated_size()
+        size += 0 if batch.names is None else batch.names.estimated_size()
         if size >= _ENOUGH_BYTES or len(held) >= _MOST_PIECES:
             yield _joined(held)
             size = 0

@@ -17,16 +17,20 @@ from .conversations.stage import Conversations
 from .conversations.waiting import QUIET
 from .datasets.label_rules import LabelRules
 from .datasets.labels import class_name, final_label
-from .io.folders import single_inputs
+from .formats.base import NamedTable
+from .io.folders import inputs_and_name_logs
 from .io.prefetch import Ahead
 from .io.small_logs import read_together
 from .io.sources import Input, Sources
 from .io.spool import Spool
 from .io.streams import Stream
+from .names.carrying import around, only_names, with_names
+from .names.conversion import converter_for
+from .names.side_logs import Marker, SideLogs
 from .options import BackgroundChoice, FeatureChoice, ReadOptions
 from .packets.capturing import Packets
 from .parsing.column_names import distinct_names
-from .parsing.conversion import Converter, file_name, measures_as_columns
+from .parsing.conversion import file_name, measures_as_columns
 from .parsing.decoding import Decoder
 from .parsing.layouts import joined
 from .parsing.recognition import binary_format, recognise_table
@@ -39,7 +43,11 @@ _FRAME_ROWS = 500_000
 
 
 class Reader:
-    """Yields batches of Traffic in input order, none of them empty. `files` tells what it met."""
+    """Yields batches of Traffic in input order, none of them empty. `files` tells what it met.
+
+    Where names are asked for, a batch may have names and no flows, and `name_logs` tells of the
+    logs that hold only names. `new_marker` makes what sees each file's names in the file's order.
+    """
 
     def __init__(
         self,
@@ -49,23 +57,27 @@ class Reader:
     ) -> None:
         self.options = options or ReadOptions()
         self.files: list[FileReport] = []
+        self.name_logs: list[FileReport] = []
+        self.new_marker: Callable[[], Marker] = lambda: lambda names: names
         self.empty = Traffic(pl.DataFrame(schema=RECORD))  # no rows, but the input's columns
         self._progress = progress
         self._rules = self.options.labels and LabelRules(self.options.labels, self.options)
-        self._inputs = single_inputs(sources, self.options)
+        self._inputs, self._logs = inputs_and_name_logs(sources, self.options)
 
     @property
     def format(self) -> str:
-        return ", ".join(dict.fromkeys(file.format for file in self.files if file.format))
+        files = self.files or self.name_logs
+        return ", ".join(dict.fromkeys(file.format for file in files if file.format))
 
     @property
     def paths(self) -> list[str]:
         """Every file that is to be read, those of folders and globs included."""
-        return [each.content for each in self._inputs if isinstance(each.content, str)]
+        paths = [each.content for each in self._inputs if isinstance(each.content, str)]
+        return paths + [log.path for log in self._logs]
 
     @property
     def skipped(self) -> int:
-        return sum(file.skipped for file in self.files)
+        return sum(file.skipped for file in (*self.files, *self.name_logs))
 
     def __iter__(self) -> Iterator[Traffic]:
         return self._records() if self.options.as_records else self._flows()
@@ -85,12 +97,12 @@ class Reader:
             if records is None:
                 yield from (tally(batch, 1) for batch in conversations.release())
                 continue
-            if by_file and (given := records.flows["label"][0]) != label:
+            if by_file and len(records) and (given := records.flows["label"][0]) != label:
                 # Files of different classes are separate recordings.
                 yield from (tally(batch, 1) for batch in conversations.release())
                 conversations, label = Conversations(), given
-            batches = list(conversations.add(records))
-            if len(batches) == 1 and batches[0] is records:
+            batches = list(around(conversations.add, records))
+            if len(batches) == 1 and batches[0].flows is records.flows:
                 yield batches.pop()
             else:
                 tally(records, -1)
@@ -106,18 +118,29 @@ class Reader:
         sizes = [_size(each) for each in self._inputs]
         done, total = 0, sum(sizes)
         logs = read_together((each.content for each in self._inputs), self.options)
-        for each, size, log in zip(self._inputs, sizes, logs, strict=True):
+        files = [each.name if isinstance(each.content, str) else None for each in self._inputs]
+        side = SideLogs(self._logs, files, self.options, self.new_marker)
+        self.name_logs = side.reports
+        yield from side.left_after(-1)
+        for position, (each, size, log) in enumerate(zip(self._inputs, sizes, logs, strict=True)):
             self.files.append(report := FileReport(each.name, noted=noted))
+            mark = self.new_marker()
             batches = [(log.reported(report), size)] if log else self._batches(each, report)
             for batch, taken in batches:
                 report.check(final=False)
                 if self._progress is not None and total:
                     self._progress(f"reading {each.name}", done + min(taken, size), total)
+                if batch.names is not None:
+                    wanted = self.options.names and batch.names.height
+                    batch = replace(batch, names=mark(batch.names) if wanted else None)
                 if len(batch):
-                    yield self._labelled(batch, each)
+                    yield from side.joined(position, self._labelled(batch, each))
+                elif batch.names is not None:
+                    yield only_names(batch.names)
                 else:
                     self.empty = batch
             report.close()
+            yield from side.left_after(position)
             done += size
         if self._rules and (unused := self._rules.unused()):
             message = f"{self.options.labels}: no flow matched rule {', '.join(map(str, unused))}."
@@ -137,7 +160,8 @@ class Reader:
         else:
             with Stream(str(each.content), report, self.options.block_bytes) as stream:
                 if kind := binary_format(stream, self.options):
-                    batches = read_tables(kind.tables(stream), self.options, report)
+                    tables = (kind.named_tables if self.options.names else kind.tables)(stream)
+                    batches = read_tables(tables, self.options, report)
                 else:
                     batches = Decoder(report, self.options).decode(stream)
                 yield from ((batch, stream.taken) for batch in batches)
@@ -171,30 +195,34 @@ def _size(each: Input) -> int:
 
 def read_interface(name: str, options: ReadOptions | None = None) -> Iterator[Traffic]:
     """Capture on a network interface for ever, yielding a batch, often empty, each second."""
-    report = FileReport(name, format="interface")
-    return read_tables(
-        Packets(name, report, live=True).prompt_flows(), options or ReadOptions(), report
-    )
+    report, options = FileReport(name, format="interface"), options or ReadOptions()
+    packets = Packets(name, report, live=True, names=options.names)
+    return read_tables(packets.prompt_flows(), options, report)
 
 
 def read_tables(
-    tables: Iterable[pl.DataFrame], options: ReadOptions, report: FileReport
+    tables: Iterable[pl.DataFrame | NamedTable], options: ReadOptions, report: FileReport
 ) -> Iterator[Traffic]:
     """Read the successive parts of one table."""
     converter, row = None, 1
     report.unit = "row"
-    for table in tables:
+    for part in tables:
+        table, names = part if isinstance(part, NamedTable) else (part, None)
         table = _flat(table)
         if converter is None:
             named = report.format  # a capture is not called by the columns that it was given
             kind = recognise_table(table.columns, options, report.name)
-            converter = Converter(kind, table.columns, options, report)
+            converter = converter_for(kind, table.columns, options, report)
             report.format = named or report.format
-        yield from converter.convert(table, np.arange(row, row + table.height))
+        batches = converter.convert(table, np.arange(row, row + table.height))
+        if names is not None and names.height:
+            report.names += names.height
+            batches = with_names(batches, names)
+        yield from batches
         row += table.height
     if converter is not None:
         yield from converter.release()
-        converter.format.finish(report)
+        yield from converter.finish()
 
 
 def _flat(table: pl.DataFrame) -> pl.DataFrame:

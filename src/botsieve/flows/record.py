@@ -72,6 +72,11 @@ class Traffic:
     def __len__(self) -> int:
         return self.flows.height
 
+    @property
+    def is_empty(self) -> bool:
+        """Whether it has neither flows nor names."""
+        return not len(self) and (self.names is None or self.names.is_empty())
+
     def take(self, rows: np.ndarray) -> "Traffic":
         """The rows at these positions, or where this mask is true."""
         positions = pl.Series(np.flatnonzero(rows) if rows.dtype == bool else rows, dtype=pl.Int64)

@@ -29,7 +29,9 @@ class FileReport:
     rows: int = 0  # events of EVE, one-way rows of NetFlow; damaged ones too
     packets: int | None = None  # of a capture
     flows: int = 0
+    names: int = 0
     skipped: int = 0
+    skipped_names: int = 0  # of those skipped; however many they are, the flows can be trusted
     skips: list[Skip] = field(default_factory=list)  # the first few
     cut_short: bool = False
     silent: bool = False
@@ -48,8 +50,9 @@ class FileReport:
     def check(self, *, final: bool) -> None:
         """Refuse a file with so much damage that the rest cannot be trusted."""
         # An early burst of damage is given the chance to turn out a small share of the whole.
-        share = MAX_DAMAGED_SHARE if final and self.skipped > LISTED else 0.5
-        if self.skipped > share * self.rows and (final or self.skipped > 1000):
+        damaged = self.skipped - self.skipped_names
+        share = MAX_DAMAGED_SHARE if final and damaged > LISTED else 0.5
+        if damaged > share * self.rows and (final or damaged > 1000):
             raise InputError(
                 f"{self.name}: {self.skipped} of {self.rows} rows are damaged, and more than "
                 f"{MAX_DAMAGED_SHARE:.0%} is too many to skip. {self._examples()}"

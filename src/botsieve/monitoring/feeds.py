@@ -1,12 +1,15 @@
 """Where flows come from. Files, followed logs, pipes and interfaces differ in nothing else."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 from ..detector.batching import merged
 from ..flows.conversations.stage import Conversations
 from ..flows.live.feeds import Source
+from ..flows.names.carrying import around
 from ..flows.reading import Reader
 from ..flows.record import Traffic
 from .counted import Counted, Start
@@ -14,7 +17,7 @@ from .counted import Counted, Start
 
 class Arrival(NamedTuple):
     traffic: Traffic
-    is_new: bool  # false for flows that the state folder has counted before
+    is_new: bool  # false for flows and names that the state folder has counted before
 
 
 class Feed(Protocol):
@@ -46,7 +49,8 @@ class Joiner:
         for records, is_new in arrivals:
             if is_new:
                 yield from (Arrival(flows, False) for flows in self._stages[False].release())
-            yield from (Arrival(flows, is_new) for flows in self._stages[is_new].add(records))
+            stage = self._stages[is_new]
+            yield from (Arrival(flows, is_new) for flows in around(stage.add, records))
             del records  # or they would stay in memory while the next are read
         for is_new, stage in self._stages.items():
             yield from (Arrival(flows, is_new) for flows in stage.due())
@@ -61,6 +65,7 @@ class Files:
 
     def __init__(self, reader: Reader, counted: Counted) -> None:
         self.ended, self._reader, self._counted = False, reader, counted
+        reader.new_marker = lambda: partial(counted.mark_names, at=Start())
         self._batches, self._files, self._at = iter(reader), 0, Start()
 
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
@@ -75,7 +80,7 @@ class Files:
         for traffic in self._batches:
             if len(files := self._reader.files) != self._files:
                 self._files, self._at = len(files), Start()
-            yield from self._counted.split(traffic, self._at, files[-1].name)
+            yield from self._counted.split(traffic, self._at, files[-1].name if files else "")
             if enough():
                 return
         self.ended = True
@@ -95,7 +100,10 @@ class Followed:
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
         source = self._source
         for traffic, savable in source.poll():
-            parts = self._counted.split(traffic, source.place or self._start, source.name)
+            at = source.place or self._start
+            if traffic.names is not None:
+                traffic = replace(traffic, names=self._counted.mark_names(traffic.names, at))
+            parts = self._counted.split(traffic, at, source.name)
             yield from map(Arrival._make, parts)
             if savable and enough():
                 return

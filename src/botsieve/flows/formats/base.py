@@ -23,6 +23,13 @@ class Cell(NamedTuple):
     excused: bool | pl.Expr = False  # where an unreadable cell is left missing, and is no damage
 
 
+class NamedTable(NamedTuple):
+    """Flows that were made from packets, with the names in the same packets."""
+
+    table: pl.DataFrame
+    names: pl.DataFrame | None
+
+
 def cell(kind: CellKind, *names: str, excused: bool | pl.Expr = False) -> Cell:
     return Cell(kind, names, excused)
 
@@ -76,6 +83,11 @@ class Format:
     def tables(cls, stream: Stream) -> Iterator[pl.DataFrame]:
         """A binary input as tables, which are then recognised by their columns like any other."""
         raise NotImplementedError
+
+    @classmethod
+    def named_tables(cls, stream: Stream) -> Iterator[pl.DataFrame | NamedTable]:
+        """`tables`, where names are asked for too."""
+        return cls.tables(stream)
 
     @classmethod
     def own_syntax(cls, opening: Sequence[str], source: str) -> Syntax | None:

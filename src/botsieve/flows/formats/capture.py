@@ -12,7 +12,7 @@ from ...errors import InputError
 from ..io.streams import Stream
 from ..packets.capturing import Packets
 from ..packets.offload import with_ip_lengths
-from .base import Format
+from .base import Format, NamedTable
 
 _MAGIC = (b"\xa1\xb2\xc3\xd4", b"\xa1\xb2\x3c\x4d", b"\xa1\xb2\xcd\x34", b"\x0a\x0d\x0d\x0a")
 _COOKED, _COOKED_2 = 113, 276  # link types
@@ -28,6 +28,10 @@ class Capture(Format):
 
     @classmethod
     def tables(cls, stream: Stream) -> Iterator[pl.DataFrame]:
+        return (each.table for each in cls.named_tables(stream, names=False))
+
+    @classmethod
+    def named_tables(cls, stream: Stream, *, names: bool = True) -> Iterator[NamedTable]:
         stream.report.format = cls.name
         # Through a pipe, so that a packed capture or tcpdump's output needs no copy on disk.
         outlet, inlet = os.pipe()
@@ -44,7 +48,7 @@ class Capture(Format):
 
         threading.Thread(target=pour, daemon=True).start()
         try:
-            packets = Packets(f"/dev/fd/{outlet}", stream.report)
+            packets = Packets(f"/dev/fd/{outlet}", stream.report, names=names)
             yield from packets.prompt_flows() if stream.is_pipe else packets.flows()
         finally:
             os.close(outlet)

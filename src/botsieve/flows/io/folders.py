@@ -11,6 +11,7 @@ from itertools import chain
 from ...errors import InputError, InputWarning, listed
 from ...storage.paths import files_in
 from ..formats.zeek import OtherZeekLog, Zeek
+from ..names.finding import NameLog, beside, name_log, without_repeats
 from ..options import ReadOptions
 from ..parsing.decoding import Decoder
 from ..parsing.recognition import binary_format
@@ -44,20 +45,48 @@ class _Glance:
 
 def single_inputs(sources: Sources, options: ReadOptions) -> list[Input]:
     """Each file that will be read, those of folders included, and each frame."""
-    inputs = []
+    return inputs_and_name_logs(sources, options)[0]
+
+
+def inputs_and_name_logs(
+    sources: Sources, options: ReadOptions
+) -> tuple[list[Input], list[NameLog]]:
+    """The `single_inputs`; and, if names are asked for, the logs of them among or beside those."""
+    inputs: list[Input] = []
+    logs: dict[str, NameLog] = {}
+    named: list[str] = []
+
+    def holds_names(path: str) -> bool:
+        if options.names and path not in logs and (log := name_log(path, options)):
+            logs[path] = log
+        return path in logs
+
     for each in inputs_of(sources):
-        if isinstance(each.content, str) and each.content != "-" and os.path.isdir(each.name):
-            inputs += [Input(path, path, each.label) for path in traffic_files(each.name, options)]
-        else:
+        if not isinstance(each.content, str) or each.content == "-":
             inputs.append(each)
-    return without_copies(inputs)
+        elif os.path.isdir(each.name):
+            paths = _one_form(each.name, files_in(each.name))
+            rest = [path for path in paths if not holds_names(path)]
+            found = _in_order(each.name, rest, options, required=len(rest) == len(paths))
+            inputs += [Input(path, path, each.label) for path in found]
+        elif not holds_names(each.name):
+            inputs.append(each)
+            named.append(each.name)
+    for path in beside(named) if options.names else ():
+        holds_names(path)
+    distinct = without_copies([Input(e.path, e.path) for e in without_repeats([*logs.values()])])
+    return without_copies(inputs), [logs[each.name] for each in distinct]
 
 
 def traffic_files(folder: str, options: ReadOptions) -> list[str]:
+    """The files with flows."""
+    return _in_order(folder, _one_form(folder, files_in(folder)), options, required=True)
+
+
+def _in_order(folder: str, paths: list[str], options: ReadOptions, *, required: bool) -> list[str]:
     """In the order of their flows' times where every file has them, and else of their names."""
     found, others = [], []
-    paths = _one_form(folder, files_in(folder))
-    options = ReadOptions(timezone=options.timezone, format=options.format)
+    options = ReadOptions(timezone=options.timezone, format=options.format, names=options.names)
     for path, log in zip(paths, read_together(paths, options, heads=True), strict=True):
         try:
             found.append(_timed(path, Zeek.name, [log.traffic]) if log else _glance(path, options))
@@ -68,11 +97,12 @@ def traffic_files(folder: str, options: ReadOptions) -> list[str]:
     if any(glance.format not in ("table", "parquet") for glance in found):
         others += [glance.path for glance in found if glance.format == "table"]
         found = [glance for glance in found if glance.format != "table"]
-    if zeeks := [glance.path for glance in found if glance.format == Zeek.name]:
+    zeeks = [glance.path for glance in found if glance.format == Zeek.name]
+    if zeeks or not required:
         others = [path for path in others if not _is_zeeks(path)]
         if not all(map(_ZEEKS_COPIES.search, zeeks)):
             found = [glance for glance in found if not _ZEEKS_COPIES.search(glance.path)]
-    if not found:
+    if required and not found:
         raise InputError(
             f"The folder {folder} holds no traffic that botsieve reads, such as a conn.log. "
             "Name one of its files to see why not."

@@ -154,7 +154,7 @@ class FlowFeed(LogFeed):
             decoder, held = self._decoder[1], place.header
         report = decoder.report
         # Released at once, so that nothing before the saved place is still to come out.
-        batches = [batch for batch in (*decoder.feed(text), *decoder.release()) if len(batch)]
+        batches = [each for each in (*decoder.feed(text), *decoder.release()) if not each.is_empty]
         place.header, place.lines = decoder.header.decode("latin-1"), report.lines
         if report.format is None:
             place.header = (held + text.decode("latin-1"))[-_MOST_HELD:]
@@ -188,7 +188,7 @@ class StreamFeed:
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
         try:
             while not self.ended:
-                if len(batch := self._arrivals.take(0)):
+                if not (batch := self._arrivals.take(0)).is_empty:
                     yield batch, True
         except queue.Empty:
             pass

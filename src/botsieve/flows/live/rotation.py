@@ -42,8 +42,10 @@ class Place:
     packed_size: int | None = None  # of a compressed copy that needs no more reading
     seen: float = 0.0
     live: bool | None = None  # whether it could still grow when last read; None up to 0.2.0
-    first_flow: str | None = None  # these two are kept by whoever counts the log's flows
+    first_flow: str | None = None  # these four are kept by whoever counts the log's rows
     flows: int = 0
+    first_name: str | None = None
+    names: int = 0
 
     def advance(self, head: bytes, offset: int) -> None:
         self.offset, self.head = offset, min(offset, len(head))

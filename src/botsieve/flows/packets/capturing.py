@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import polars as pl
-
 from ...errors import InputError
+from ..formats.base import NamedTable
 from ..io.prefetch import Ahead
 from ..report import FileReport
 from .metering import Meter
 
-_BATCH = 50_000  # flows
+_BATCH = 50_000  # flows, or names
 _SNAP_LENGTH = 65535  # NFStream drops a clipped IPv6 packet, and receive offload makes long ones
 _TICK_SECONDS = 1.0
 
@@ -25,7 +24,9 @@ class Packets:
     An interface's connections are also reported while they last, in pieces that add up.
     """
 
-    def __init__(self, source: str, report: FileReport, *, live: bool = False) -> None:
+    def __init__(
+        self, source: str, report: FileReport, *, live: bool = False, names: bool = False
+    ) -> None:
         try:
             # NFStream's own package would import pandas, which takes a second.
             from _lib_engine import ffi, lib
@@ -47,10 +48,14 @@ class Packets:
             cause = ffi.string(error).decode(errors="replace")
             raise InputError(f"Cannot read packets from {report.name}: {cause}.")
         self._meter, self._report, self._live = Meter(ffi, lib, in_pieces=live), report, live
+        if names:
+            from .sniffing import Sniffer  # dpkt takes a tenth of a second to import
+
+            self._meter.sniffer = Sniffer()
         self._lock = threading.Lock()
         self._stopped = False
 
-    def flows(self) -> Iterator[pl.DataFrame]:
+    def flows(self) -> Iterator[NamedTable]:
         meter, lib, report = self._meter, self._meter.lib, self._report
         report.packets = 0
         try:
@@ -67,17 +72,18 @@ class Packets:
                 with self._lock:
                     if status == 1:
                         meter.count_packet()
-                    batch = meter.take() if len(meter.rows) >= _BATCH else None
+                    is_full = len(meter.rows) >= _BATCH or meter.names >= _BATCH
+                    batch = self._take(meter.now) if is_full else None
                 if batch is not None:
                     yield batch
         finally:
             with self._lock:
                 meter.close()
-                batch = meter.take()
+                batch = self._take(None)
             lib.capture_close(self._handle)
         yield batch
 
-    def prompt_flows(self) -> Iterator[pl.DataFrame]:
+    def prompt_flows(self) -> Iterator[NamedTable]:
         """As `flows`, with a batch every second even while no packet comes to end the wait."""
         try:
             with Ahead(self.flows(), 2, may_block=True) as batches:
@@ -88,9 +94,14 @@ class Packets:
                         return
                     except queue.Empty:
                         with self._lock:
+                            now = self._meter.now
                             if self._live:  # a file's flows end by its own clock alone
-                                self._meter.expire(int((time.time() - _TICK_SECONDS) * 1e3))
-                            batch = self._meter.take()
+                                self._meter.expire(now := int((time.time() - _TICK_SECONDS) * 1e3))
+                            batch = self._take(now)
                         yield batch
         finally:
             self._stopped = True
+
+    def _take(self, now: int | None) -> NamedTable:
+        sniffer, self._meter.names = self._meter.sniffer, 0
+        return NamedTable(self._meter.take(), None if sniffer is None else sniffer.take(now))

@@ -7,12 +7,16 @@ and forks a process that pins ours to one core.
 
 import heapq
 import socket
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ..names.lookups import Ends
 from ..states import ACK, FIN, RST, SYN, tcp_state
 from .pieces import Pieces
+
+if TYPE_CHECKING:
+    from .sniffing import Sniffer
 
 MAX_OPEN = 500_000  # connections; past it, those nearest their timeout are ended early
 _TCP, _UDP, _ICMP = 6, 17, (1, 58)
@@ -75,6 +79,8 @@ class Connection:
         "serial",
         "service",
         "since",
+        "sniffed",
+        "sniffs",
         "version",
     )  # fmt: skip
 
@@ -89,6 +95,8 @@ class Connection:
         self.dissection: Any = None
         self.dissected = 0
         self.service = "none"
+        self.sniffs = 0  # these two are the sniffer's
+        self.sniffed: Any = None
 
     def is_closed(self) -> bool:
         src, dst = self.flags
@@ -123,6 +131,11 @@ class Connection:
             *self.ip_bytes, self.macs[0].hex(":"), self.macs[1].hex(":"),
         )  # fmt: skip
 
+    def ends_from(self, side: int) -> Ends:
+        (src, src_port), (dst, dst_port) = self.ends[side], self.ends[1 - side]
+        mac = self.macs[side].hex(":") if any(self.macs[side]) else None
+        return Ends(self._text(src), src_port, self._text(dst), dst_port, mac)
+
     def _text(self, address: bytes) -> str:
         if self.version == 4:
             return socket.inet_ntop(socket.AF_INET, address[:4])
@@ -148,8 +161,9 @@ class Meter:
         self._pieces = Pieces(self._open) if in_pieces else None
         self._timers: list[tuple[int, int, Connection]] = []
         self._dissector: Any = None
+        self.sniffer: Sniffer | None = None  # given the payloads that may hold a name
         self._serial = self._dissections = 0
-        self.now = 0
+        self.now = self.names = 0  # and how many names wait in the sniffer
         self.rows: list[tuple[Any, ...]] = []
 
     def clear_packet(self) -> None:
@@ -185,6 +199,8 @@ class Meter:
                 ends, macs = ends[::-1], macs[::-1]
             self._serial += 1
             connection = self._open[key] = Connection(key, ends, macs, packet, now, self._serial)
+            if self.sniffer is not None and protocol in _SERVER_PORTS:
+                connection.sniffs = self.sniffer.wants(protocol == _TCP, *ports)
         side = src != connection.ends[0]
         connection.last = now
         connection.packets[side] += 1
@@ -193,6 +209,8 @@ class Meter:
             connection.payload[side] += payload
             if connection.dissected < _DISSECTED_PACKETS and protocol in _SERVER_PORTS:
                 self._dissect(connection)
+            if connection.sniffs and (not side or protocol == _UDP or 53 in ports):
+                self._sniff(connection, side)
         connection.flags[side] |= flags
         deadline = connection.tcp_deadline() if protocol == _TCP else now + _OTHER_IDLE
         # A later deadline is found when the earlier timer goes off, which spares the heap.
@@ -247,6 +265,26 @@ class Meter:
 
     def _icmp_ports(self) -> tuple[int, int]:
         """The type, and then the type of its counterpart or else the code."""
+        packet, start = self.packet, self._transport_start()
+        if not 0 <= start <= packet.ip_content_len - 2:
+            return 0, 0
+        kind = packet.ip_content[start]
+        return kind, _ICMP_PAIRS.get((packet.protocol, kind), packet.ip_content[start + 1])
+
+    def _sniff(self, connection: Connection, side: int) -> None:
+        assert self.sniffer is not None
+        packet, start = self.packet, self._transport_start()
+        data = self.ffi.buffer(packet.ip_content, packet.ip_content_len)
+        if connection.protocol == _UDP:
+            payload = data[start + 8 : start + 8 + packet.payload_size]
+            self.sniffer.datagram(connection, side, payload)
+        elif len(header := data[start : start + 20]) == 20:
+            start += header[12] >> 4 << 2
+            payload = data[start : start + packet.payload_size]
+            self.sniffer.segment(connection, side, header[4:8], payload)
+        self.names = len(self.sniffer)
+
+    def _transport_start(self) -> int:
         packet = self.packet
         start = packet.ip_size - packet.transport_size
         if packet.ip_version == 4:
@@ -256,10 +294,7 @@ class Meter:
             while following in (0, 43, 44, 60) and start + 2 <= packet.ip_content_len:
                 following, length = packet.ip_content[start], packet.ip_content[start + 1]
                 start += 8 + 8 * length
-        if not 0 <= start <= packet.ip_content_len - 2:
-            return 0, 0
-        kind = packet.ip_content[start]
-        return kind, _ICMP_PAIRS.get((packet.protocol, kind), packet.ip_content[start + 1])
+        return int(start)
 
     def _dissect(self, connection: Connection) -> None:
         lib, settings = self.lib, (1, 0, 0, _DISSECTED_PACKETS + 1)

@@ -75,7 +75,7 @@ class Converter:
         if table.height:
             self._labels.settle(table)
         damage = Damage(lines)
-        cells, cleared = self._cells(table, damage)
+        cells, cleared = read_cells(self.format, table, damage, as_columns=self._as_columns)
         own = self._own_columns(table.with_columns(cleared) if cleared else table, damage)
         labels = self._labels.read(table)
         cells = cells.with_columns(
@@ -94,35 +94,10 @@ class Converter:
         for ready in self.format.release():
             yield self._traffic(ready, None)
 
-    def _cells(self, table: pl.DataFrame, damage: Damage) -> tuple[pl.DataFrame, list[pl.Series]]:
-        """Each role's values; and the raw columns that had a way of not saying, without it."""
-        declared, sources, cleared = self.format.cells, self.format.sources, []
-        read = {
-            role: declared[role].kind.read(table.get_column(name), self.context)
-            for role, name in sources.items()
-        }
-        cells = pl.DataFrame(read or None, height=table.height).with_columns(
-            pl.lit(None, cell.kind.dtype).alias(role)
-            for role, cell in declared.items()
-            if role not in read
-        )
-        for role, values in read.items():
-            raw, (kind, _, excused) = table.get_column(sources[role]), declared[role]
-            if excused is True or values.null_count() == raw.null_count():
-                continue
-            failed = values.is_null() & raw.is_not_null()
-            if excused is not False:
-                failed &= ~cells.select(excused.fill_null(False)).to_series()
-            if kind.is_unknown is not None:
-                unknown = kind.is_unknown(raw, self.context).fill_null(False)
-                failed &= ~unknown
-                cleared.append(raw.set(unknown, None))
-            if self._as_columns and raw.dtype != pl.Boolean:  # scaled or coded, it is a feature yet
-                failed &= raw.cast(pl.Float64, strict=False).is_null()
-            damage.add(raw, failed, kind)
-        if not self._as_columns and read and all(values.has_nulls() for values in read.values()):
-            damage.mark_empty(list(read.values()))
-        return cells, cleared
+    def finish(self) -> Iterator[Traffic]:
+        """The input has ended, and `release` has been called."""
+        self.format.finish(self.report)
+        yield from ()
 
     def _own_columns(self, table: pl.DataFrame, damage: Damage) -> pl.DataFrame | None:
         if not (self._as_columns and self.format.has_own_columns):
@@ -153,6 +128,39 @@ class Converter:
             own = measures_as_columns(flows, self.options)
         kept = {name: cells.get_column(_KEPT + name) for name in self._kept}
         return Traffic(flows, own, pl.DataFrame(kept) if kept else None)
+
+
+def read_cells(
+    format: Format, table: pl.DataFrame, damage: Damage, *, as_columns: bool = False
+) -> tuple[pl.DataFrame, list[pl.Series]]:
+    """Each role's values; and the raw columns that had a way of not saying, without it."""
+    declared, sources, cleared = format.cells, format.sources, []
+    read = {
+        role: declared[role].kind.read(table.get_column(name), format.context)
+        for role, name in sources.items()
+    }
+    cells = pl.DataFrame(read or None, height=table.height).with_columns(
+        pl.lit(None, cell.kind.dtype).alias(role)
+        for role, cell in declared.items()
+        if role not in read
+    )
+    for role, values in read.items():
+        raw, (kind, _, excused) = table.get_column(sources[role]), declared[role]
+        if excused is True or values.null_count() == raw.null_count():
+            continue
+        failed = values.is_null() & raw.is_not_null()
+        if excused is not False:
+            failed &= ~cells.select(excused.fill_null(False)).to_series()
+        if kind.is_unknown is not None:
+            unknown = kind.is_unknown(raw, format.context).fill_null(False)
+            failed &= ~unknown
+            cleared.append(raw.set(unknown, None))
+        if as_columns and raw.dtype != pl.Boolean:  # scaled or coded, it is a feature yet
+            failed &= raw.cast(pl.Float64, strict=False).is_null()
+        damage.add(raw, failed, kind)
+    if not as_columns and read and all(values.has_nulls() for values in read.values()):
+        damage.mark_empty(list(read.values()))
+    return cells, cleared
 
 
 def _evenly_chunked(cells: pl.DataFrame) -> pl.DataFrame:

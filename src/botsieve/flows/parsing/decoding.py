@@ -9,6 +9,7 @@ import polars as pl
 from ...errors import InputError
 from ..io.prefetch import Ahead
 from ..io.streams import MAX_LINE, Stream, line_too_long
+from ..names.conversion import NameConverter, converter_for
 from ..options import ReadOptions
 from ..record import Traffic
 from ..report import LISTED, FileReport, Skip
@@ -35,7 +36,7 @@ class Decoder:
     def __init__(self, report: FileReport, options: ReadOptions) -> None:
         self.report, self.options = report, options
         self.header = b""  # the line that names the columns, in formats that have one
-        self._layout: tuple[Syntax, Converter] | None = None
+        self._layout: tuple[Syntax, Converter | NameConverter] | None = None
         self._opening = b""  # lines that wait for the format to become clear
 
     def feed(self, text: bytes) -> Iterator[Traffic]:
@@ -50,7 +51,7 @@ class Decoder:
         """The input has ended. One that has shown no format by now is refused."""
         yield from _run(self._release(ended=True))
         assert self._layout is not None
-        self._layout[1].format.finish(self.report)
+        yield from self._layout[1].finish()
 
     def decode(self, stream: Stream) -> Iterator[Traffic]:
         """All of a stream."""
@@ -130,7 +131,7 @@ class Decoder:
         if found is None:
             return False
         syntax, kind = found
-        self._layout = syntax, Converter(kind, syntax.names, self.options, self.report)
+        self._layout = syntax, converter_for(kind, syntax.names, self.options, self.report)
         above = body = syntax.first_row
         if syntax.header_line is not None:
             above = syntax.header_line
@@ -160,7 +161,9 @@ class Decoder:
         self.report.lines += lines
         return partial(self._convert, self._layout[1], rows, first)
 
-    def _convert(self, converter: Converter, rows: ParsedRows, first: int) -> Iterator[Traffic]:
+    def _convert(
+        self, converter: Converter | NameConverter, rows: ParsedRows, first: int
+    ) -> Iterator[Traffic]:
         self.report.rows += len(rows.problems)
         skips = [Skip(first + line, reason) for line, reason in rows.problems[:LISTED]]
         self.report.skip(len(rows.problems), skips)

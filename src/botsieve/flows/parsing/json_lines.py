@@ -32,13 +32,13 @@ class JsonLines(Syntax):
         texts = {path for path, value in leaves if isinstance(value, str)}
         self._texts = {name for name, path in self._paths.items() if path in texts}
 
-    def expect(self, names: Sequence[str]) -> None:
+    def expect(self, names: Sequence[str], *, flat: bool = False) -> None:
         seen = by_plain(self.names)
         shouting = all(name.isupper() for name in self.names)
         for name in names:
             if plain(name) not in seen:
                 name = name.upper() if shouting else name
-                self._paths[name] = tuple(name.split("."))
+                self._paths[name] = (name,) if flat else tuple(name.split("."))
         self.names = list(self._paths)
 
     def parse(self, lines: Lines, wanted: Mapping[str, pl.DataType]) -> ParsedRows:

@@ -14,7 +14,8 @@ from .column_names import by_plain, plain
 def joined(batches: Sequence[Traffic]) -> Traffic:
     if not batches:
         return Traffic(pl.DataFrame(schema=RECORD))
-    return Traffic.concat(list(map(aligner(batches), batches)))
+    align = aligner([batch for batch in batches if len(batch) or batch.names is None])
+    return Traffic.concat([batch if batch.columns is None else align(batch) for batch in batches])
 
 
 def aligner(batches: Sequence[Traffic]) -> Callable[[Traffic], Traffic]:

@@ -9,6 +9,8 @@ from ...plugins import discover, find
 from ..formats.base import Format
 from ..formats.table import Table
 from ..io.streams import Stream
+from ..names.conversion import expect_names
+from ..names.zeek import ZeekNames
 from ..options import ReadOptions
 from ..record import COUNTS
 from ..report import Unrecognised
@@ -54,7 +56,7 @@ def formats() -> dict[str, type[Format]]:
 
 def candidates(options: ReadOptions) -> list[type[Format]]:
     if options.format is None:
-        return list(formats().values())
+        return [*formats().values(), *[ZeekNames] * options.names]
     if isinstance(options.format, str):
         return [find("format", options.format, formats(), Format)]
     if not issubclass(options.format, Format):
@@ -137,9 +139,13 @@ def recognise_text(
             return None
     kind = recognise_table(syntax.names, options, source)
     kind.adapt(syntax)
+    if options.names:
+        kind = expect_names(syntax, kind, options)
     if isinstance(syntax, PrefixedJson) and kind.signature:
         # Zeek's other logs have a time, addresses and a protocol too, but count nothing.
         syntax.marks = [name for role, name in kind.locate(syntax.names).items() if role in COUNTS]
+        if options.names and kind.name == ZeekNames.name:
+            syntax.marks += ZeekNames.naming(syntax.names)
     return syntax, kind
 
 

@@ -28,8 +28,11 @@ class Syntax(ABC):
     header_line: int | None = None  # where it was found among the opening lines
     first_row = 0  # the line after that, or where the rows begin without one
 
-    def expect(self, names: Sequence[str]) -> None:  # noqa: B027
-        """Columns that the format may bring, in a syntax whose rows leave unset ones out."""
+    def expect(self, names: Sequence[str], *, flat: bool = False) -> None:  # noqa: B027
+        """Columns that the format may bring, in a syntax whose rows leave unset ones out.
+
+        A dot in a name leads into a nested object, unless they are `flat`.
+        """
 
     def new_headers(self, lines: Lines) -> list[int]:
         """The lines at which another header takes over."""
