@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from .monitoring.baseline_update import undo_baseline as undo_baseline
     from .monitoring.baseline_update import update_baseline as update_baseline
     from .monitoring.history import incidents as incidents
+    from .monitoring.hunting import hunt as hunt
     from .monitoring.marking import mark as mark
     from .monitoring.marking import unmark as unmark
     from .papers.api import reproduce as reproduce
@@ -30,6 +31,7 @@ _HOMES = {
     "InputError": "errors",
     "InputWarning": "errors",
     "detect": "monitoring.api",
+    "hunt": "monitoring.hunting",
     "incidents": "monitoring.history",
     "inspect": "flows.inspection",
     "load": "detector.detector",

@@ -64,7 +64,7 @@ class Detector:
 
     @property
     def baseline(self) -> "SiteBaseline | None":
-        return cast("SiteBaseline", self.parts[-1]) if self.parts[-1].kind == "baseline" else None
+        return next((cast("SiteBaseline", p) for p in self.parts if p.kind == "baseline"), None)
 
     @property
     def features(self) -> FeatureChoice:

@@ -172,7 +172,7 @@ class Alerter:
 
     def _alert(self, incident: Incident, behaviour: Behaviour, status: Status) -> Alert:
         facts, habit = incident.facts, None
-        if self.baseline is not None and facts.behaviour is None:
+        if self.baseline is not None and reasons.is_plain(incident):
             habit = self.baseline.habit(facts.device, facts.alias, facts.nat, facts.service)
         identity = self.identity(facts.device, facts.address, facts.hardware)
         if facts.device.endswith(PREFIX_SUFFIX) and not facts.moved:
@@ -194,6 +194,7 @@ class Alerter:
             hosts=incident.host_count if facts.samples[0].dst_ip else 0,
             ports=incident.port_count,
             score=facts.totals.score,
+            strength=reasons.strength_of(incident),
             attack=incident.attack,
             disputed=incident.disputed,
             parts=tuple(sorted(facts.parts, key=lambda part: (-facts.parts[part], part))),

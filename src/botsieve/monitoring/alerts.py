@@ -90,6 +90,7 @@ class Alert(BaseModel):
     hosts: int = 0
     ports: int = 0
     score: float | None = None  # the highest of its flows'
+    strength: float = 0  # how many signs tell against it; it orders incidents of one severity
     attack: str | None = None  # the name that a part gave to most of them
     disputed: bool = False  # whether the federation's sites differ on that name
     parts: tuple[str, ...] = ()  # that raised it
@@ -142,7 +143,7 @@ def _community_id(*flow: Any) -> str | None:
 
 
 def worst_first(alerts: list[Alert]) -> list[Alert]:
-    return sorted(alerts, key=lambda alert: (-alert.severity, -alert.flows, alert.first, alert.id))
+    return sorted(alerts, key=lambda a: (-a.severity, -a.strength, -a.flows, a.first, a.id))
 
 
 def stable_id(*facts: object) -> str:

@@ -1,7 +1,7 @@
 """One scored batch's way through the analysers, the allow-list and the marks, into incidents."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,15 +10,20 @@ import polars as pl
 from ..detector.detector import Scored
 from ..detector.part import Finding
 from ..errors import warn
+from ..features.context.computers import Computers
 from ..flows.record import BENIGN
 from ..site_state.samples import Recorder
+from .acquaintance import with_acquaintance
 from .alerter import Alerter
 from .alerts import SHARED
-from .analysers.base import Analyser, findings_of
+from .analysers.base import Analyser, Answer, Knowledge, answer_of
 from .analysers.model import Model
+from .behaviours import Severity
 from .clock import Times
 from .incidents.tallies import OPENS_ANY, OPENS_CONTACT, OPENS_NONE
-from .incidents.tracker import Findings
+from .incidents.tracker import OF_LOOKUPS, Findings
+from .joining import joined
+from .lookups import as_rows, lookups_of
 from .notices import notice_arrivals
 from .rows import rows_of
 from .state import State
@@ -41,24 +46,44 @@ class Analysis:
         self.false_positives = FalsePositives()
         self._began = time.time()
         self._failed: set[str] = set()
+        # Each sees every batch's rows, and what each analyser found in them.
+        self.on_findings: list[Callable[[pl.DataFrame, dict[Analyser, Findings]], object]] = []
+        self._of_lookups = [
+            each for each in analysers if type(each).observe_lookups is not Analyser.observe_lookups
+        ]
+        state.tracker.behaviours = {a.name: a.behaviour for a in analysers if a.behaviour}
         for analyser in analysers:
             if analyser.name in state.analysers:
                 analyser.restore(state.analysers[analyser.name])
 
     def take(self, batch: Scored, *, is_new: bool) -> Scored:
         """Return it with the verdicts that stand. Flows that are not new change nothing."""
+        if is_new and batch.traffic.names is not None:
+            self._take_lookups(batch.traffic.names)
         if not len(batch.traffic):
             return batch
-        alerter, ledger = self._alerter, self._state.ledger
-        rows = rows_of(batch, ledger.flows, self._began)
-        rows = rows.hstack([pl.Series("allowed", alerter.allow.allowed(rows, alerter.devices))])
+        computers = self._state.computers
+        rows = self._completed(
+            rows_of(batch, self._state.ledger.flows, self._began),
+            computers if is_new else Computers(computers.keys),
+        )
         asked = [each for each in self._analysers if is_new or isinstance(each, Model)]
-        found = {analyser: self._ask(analyser, rows) for analyser in asked}
-        standing = {a: (f.weight > 0) & (f.opens == OPENS_ANY) for a, f in found.items()}
+        answers = {each: self._ask(each, each.observe, rows) for each in asked}
+        found = {a: self._sifted(a, rows, said) for a, said in answers.items() if said is not None}
+        standing = {
+            a: (f.weight > 0) & (f.opens == OPENS_ANY) & (f.plain | (f.severity >= Severity.MEDIUM))
+            for a, f in found.items()
+        }
         batch = replace(batch, scores=_verdicts(batch.scores, standing))
         if is_new:
             self._count(rows, found, batch.scores["malicious"].to_numpy())
+            for listener in self.on_findings:
+                listener(rows, found)
         return batch
+
+    def learn(self, knowledge: Knowledge) -> None:
+        for analyser in self._analysers:
+            analyser.knowledge = knowledge
 
     def use(self, false_positives: FalsePositives) -> None:
         """Close what is marked benign. Whatever its device does next is another incident."""
@@ -77,10 +102,19 @@ class Analysis:
     def _known(self) -> frozenset[str]:
         return self._alerter.baseline.known if self._alerter.baseline else frozenset()
 
-    def _ask(self, analyser: Analyser, rows: pl.DataFrame) -> Findings:
-        weight, reason = np.full(rows.height, -1.0), None
+    def _completed(self, rows: pl.DataFrame, computers: Computers) -> pl.DataFrame:
+        alerter = self._alerter
+        rows = with_acquaintance(rows, alerter.baseline, computers)
+        return rows.hstack([pl.Series("allowed", alerter.allow.allowed(rows, alerter.devices))])
+
+    def _ask(
+        self,
+        analyser: Analyser,
+        observe: Callable[[pl.DataFrame], pl.DataFrame],
+        rows: pl.DataFrame,
+    ) -> Answer | None:
         try:
-            weight, reason = findings_of(analyser, rows)
+            return answer_of(analyser, observe, rows)
         except Exception as error:
             if isinstance(analyser, Model):
                 raise
@@ -88,10 +122,47 @@ class Analysis:
             if analyser.name not in self._failed:
                 self._failed.add(analyser.name)
                 warn(f"The analyser {analyser.name} failed, and missed some flows: {error!r:.300}")
-        weight[rows["allowed"].to_numpy() == EVERYTHING] = -1
+            return None
+
+    def _sifted(self, analyser: Analyser, rows: pl.DataFrame, answer: Answer) -> Findings:
+        """Without what the allow-list and the marks excuse."""
+        weight, allowed, own = answer.weight, rows["allowed"].to_numpy(), analyser.behaviour
+        weight[allowed == EVERYTHING] = -1
+        if analyser.joins and own:  # or it would stand in the way of another's finding
+            weight[allowed & self._alerter.allow.bit(own.name) != 0] = -1
         cover = self.false_positives.cover(rows, weight > 0, analyser.name, self._known)
         opens = np.where(cover.named, OPENS_NONE, np.where(cover.cleared, OPENS_CONTACT, OPENS_ANY))
-        return Findings(weight, opens.astype(np.uint8), reason)
+        found = Findings(weight, opens.astype(np.uint8))
+        if isinstance(analyser, Model):
+            return found
+        return found._replace(
+            plain=own is None,
+            finder=pl.repeat(analyser.name, rows.height, eager=True),
+            severity=answer.severity if own else 0,
+            strength=weight,
+            reason=answer.reason,
+        )
+
+    def _take_lookups(self, names: pl.DataFrame) -> None:
+        state, devices = self._state, self._alerter.devices
+        if not self._of_lookups or (lookups := lookups_of(names, devices)).is_empty():
+            return
+        for analyser in self._of_lookups:
+            answer = self._ask(analyser, analyser.observe_lookups, lookups)
+            if answer is None or not len(at := np.flatnonzero(answer.weight > 0)):
+                continue
+            answer = Answer._make(None if column is None else column[at] for column in answer)
+            contacts = lookups["domain"][at]
+            contacts = contacts if answer.contact is None else answer.contact.fill_null(contacts)
+            rows = as_rows(lookups[at], contacts, devices, state.ledger.lookups)
+            rows = self._completed(rows, Computers(state.computers.keys))
+            found, times = (
+                self._sifted(analyser, rows, answer),
+                state.clock.advance(rows["end"].to_numpy()),
+            )
+            state.device_table.enter(rows, found.weight > 0, self._known, devices.listed)
+            state.tracker.add(state.ledger.site, analyser.name + OF_LOOKUPS, rows, found, times)
+            state.ledger.lookups += rows.height
 
     def _count(
         self, rows: pl.DataFrame, found: dict[Analyser, Findings], flagged: np.ndarray
@@ -101,7 +172,9 @@ class Analysis:
         times = state.clock.advance(rows["end"].to_numpy(), trusted=not timed.any())
         entered = state.device_table.enter(rows, flagged, self._known, alerter.devices.listed)
         notice_arrivals(alerter, state, rows, entered)
-        for analyser, findings in found.items():
+        streams = {a.name: findings for a, findings in found.items() if not a.joins}
+        streams[Model.name] = joined([f for a, f in found.items() if a.joins])
+        for analyser, findings in streams.items():
             findings = findings._replace(stranger=entered.stranger, pooled=entered.pooled)
             state.tracker.add(ledger.site, analyser, rows, findings, times)
         for group in state.tracker.gone_quiet(times):

@@ -1,4 +1,4 @@
-"""Adds to each flow its device, and what that device did in the minute before."""
+"""Adds to each flow its device, its peer's name, and what the device did in the minute before."""
 
 import warnings
 from collections.abc import Sequence
@@ -15,6 +15,7 @@ from ..features.context.site_files import DHCP_LOG, devices_of, read_leases
 from ..features.site_options import SiteOptions
 from ..flows.live.feeds import LogFeed
 from ..flows.reading import Sources
+from ..flows.record import Traffic
 from .state import State
 
 _HEADER_BYTES = 512  # a log may be shorter than this and not yet name its columns
@@ -23,7 +24,7 @@ LEASE_LAG = 15.0
 
 
 class DeviceEnricher:
-    """Its side events are DHCP leases. It sees every new flow once, in order."""
+    """Its side events are DHCP leases and names. It sees every new flow once, in order."""
 
     def __init__(self, state: State, options: SiteOptions) -> None:
         self._state, self._options = state, options
@@ -54,14 +55,14 @@ class DeviceEnricher:
             self._read_leases()
         return LEASE_LAG if self._lease_logs and self.devices.leases.height else 0
 
-    def enrich(self, flows: pl.DataFrame, *, is_new: bool) -> pl.DataFrame:
+    def enrich(self, traffic: Traffic, *, is_new: bool) -> pl.DataFrame:
         """Flows that were counted before still get their columns, but change nothing."""
         # After the flows were read, so that every lease that was logged before them is known.
         self._read_leases()
-        if is_new:
-            return self.observer.observe(flows)
         self._rereader.devices = self.devices
-        return self._rereader.observe(flows)
+        seen = (self.observer if is_new else self._rereader).observe(traffic.flows)
+        self._state.names.add(traffic.names)  # which changes nothing if they are there already
+        return seen.hstack(self._state.names.of(traffic.flows, seen))
 
     def update_state(self) -> None:
         self._state.devices, self._state.windows = self.devices, self.observer.state()

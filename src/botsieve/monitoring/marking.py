@@ -16,7 +16,7 @@ from ..flows.record import COUNTS, SIDES
 from ..site_state.marks import FLOWS, Mark, MarkRecord, read_marks
 from ..site_state.store import Store
 from .history import SHORTEST_ID, ids_like
-from .incidents.incident import Incident
+from .incidents.incident import PEERS_SHOWN, Incident
 from .state_folder import read_store
 
 UNMARKED = ""  # the label of an incident that has none
@@ -162,4 +162,7 @@ def _record(alert_json: str, incident: Incident, earlier: Mark | None) -> MarkRe
         ports=incident.ports.tolist(),
         peers=list(dict.fromkeys(peer.address for peer in incident.peers)),
         analyser=facts.analyser,
+        signs=[name for name in facts.parts if name in facts.signs],
+        peer_keys=[peer.key for peer in facts.peers[:PEERS_SHOWN] if peer.key is not None],
+        names=list(dict.fromkeys(peer.name for peer in incident.peers if peer.name)),
     )

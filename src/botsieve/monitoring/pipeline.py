@@ -28,7 +28,7 @@ from ..storage.reloading import Reloader
 from ..threads import overlapped
 from .alerter import Alerter
 from .alerts import Alert, worst_first
-from .analysers.base import Analyser, behaviours_of
+from .analysers.base import Analyser, Knowledge, behaviours_of
 from .analysis import Analysis
 from .counted import Counted
 from .enrichment import DeviceEnricher
@@ -113,7 +113,9 @@ class Pipeline:
         """For the feeds, whose records are joined here."""
         block = _BLOCK if self.settings.state is None else _BLOCK_WITH_STATE
         features = self.detector.features
-        return replace(self.settings.reading, features=features, block_bytes=block, as_records=True)
+        return replace(
+            self.settings.reading, features=features, block_bytes=block, as_records=True, names=True
+        )
 
     def run(
         self,
@@ -198,7 +200,7 @@ class Pipeline:
         if self._live:
             self._reload()
             notice_silence(self._alerter, self.state, None)
-        seen = self.enricher.enrich(traffic.flows, is_new=is_new)
+        seen = self.enricher.enrich(traffic, is_new=is_new)
         try:
             return self.detector.examine(traffic, seen), is_new
         except InputError as error:
@@ -295,6 +297,7 @@ class Pipeline:
         self._alerter.baseline = self.detector.baseline
         self._alerter.use(self._allow.current, self.enricher.devices)
         self._alerter.restate()
+        self._analysis.learn(Knowledge(self.detector.baseline, hunting=not self.detector.parts))
         # Said once, though the shared network is renewed every few seconds while it trains.
         named = (path.parent for path in self.settings.model_files if path.name == MODEL)
         folder = self.settings.state or next(named, None)

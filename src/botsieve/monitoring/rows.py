@@ -8,6 +8,8 @@ import polars as pl
 
 from ..detector.detector import Scored
 from ..detector.part import undisputed
+from ..features.context.computers import BROWSING
+from ..features.context.names import party_keys, unnamed
 from ..features.context.services import ICMP, INBOUND, NAMED, NO_PORT
 from ..features.context.windows import stable_keys
 from .alerts import NAMELESS, OUTSIDE, stable_id
@@ -34,6 +36,7 @@ def rows_of(batch: Scored, counted: int, began: float) -> pl.DataFrame:
     """
     assert batch.seen is not None
     flows, position = batch.traffic.flows, np.arange(len(batch.traffic))
+    seen = batch.seen if "party" in batch.seen else batch.seen.hstack(unnamed(flows.height))
     time = end = np.full(flows.height, began)
     if flows["start"].null_count() < flows.height:
         start = flows["start"].to_physical().fill_null(strategy="forward")
@@ -42,14 +45,15 @@ def rows_of(batch: Scored, counted: int, began: float) -> pl.DataFrame:
     made = {"finding": batch.finding, "time": time, "end": end, "position": position}
     rows = flows.hstack(
         [
-            *batch.seen.rename({"peer": "peer_key"}),
+            *seen.rename({"peer": "address_key"}),
+            pl.Series("peer_key", party_keys(seen["party"], seen["peer"])),
             *batch.scores.rename({"label": "verdict"}),
             *map(pl.Series, made, made.values()),
             pl.Series("row", position + counted + 1),
         ]
     )
     if not rows["device"].has_nulls():
-        return rows.with_columns(_derived())
+        return rows.with_columns(_derived()).with_columns(browsing=BROWSING)
     # Rows with neither addresses nor ports can be grouped only by their verdicts.
     names = {name: NAMED + _number(undisputed(name)) for name in rows["verdict"].unique()}
     bare = pl.when(pl.col("service_id") == NO_PORT, pl.col("device").is_null())
@@ -58,7 +62,7 @@ def rows_of(batch: Scored, counted: int, began: float) -> pl.DataFrame:
         service_id=by_name.otherwise("service_id"), peer_key=by_name.otherwise("peer_key")
     )
     named = pl.col("service_id").is_between(NAMED, INBOUND - 1)
-    return rows.with_columns(_derived()).with_columns(pl.col("probe") & ~named)
+    return rows.with_columns(_derived()).with_columns(pl.col("probe") & ~named, browsing=BROWSING)
 
 
 @cache
@@ -80,6 +84,12 @@ def _derived() -> list[pl.Expr]:
         .then(_hash(NAMELESS))
         .otherwise("device_hash"),
         "peer": PEER,
+        "outside": ~pl.any_horizontal("inbound", "upkeep")
+        & (~pl.col("local_peer") | pl.col("proxied")),
+        # Where a device's lookups are seen, a name that it never looked up is not to be believed.
+        "trusted_name": pl.when(
+            pl.col("claim").is_null() | ~pl.col("resolves") & pl.col("party").is_null()
+        ).then("peer_name"),
         "port": pl.when(port < ICMP).then(port),
         "bytes": pl.coalesce("ip_bytes", _own + _returned).clip(0, 2**44),
         "bytes_sent": BYTES_SENT,

@@ -43,7 +43,7 @@ class DetectSettings:
         Either of those two is left out if it does not load and `on_damage` returns.
         """
         detector = self.models if isinstance(self.models, Detector) else load(*self.models)
-        if self.state is None:
+        if self.state is None or not detector.parts:
             return detector
         parts = list(detector.parts)
         try:

@@ -9,6 +9,7 @@ import polars as pl
 
 from ..detector.detector import Scored
 from ..errors import InputError
+from ..features.context.computers import Computers
 from ..features.context.devices import Devices, Inventory
 from ..features.context.observer import Observer
 from ..features.context.windows import stable_keys
@@ -20,6 +21,7 @@ from ..flows.report import FileReport
 from ..site_state.store import Store
 from ..storage import archive
 from ..storage.damage import damage_in
+from .acquaintance import with_acquaintance
 from .alerter import Alerter
 from .alerts import POOLED, SHARED, Alert, SampleFlow
 from .analysers.model import Model
@@ -167,6 +169,7 @@ def _rows(old: pl.DataFrame, state: State) -> pl.DataFrame:
     seen = Observer(state.devices).observe(flows)
     batch = Scored(Traffic(flows), scores, seen, old["finding"].to_numpy().astype(np.int8))
     rows = rows_of(batch, 0, old["time"][0]).with_columns(old["device", "group", "row"])
+    rows = with_acquaintance(rows, None, Computers())
     return rows.with_columns(device_hash=stable_keys(rows["device"]), allowed=pl.lit(0, pl.Int64))
 
 
@@ -208,7 +211,7 @@ def _replay(state: State, rows: pl.DataFrame, groups: dict[str, np.ndarray]) -> 
     share = pl.col("group").replace_strict(left, default=0.0) / pl.len().over("group")
     weight = rows.select(share).to_series().to_numpy()
     found = Findings(np.where(weight > 0, weight, -1), np.full(rows.height, OPENS_ANY, np.uint8))
-    state.tracker.add(state.ledger.site, Model(), rows, found, _times(state, rows.height, 0))
+    state.tracker.add(state.ledger.site, Model.name, rows, found, _times(state, rows.height, 0))
 
 
 def _times(state: State, count: int, elapsed: float) -> Times:

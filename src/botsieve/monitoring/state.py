@@ -9,7 +9,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel
 
+from ..features.context.computers import Computers
 from ..features.context.devices import Devices
+from ..features.context.names import Names
 from ..flows.conversations.stage import Conversations
 from ..site_state.store import DamagedStore, Store
 from ..storage import archive
@@ -30,10 +32,10 @@ _KINDS: dict[str, Kind[Stored]] = {
     name: Kind(f"saved {name}")
     for name in (
         "ledger", "devices", "device table", "windows", "evidence", "waiting", "analysers",
-        "conversations",
+        "conversations", "names",
     )
 }  # fmt: skip
-_OPTIONAL = ("conversations",)  # which older stores lack
+_OPTIONAL = ("conversations", "names")  # which older stores lack
 
 
 class Ledger(BaseModel):
@@ -42,6 +44,8 @@ class Ledger(BaseModel):
     site: str
     flows: int = 0
     flagged: int = 0
+    lookups: int = 0  # that were findings
+    computers: list[int] = []  # the hashes of the devices that have browsed
     timeline: Timeline = Timeline()
     places: dict[str, Any] = {}  # how far each log has been read
     silence: dict[str, Any] | None = None  # the open alert about a silent sensor
@@ -60,6 +64,8 @@ class State:
     windows: dict[str, np.ndarray] = field(default_factory=dict)
     analysers: dict[str, Stored] = field(default_factory=dict)  # by name
     conversations: Conversations = field(default_factory=Conversations)
+    names: Names = field(default_factory=Names)
+    computers: Computers = field(default_factory=Computers)
 
     @property
     def places(self) -> dict[str, Any]:
@@ -74,6 +80,7 @@ class State:
         waiting = {str(n): as_array(rows) for n, rows in enumerate(self.tracker.waiting.values())}
         analysers = {str(n): stored for n, stored in enumerate(self.analysers.values())}
         nested = Stored.nest(analysers)
+        self.ledger.computers = self.computers.keys.tolist()
         parts = {
             "ledger": Stored(self.ledger.model_dump(mode="json"), {"clock": self.clock.state}),
             "devices": self.devices.to_stored(),
@@ -83,6 +90,7 @@ class State:
             "waiting": Stored({"names": list(self.tracker.waiting)}, waiting),
             "analysers": Stored({"names": list(self.analysers), **nested.settings}, nested.arrays),
             "conversations": self.conversations.to_stored(),
+            "names": self.names.to_stored(),
         }
         return {name: archive.pack(_KINDS[name], stored) for name, stored in parts.items()}
 
@@ -111,7 +119,7 @@ class State:
         tracker.evidence = TallyTable.from_stored(parts["evidence"])
         tracker.open = {incident.facts.group: incident for incident in incidents}
         for n, name in enumerate(waiting.settings["names"]):
-            tracker.waiting[name] = pl.read_parquet(waiting.arrays[str(n)].tobytes())
+            tracker.hold(name, pl.read_parquet(waiting.arrays[str(n)].tobytes()))
         return cls(
             Ledger.model_validate(parts["ledger"].settings),
             tracker,
@@ -121,6 +129,8 @@ class State:
             parts["windows"].arrays,
             {name: analysers.member(str(n)) for n, name in enumerate(analysers.settings["names"])},
             Conversations.from_stored(parts["conversations"]),
+            Names.from_stored(parts["names"]),
+            Computers(parts["ledger"].settings.get("computers", ())),
         )
 
 

@@ -42,6 +42,9 @@ class MarkRecord(BaseModel):
     ports: list[int]
     peers: list[str] | None = None  # that the alert named
     analyser: str = "model"  # whose findings a mark of benign clears
+    signs: list[str] = []  # and the analysers that had words of their own for the incident
+    peer_keys: list[int] = []  # of its contacts: a party's where the peer had one
+    names: list[str] = []  # of those peers
 
 
 @dataclass(frozen=True)

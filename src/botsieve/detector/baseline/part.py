@@ -29,6 +29,7 @@ from ...flows.record import BENIGN, Traffic
 from ...storage.archive import Stored
 from ..part import ANOMALY, Finding, Judgement
 from .left_out import LeftOut
+from .peers import KnownPeers
 from .profiles import Profile, Profiles, unpack
 
 # A burst is several times the most that the device ever did in a minute, and never a handful.
@@ -89,6 +90,7 @@ class SiteBaseline:
     profiles: Mapping[str, Profile]  # by device
     known: frozenset[str]  # every device of the clean traffic, with a profile or not
     left_out: LeftOut = field(default_factory=LeftOut)
+    peers: KnownPeers | None = None
 
     def with_profiles(self, changes: Mapping[str, Profile | None]) -> Self:
         """Replace these devices' profiles; None removes one. The old ones undo the change."""
@@ -103,7 +105,7 @@ class SiteBaseline:
         """Judge flows, given what an Observer has `seen` of them."""
         self._check_ports(traffic.flows)
         table, keys, service = self._table, self._keys(seen), seen["service_id"].to_numpy()
-        profile = self._profiles_of(keys, seen)
+        profile = self._profiles_of(self.hashes_of(seen))
         profile = np.where(seen["nat"].to_numpy(), 0, profile)
         entry, suspect = self._entries(keys, profile, service)
         shapes = shapes_of(traffic.flows, seen)
@@ -149,6 +151,11 @@ class SiteBaseline:
         # A key of the clean traffic may be another device's. One that an update added is not.
         updated = device in self.profiles and device not in self.devices.bindings.identifiers
         return device if alias is None or updated else alias
+
+    def hashes_of(self, seen: pl.DataFrame) -> np.ndarray:
+        """The hash of each row's `key_of`."""
+        has_hashes = "device_hash" in seen and seen["alias"].null_count() == seen.height
+        return seen["device_hash"].to_numpy() if has_hashes else stable_keys(self._keys(seen))
 
     def habit(self, device: str, alias: str | None, nat: bool, service: int) -> Habit:
         key = self.key_of(device, alias)
@@ -241,10 +248,8 @@ class SiteBaseline:
     def _positions(self) -> dict[str, int]:
         return {"": 0} | {device: i for i, device in enumerate(self.profiles, start=1)}
 
-    def _profiles_of(self, keys: pl.Series, seen: pl.DataFrame) -> np.ndarray:
-        """Where each key's profile lies in the table, or 0 for the site's."""
-        has_hashes = "device_hash" in seen and seen["alias"].null_count() == seen.height
-        wanted = seen["device_hash"].to_numpy() if has_hashes else stable_keys(keys)
+    def _profiles_of(self, wanted: np.ndarray) -> np.ndarray:
+        """Where the profile of each hash lies in the table, or 0 for the site's."""
         hashes, positions = self._position_table
         at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
         return positions[at] * (hashes[at] == wanted)
@@ -275,6 +280,7 @@ class SiteBaseline:
             suspects=self.left_out.devices,
         )
         arrays = self._table.arrays | self.devices.bindings.to_arrays() | self.left_out.to_arrays()
+        arrays |= self.peers.to_arrays() if self.peers else {}
         return Stored(settings.model_dump(mode="json"), arrays)
 
     @classmethod
@@ -288,4 +294,4 @@ class SiteBaseline:
             bindings = devices.for_baseline(known, profiles).bindings
         devices = replace(devices, bindings=bindings, servers=settings.servers)
         left_out = LeftOut.from_arrays(settings.suspects, stored.arrays)
-        return cls(devices, site, profiles, known, left_out)
+        return cls(devices, site, profiles, known, left_out, KnownPeers.from_arrays(stored.arrays))

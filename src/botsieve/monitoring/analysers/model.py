@@ -20,6 +20,7 @@ _WEIGHT = (
 
 class Model(Analyser):
     name = "model"
+    joins = True
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
         return flows.select("position", weight=_WEIGHT)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from ...detector.part import ANOMALY, DISPUTED, undisputed
 from ..alerts import POOLED, Peer, SampleFlow
-from ..behaviours import Behaviour
+from ..behaviours import Behaviour, Severity
 
 SAMPLES = 3
 PEERS_SHOWN, PEERS_KEPT = 10, 32
@@ -18,7 +18,7 @@ _FEW_ENDS = 8
 
 SUMS = (
     "failed", "on_new_service", "regular", "bulk", "one_way_packets", "bytes_sent", "uploaded",
-    "share",
+    "share", "plain", "browsing", "harmless", "of_computer",
 )  # fmt: skip
 PEAKS = ("score", "minute_flows", "minute_peers", "rate", "period")
 
@@ -33,6 +33,10 @@ class Totals:
     one_way_packets: int = 0  # in flows that sent many, fast, and got next to none back
     bytes_sent: int = 0
     uploaded: int = 0  # the bytes sent in large flows that were answered
+    plain: int = 0  # that the model flagged, or another analyser with no behaviour of its own
+    browsing: int = 0  # whole exchanges with web servers on the Internet
+    harmless: int = 0  # of a kind that healthy devices begin to send unasked
+    of_computer: int = 0
     share: float = 0  # the flows' weights, each up to 1
     first: float = 0  # epoch seconds
     last: float = 0
@@ -69,6 +73,19 @@ class PeerCount:
     flows: int
     bytes: int
     row: int  # of its first flow, which settles ties
+    name: str | None = None
+    trusted_name: str | None = None  # that allow rules may match
+    key: int | None = None  # of the contact
+
+
+@dataclass(slots=True)
+class Sign:
+    """The worst that one analyser with a behaviour of its own has said of an incident."""
+
+    behaviour: Behaviour
+    severity: Severity
+    strength: float  # its weight, which orders incidents of one severity
+    reason: str | None
 
 
 @dataclass(slots=True, kw_only=True)
@@ -78,7 +95,7 @@ class Facts:
     id: str
     group: int
     analyser: str
-    behaviour: Behaviour | None = None  # where its analyser names it
+    signs: dict[str, Sign] = field(default_factory=dict)  # by analyser
     device: str
     address: str | None
     hardware: str | None
@@ -87,10 +104,10 @@ class Facts:
     moved: bool = False  # whether its flows had more than one address
     service: int  # of its first flow
     timed: bool
+    of_lookups: bool = False  # whether its flows stand for DNS lookups
     totals: Totals = field(default_factory=Totals)
     samples: list[SampleFlow] = field(default_factory=list)  # the weightiest flows
     weights: list[float] = field(default_factory=list)  # theirs
-    reason: str | None = None  # that the analyser gave for the weightiest
     peers: list[PeerCount] = field(default_factory=list)  # the busiest first
     departed: list[tuple[str, int | None]] = field(
         default_factory=list
@@ -132,7 +149,13 @@ class Incident:
     @property
     def peers(self) -> tuple[Peer, ...]:
         return tuple(
-            Peer(address=each.address, port=each.port, flows=each.flows, bytes=each.bytes)
+            Peer(
+                address=each.address,
+                name=each.name,
+                port=each.port,
+                flows=each.flows,
+                bytes=each.bytes,
+            )
             for each in self.facts.peers[:PEERS_SHOWN]
         )
 
@@ -182,18 +205,23 @@ class Incident:
 
     def add_peers(self, more: list[PeerCount]) -> None:
         """Counts are exact up to PEERS_KEPT peers. Past that, early flows may be missing."""
-        held = {(each.address, each.port): each for each in self.facts.peers}
+        held = {(each.address, each.port, each.name): each for each in self.facts.peers}
         for peer in more:
-            if (known := held.setdefault((peer.address, peer.port), peer)) is not peer:
+            if (known := held.setdefault((peer.address, peer.port, peer.name), peer)) is not peer:
                 known.flows, known.bytes = known.flows + peer.flows, known.bytes + peer.bytes
         busiest = sorted(held.values(), key=lambda each: (-each.bytes, -each.flows, each.row))
         self.facts.peers = busiest[:PEERS_KEPT]
 
+    def add_sign(self, analyser: str, sign: Sign) -> None:
+        """Of two that are as bad the later is kept, since its reason has the later figures."""
+        held = self.facts.signs.setdefault(analyser, sign)
+        if (sign.severity, sign.strength) >= (held.severity, held.strength):
+            sign.reason = sign.reason or held.reason
+            self.facts.signs[analyser] = sign
+
     def add_samples(self, flows: list[dict[str, Any]]) -> None:
         """Keep those that weigh most, and among equals the earliest. `flows` are in that order."""
         facts = self.facts
-        if not facts.weights or flows[0]["weight"] > facts.weights[0]:
-            facts.reason = flows[0]["reason"]
         held = [*zip(facts.weights, facts.samples, strict=True)]
         held += ((flow["weight"], SampleFlow(**flow)) for flow in flows)
         held = sorted(held, key=lambda each: (-each[0], each[1].row))[:SAMPLES]

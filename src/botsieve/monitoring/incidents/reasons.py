@@ -18,18 +18,42 @@ _PERSISTENT_FLOWS = 100
 _CLOCKWORK = 5  # regular contacts, before that is worth saying
 
 
+def is_plain(incident: Incident) -> bool:
+    """Whether it has flows that are to be named by what they add up to."""
+    return incident.facts.totals.plain > 0 or not incident.facts.signs
+
+
 def behaviours_of(incident: Incident) -> list[Behaviour]:
     """What it is, and then what it still is if the allow-list allows that."""
-    facts = incident.facts
-    if facts.behaviour is not None:
-        return [facts.behaviour]
-    return [_behaviour(incident), *[behaviours.UPLOAD] * (facts.totals.uploaded >= UPLOAD_BYTES)]
+    return list(_ratings(incident))
+
+
+def severity_of(incident: Incident, behaviour: Behaviour) -> Severity:
+    return _ratings(incident).get(behaviour, behaviour.severity)
+
+
+def strength_of(incident: Incident) -> float:
+    return round(sum(sign.strength for sign in incident.facts.signs.values()), 2)
+
+
+def _ratings(incident: Incident) -> dict[Behaviour, Severity]:
+    """The worst first. Among equals, one that says more than `unusual` does."""
+    rated: list[tuple[Behaviour, Severity]] = []
+    if is_plain(incident):
+        uploads = incident.facts.totals.uploaded >= UPLOAD_BYTES
+        plain = [_behaviour(incident), *[behaviours.UPLOAD] * uploads]
+        rated += ((behaviour, _severity(incident, behaviour)) for behaviour in plain)
+    rated += ((sign.behaviour, sign.severity) for sign in incident.facts.signs.values())
+    ratings: dict[Behaviour, Severity] = {}
+    for behaviour, severity in sorted(rated, key=lambda r: (-r[1], r[0] is behaviours.UNUSUAL)):
+        ratings.setdefault(behaviour, severity)
+    return ratings
 
 
 def _behaviour(incident: Incident) -> Behaviour:
     totals, hosts, ports = incident.facts.totals, incident.host_count, incident.port_count
     # A scan sends little, and tries each target a few times; a flood returns to the same few.
-    if 2 * totals.bulk < totals.flows:
+    if 2 * max(totals.bulk, totals.browsing) < totals.flows:
         if ports >= max(_SCAN_WIDTH, hosts) and ports * hosts * 10 >= totals.flows:
             return behaviours.PORT_SCAN
         quick = totals.minute_peers >= _SCAN_WIDTH
@@ -46,25 +70,48 @@ def _behaviour(incident: Incident) -> Behaviour:
     return behaviours.UNUSUAL
 
 
-def severity_of(incident: Incident, behaviour: Behaviour) -> Severity:
-    facts = incident.facts
-    if facts.device == OUTSIDE and behaviour not in (behaviours.FLOOD, facts.behaviour):
+def _severity(incident: Incident, behaviour: Behaviour) -> Severity:
+    facts, totals = incident.facts, incident.facts.totals
+    if facts.device == OUTSIDE and behaviour is not behaviours.FLOOD:
         return Severity.LOW  # the Internet knocks on every door, and nothing answered
-    if behaviour is behaviours.NEW_SERVICE and facts.totals.flows >= _PERSISTENT_FLOWS:
+    if behaviour is behaviours.NEW_SERVICE and totals.flows >= _PERSISTENT_FLOWS:
         return Severity.HIGH
     return behaviour.severity
 
 
 def reason_for(incident: Incident, behaviour: Behaviour, habit: "Habit | None") -> str:
-    """What happened, and beside it what the baseline knows of the device."""
+    """What happened, what else tells against it, and what to check."""
+    signs = sorted(incident.facts.signs.values(), key=lambda sign: sign.behaviour != behaviour)
+    said = [sign.reason for sign in signs]
+    if signs and signs[0].behaviour == behaviour:
+        said.insert(1, f"{_counted_flows(incident)}{_where(incident)}{_in_time(incident)}")
+    else:
+        said.insert(0, _plain_reason(incident, behaviour, habit))
+    return "; ".join(filter(None, (*said, behaviour.advice)))
+
+
+def _counted_flows(incident: Incident) -> str:
+    return _counted(incident.facts.totals.flows, "lookup" if incident.facts.of_lookups else "flow")
+
+
+def _in_time(incident: Incident) -> str:
+    totals = incident.facts.totals
+    is_moment = totals.flows == 1 and totals.last - totals.first < 60
+    return (
+        "" if is_moment or not incident.facts.timed else f" in {span(totals.last - totals.first)}"
+    )
+
+
+def _plain_reason(incident: Incident, behaviour: Behaviour, habit: "Habit | None") -> str:
+    """What its flows add up to, and beside it what the baseline knows of the device."""
     facts, totals = incident.facts, incident.facts.totals
     who = "this device" if habit and habit.own else "a device here"
-    in_time = f" in {span(totals.last - totals.first)}" if facts.timed else ""
-    if totals.flows == 1 and totals.last - totals.first < 60:
-        in_time = ""
-    flows, where, usual = _counted(totals.flows, "flow"), _where(incident), ""
-    if facts.behaviour is not None:
-        return "; ".join(filter(None, (facts.reason, f"{flows}{where}{in_time}")))
+    flows, where, in_time, usual = (
+        _counted_flows(incident),
+        _where(incident),
+        _in_time(incident),
+        "",
+    )
     if behaviour is behaviours.PORT_SCAN:
         what = f"{incident.port_count:,} ports on {_hosts(incident)}{in_time}"
     elif behaviour is behaviours.HOST_SCAN:
@@ -129,6 +176,9 @@ def _where(incident: Incident) -> str:
 
 def _hosts(incident: Incident) -> str:
     count = incident.host_count
+    names = {peer.name for peer in incident.facts.peers}
+    if len(names) == 1 and (name := names.pop()) and not incident.facts.of_lookups:
+        return f"{name} ({incident.facts.peers[0].address}{' and others' * (count > 1)})"
     if count == 1:
         return incident.facts.samples[0].dst_ip or "unknown hosts"
     return f"{'about ' * (count > EXACT_HOSTS)}{count:,} hosts"

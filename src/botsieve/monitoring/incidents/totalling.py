@@ -8,10 +8,12 @@ import polars as pl
 
 from ...detector.part import Finding
 from ..alerts import SampleFlow
+from ..analysers.model import Model
+from ..behaviours import Behaviour, Severity
 from ..grouping import Groups
-from .incident import PEAKS, PEERS_KEPT, SAMPLES, SUMS, Incident, PeerCount
+from .incident import PEAKS, PEERS_KEPT, SAMPLES, SUMS, Incident, PeerCount, Sign
 
-_TEXTS = ("address", "verdict", "part")  # that are compared by their hashes
+_TEXTS = ("address", "verdict", "part", "finder", "peer_name")  # that are compared by their hashes
 
 
 class Members:
@@ -41,6 +43,8 @@ class Members:
             "on_new_service": self["finding"] == Finding.NEW_SERVICE,
             "regular": self["period"] > 0,
             "uploaded": self["bytes_sent"] * (self["bulk"] & answered),
+            "harmless": self["known_peer"] | self["asks_time"] | self["punches"],
+            "of_computer": self["computer"],
             "share": np.minimum(self["weight"], 1),
         }
         totals = {
@@ -56,22 +60,27 @@ class Members:
             yield dict(zip(totals, values, strict=True))
 
 
-def add_flows(members: Members, incidents: Mapping[int, Incident], part: str | None) -> None:
-    """`part` is what raised them, where that was not the model."""
+def add_flows(
+    members: Members, incidents: Mapping[int, Incident], behaviours: Mapping[str, Behaviour]
+) -> None:
+    """`behaviours` are by analyser."""
     groups, theirs = members.groups, [incidents[group] for group in members.ids]
     allowed = groups.reduce(np.bitwise_and, members["allowed"]).tolist()
     for incident, totals, bits in zip(theirs, members.totals(groups), allowed, strict=True):
         incident.facts.totals.add(totals)
         incident.facts.allowed &= bits
     _add_senders(members, theirs)
-    _add_names(members, theirs, part)
+    _add_names(members, theirs)
+    _add_signs(members, theirs, behaviours)
     add_ends(members, theirs)
     _add_samples(members, theirs)
 
 
 def add_ends(members: Members, incidents: list[Incident]) -> None:
     """Their peers, hosts and ports."""
-    contacts = Groups(*(members[name] for name in ("group", "peer_key", "target", "port")))
+    contacts = Groups(
+        *(members[name] for name in ("group", "peer_key", "peer_name", "target", "port"))
+    )
     firsts, flows, size = contacts.firsts, contacts.count(), contacts.sum(members["bytes"])
     owner = members.groups.numbers[firsts]
     order = np.argsort(owner, kind="stable")
@@ -82,12 +91,14 @@ def add_ends(members: Members, incidents: list[Incident]) -> None:
     # The owners come in order here too, so the leaders' rows are those of `incidents`.
     leaders = Groups(owner).leaders(PEERS_KEPT, size + flows / (flows + 1))
     busiest = leaders[leaders >= 0]
-    peers = members.rows(firsts[busiest], "peer", "port", "row").iter_rows()
+    peers = members.rows(
+        firsts[busiest], "peer", "port", "row", "peer_name", "trusted_name", "peer_key"
+    ).iter_rows()
     more: dict[int, list[PeerCount]] = {}
     counts = (column[busiest].tolist() for column in (owner, flows, size))
-    for (address, port, row), number, count, total in zip(peers, *counts, strict=True):
+    for (address, port, *rest), number, count, total in zip(peers, *counts, strict=True):
         if address is not None:
-            more.setdefault(number, []).append(PeerCount(address, port, count, total, row))
+            more.setdefault(number, []).append(PeerCount(address, port, count, total, *rest))
     for number, counted in more.items():
         incidents[number].add_peers(counted)
 
@@ -104,15 +115,32 @@ def _add_senders(members: Members, incidents: list[Incident]) -> None:
         incident.add_sender(*sender, *several)
 
 
-def _add_names(members: Members, incidents: list[Incident], part: str | None) -> None:
-    names = Groups(members["group"], members["verdict"], members["part"])
+def _add_names(members: Members, incidents: list[Incident]) -> None:
+    names = Groups(*(members[name] for name in ("group", "verdict", "part", "finder", "plain")))
     owners, counts = members.groups.numbers[names.firsts].tolist(), names.count().tolist()
-    named = members.rows(names.firsts, "verdict", "part").iter_rows()
-    for owner, count, (label, raiser) in zip(owners, counts, named, strict=True):
+    named = members.rows(names.firsts, "verdict", "part", "finder", "plain").iter_rows()
+    for owner, count, (label, part, finder, plain) in zip(owners, counts, named, strict=True):
         facts = incidents[owner].facts
-        facts.parts[part or raiser] += count
-        if part is None:
+        if finder is not None:
+            facts.parts[finder] += count
+        if part is not None and plain and facts.analyser == Model.name:
+            facts.parts[part] += count
             facts.labels[label] += count
+
+
+def _add_signs(
+    members: Members, incidents: list[Incident], behaviours: Mapping[str, Behaviour]
+) -> None:
+    if not members["severity"].any():
+        return
+    signs, order = Groups(members["group"], members["finder"]), np.arange(len(members["group"]))
+    worded = members.rows(order, "reason")["reason"].is_not_null().to_numpy()
+    rank = np.lexsort((order, worded, members["strength"], members["severity"])).argsort()
+    worst = signs.leaders(1, rank)[:, 0]
+    rows = members.rows(worst, "finder", "severity", "strength", "reason").iter_rows()
+    for owner, (finder, severity, *rest) in zip(members.groups.numbers[worst], rows, strict=True):
+        if finder in behaviours:
+            incidents[owner].add_sign(finder, Sign(behaviours[finder], Severity(severity), *rest))
 
 
 def _add_samples(members: Members, incidents: list[Incident]) -> None:
@@ -124,7 +152,7 @@ def _add_samples(members: Members, incidents: list[Incident]) -> None:
     if not better.any():
         return
     flows: dict[int, list[dict[str, Any]]] = {}
-    rows = members.rows(leaders[better], *SampleFlow.model_fields, "weight", "reason")
+    rows = members.rows(leaders[better], *SampleFlow.model_fields, "weight")
     for owner, flow in zip(better.nonzero()[0].tolist(), rows.iter_rows(named=True), strict=True):
         flows.setdefault(owner, []).append(flow)
     for owner, theirs in flows.items():

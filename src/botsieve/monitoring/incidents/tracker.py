@@ -1,7 +1,7 @@
 """The open incidents, and the flagged flows that wait for one."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -9,8 +9,8 @@ import polars as pl
 from ...flows.record import RECORD
 from ...storage.frames import detached
 from ..alerts import POOLED, SHARED, stable_id
-from ..analysers.base import Analyser
 from ..analysers.model import Model
+from ..behaviours import Behaviour
 from ..clock import Times
 from ..grouping import Groups
 from ..rows import fingerprint, hash_of
@@ -20,6 +20,7 @@ from .incident import Facts, Incident
 from .tallies import BULK, CONTACT, DEVICE, FINDING, LEVELS, OPENS_ANY, PROBE, SERVICE, TALK, Filed
 from .totalling import Members, add_flows
 
+OF_LOOKUPS = " lookups"  # ends the name under which an analyser's lookups are added up
 MAX_OPEN = 10_000
 MAX_WAITING = 50_000  # flows that are in no incident yet
 _MAX_IN_CROWDS = 2000  # flows of wide incidents, held in case their contact comes to stand out
@@ -30,15 +31,20 @@ _COLUMNS = [
     *RECORD, "device", "address", "hardware", "alias", "nat", "service_id", "peer", "peer_key",
     "port", "target", "time", "end", "row", "failed", "bulk", "one_way_packets", "bytes_sent",
     "minute_flows", "minute_peers", "period", "verdict", "score", "part", "finding", "allowed",
-    "device_hash", "bytes",
+    "device_hash", "bytes", "peer_name", "trusted_name", "known_peer", "computer", "browsing",
+    "asks_time", "punches",
 ]  # fmt: skip
 
 
 class Findings(NamedTuple):
-    """What one analyser made of a batch, with a value for each flow."""
+    """What an analyser, or several together, made of a batch, with a value for each flow."""
 
     weight: np.ndarray  # 0 for an ordinary flow, and below that for one that is no finding
     opens: np.ndarray  # the widest incident that the flow may open
+    plain: np.ndarray | bool = True  # whether any that has no behaviour of its own found it
+    finder: pl.Series | None = None  # the analyser, other than the model, that rates it worst
+    severity: np.ndarray | int = 0  # these three are that one's
+    strength: np.ndarray | float = 0.0
     reason: pl.Series | None = None
     stranger: np.ndarray | bool = False  # whether its device has yet to settle
     pooled: np.ndarray | bool = False  # whether that is one of a crowd of such, and counts as one
@@ -52,28 +58,36 @@ class Tracker:
         self.open: dict[int, Incident] = {}  # by group
         self.changed: set[int] = set()  # groups that have changed since this was last cleared
         self.waiting: dict[str, pl.DataFrame] = {}  # by analyser
+        self.behaviours: dict[str, Behaviour] = {}  # of the analysers that have one
+
+    def hold(self, analyser: str, waiting: pl.DataFrame) -> None:
+        """Take up stored flows. Those that lack a column are dropped, and their evidence stays."""
+        if set(_COLUMNS) <= set(waiting.columns):
+            self.waiting[analyser] = waiting
 
     def add(
-        self, site: str, analyser: Analyser, rows: pl.DataFrame, found: Findings, times: Times
+        self, site: str, analyser: str, rows: pl.DataFrame, found: Findings, times: Times
     ) -> None:
-        findings = as_findings(analyser.name, rows, found)
+        findings = as_findings(analyser, rows, found)
         filed = self.evidence.add(findings, times)
         if not (flagged := found.weight > 0).any():
             return
-        waiting, opened = self.waiting.get(analyser.name), _Opened.of(filed, findings["end"])
+        waiting, opened = self.waiting.get(analyser), _Opened.of(filed, findings["end"])
         _claim(filed.group, filed.level, filed.tallies, findings["end"], opened)
         earlier: list[pl.DataFrame] = []
         if waiting is not None and len(opened.groups):
             waiting, earlier = self._claim_waiting(waiting, opened)
-        reason = pl.Series([None], dtype=pl.String).new_from_index(0, rows.height)
-        columns = {
+        blank = pl.Series([None], dtype=pl.String).new_from_index(0, rows.height)
+        columns: dict[str, Any] = {
             "weight": findings["weight"], "marked": found.opens < OPENS_ANY, "wild": times.wild,
             "group": filed.group, "level": filed.level, "rate": filed.rate,
+            "plain": np.full(rows.height, found.plain),
+            "severity": np.full(rows.height, found.severity, np.uint8),
+            "strength": np.full(rows.height, found.strength, np.float32),
+            "finder": blank if found.finder is None else found.finder,
+            "reason": blank if found.reason is None else found.reason,
         }  # fmt: skip
-        rows = rows[_COLUMNS].hstack(
-            [(reason if found.reason is None else found.reason).alias("reason")]
-            + [pl.Series(name, column) for name, column in columns.items()]
-        )
+        rows = rows[_COLUMNS].hstack([pl.Series(name, column) for name, column in columns.items()])
         parts = [*earlier, rows]
         if len(members := np.flatnonzero(filed.group)) <= _FEW:
             parts = [
@@ -90,7 +104,7 @@ class Tracker:
         if waiting is not None:
             held = pl.concat([waiting, held])
             held = held[self._worth_holding(held, held["slot"].to_numpy())]
-        self.waiting[analyser.name] = detached(held)
+        self.waiting[analyser] = detached(held)
 
     def gone_quiet(self, times: Times) -> list[int]:
         """The incidents to close: those long without flows, and any that there is no room for."""
@@ -167,18 +181,18 @@ class Tracker:
                 self.open[former].give_up((contact[0], contact[1]), totals, numbers)
                 self.changed.add(former)
 
-    def _count(self, site: str, analyser: Analyser, rows: pl.DataFrame) -> None:
+    def _count(self, site: str, analyser: str, rows: pl.DataFrame) -> None:
         if not (members := Members(rows)).ids:
             return
         if any(new := [group not in self.open for group in members.ids]):
             self._open(site, analyser, members.rows(members.groups.firsts[new]))
-        add_flows(members, self.open, None if isinstance(analyser, Model) else analyser.name)
+        add_flows(members, self.open, self.behaviours)
         self.changed.update(members.ids)
         self.samples.offer(members, self.open)
 
-    def _open(self, site: str, analyser: Analyser, firsts: pl.DataFrame) -> None:
+    def _open(self, site: str, analyser: str, firsts: pl.DataFrame) -> None:
         taken = {incident.facts.id for incident in self.open.values()}
-        finder = [] if isinstance(analyser, Model) else [analyser.name]
+        finder = [] if analyser == Model.name else [analyser]
         for first in firsts.iter_rows(named=True):
             key = stable_id(site, first["device"], *fingerprint(first), *finder)
             while key in taken:  # its first flow began the crowd that it has left
@@ -188,8 +202,7 @@ class Tracker:
             facts = Facts(
                 id=key,
                 group=first["group"],
-                analyser=analyser.name,
-                behaviour=analyser.behaviour,
+                analyser=analyser,
                 device=first["device"],
                 address=first["address"] if own else None,
                 hardware=first["hardware"] if own else None,
@@ -197,6 +210,7 @@ class Tracker:
                 nat=first["nat"],
                 service=first["service_id"],
                 timed=first["start"] is not None,
+                of_lookups=analyser.endswith(OF_LOOKUPS),
             )
             self.open[facts.group] = Incident(facts)
 

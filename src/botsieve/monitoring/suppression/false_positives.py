@@ -12,7 +12,7 @@ from ...detector.baseline.profiles import MANY_RARE_PORTS, MIN_THRESHOLD, neares
 from ...features.context.devices import Devices
 from ...features.context.observer import Observer, shapes_of
 from ...features.context.services import FIRST_HIGH_PORT, ICMP, INBOUND
-from ...site_state.marks import Mark
+from ...site_state.marks import Mark, MarkRecord
 from ..alerts import POOLED
 from ..incidents.incident import PEERS_SHOWN
 from ..rows import PEER
@@ -32,6 +32,7 @@ class _Pattern(NamedTuple):
     owners: set[str]  # POOLED stands for every unknown device
     like: pl.Expr
     peers: list[str]
+    named: pl.Expr
     many_peers: bool
     shapes: np.ndarray
 
@@ -55,6 +56,11 @@ class FalsePositives:
         if not (self.marks and flagged.any()):
             return cover
         owner = pl.col("device", "alias")
+        for mark in (mark for mark in self.marks if analyser in mark.verdict.signs):
+            # Such an analyser judges a peer, and not the shape of one flow.
+            own = pl.any_horizontal(owner.is_in(list(_owners_of(mark))))
+            same = rows.select((own & _is_peer(mark.verdict, [])).fill_null(False)).to_series()
+            cover.cleared[same.to_numpy()] = cover.named[same.to_numpy()] = True
         stranger = pl.lit(False)
         if POOLED in self._owners:
             stranger = ~pl.any_horizontal(owner.is_in([*known, *self._devices.listed])).fill_null(
@@ -67,7 +73,8 @@ class FalsePositives:
         for pattern in self._patterns:
             if pattern.analyser != analyser or not present & pattern.owners:
                 continue
-            named = pl.col("peer").is_in(pattern.peers).fill_null(not pattern.peers)
+            named = pattern.named if "party" in rows else pl.col("peer").is_in(pattern.peers)
+            named = named.fill_null(not pattern.peers)
             if len(alike := rows.filter(pattern.like, named | pattern.many_peers)):
                 shapes = shapes_of(alike.drop("failed", "local_peer"), alike)
                 alike = alike.filter(nearest(shapes, pattern.shapes) <= MIN_THRESHOLD)
@@ -95,7 +102,8 @@ class FalsePositives:
 
     @cached_property
     def _patterns(self) -> list[_Pattern]:
-        return [_pattern(*each) for each in zip(self.marks, self.observed, strict=True)]
+        marks = zip(self.marks, self.observed, strict=True)
+        return [_pattern(m, rows) for m, rows in marks if m.verdict.analyser not in m.verdict.signs]
 
 
 def _owners_of(mark: Mark) -> set[str]:
@@ -124,4 +132,10 @@ def _pattern(mark: Mark, rows: pl.DataFrame) -> _Pattern:
     if many := max(len(peers), verdict.hosts) > FEW_PEERS:
         peers = peers[:PEERS_SHOWN] if verdict.peers is None else verdict.peers
     shapes = np.unique(shapes_of(mark.flows, rows), axis=0)
-    return _Pattern(verdict.analyser, owners, like, peers, many, shapes)
+    return _Pattern(verdict.analyser, owners, like, peers, _is_peer(verdict, peers), many, shapes)
+
+
+def _is_peer(verdict: MarkRecord, addresses: list[str]) -> pl.Expr:
+    """A marked domain is cleared at any address, and its addresses for no other domain."""
+    unnamed = pl.col("party").is_null() | (not verdict.names)
+    return pl.col("peer_key").is_in(verdict.peer_keys) | (pl.col("peer").is_in(addresses) & unnamed)

@@ -1,0 +1,111 @@
+"""Whom each device talked to in the clean traffic, and how much. It holds hashes, and no name."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import NamedTuple, Self
+
+import numpy as np
+import polars as pl
+
+from ...features.context.domains import parties_of
+from ...features.context.windows import stable_keys
+
+# How a peer is known. Stored baselines hold keys that are made of these, so they never change.
+ADDRESS, BARE_ADDRESS, PARTY, SUSPECT = range(1, 5)
+# The means for an hour of one device's service.
+HABITS = ("usual_hours", "usual_answered_hours", "usual_answered_flows", "usual_sent")
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Acquaintance(NamedTuple):
+    """A value for each flow."""
+
+    learnt: np.ndarray  # whether the baseline has its device's peers
+    computer: np.ndarray
+    known: np.ndarray  # whether its peer is one of them
+    known_party: np.ndarray  # and whether its confirmed name is, whatever it claims
+    suspect: np.ndarray  # whether training left that peer out
+
+
+@dataclass(frozen=True, eq=False)
+class KnownPeers:
+    devices: np.ndarray  # ascending hashes
+    families: np.ndarray  # of each; like devices have the same one, and share their peers
+    computers: np.ndarray  # whether each is one
+    keys: np.ndarray  # ascending; a `key_of` a way of knowing, a family and a peer
+    services: np.ndarray  # ascending; a `key_of` a device and a service
+    habits: np.ndarray  # the HABITS of each
+
+    def meet(self, devices: np.ndarray, rows: pl.DataFrame) -> Acquaintance:
+        """`devices` are the hashes of the baseline's keys for the flows' devices.
+
+        A claimed name never makes a peer known, but an unknown one makes it unknown: another
+        customer of a known server is another peer.
+        """
+        at, learnt = _place(self.devices, devices)
+        family = self.families[at] if len(self.devices) else devices
+        address = rows["address_key"].to_numpy()
+
+        def knows(way: int, peers: np.ndarray) -> np.ndarray:
+            return _place(self.keys, key_of(way, family, peers))[1] & learnt
+
+        known = known_party = knows(ADDRESS, address)
+        if rows["party"].null_count() < rows.height:
+            named = rows["party"].is_not_null().to_numpy()
+            bare = knows(BARE_ADDRESS, address) & ~rows["proxied"].to_numpy()
+            known = known_party = np.where(
+                named, knows(PARTY, rows["peer_key"].to_numpy()) | bare, known
+            )
+            if (doubled := named & rows["claim"].is_not_null().to_numpy()).any():
+                claims = stable_keys(parties_of(rows["claim"]))
+                known = known & (~doubled | bare | knows(PARTY, claims))
+        suspect = _place(self.keys, key_of(SUSPECT, devices, rows["peer_key"].to_numpy()))[1]
+        computer = self.computers[at] & learnt if len(self.devices) else learnt
+        return Acquaintance(learnt, computer, known & ~suspect, known_party, suspect)
+
+    def habits_of(self, devices: np.ndarray, services: np.ndarray) -> pl.DataFrame:
+        """Zeros where the device did not use the service with any peer on the Internet."""
+        at, found = _place(self.services, key_of(devices, services))
+        habits = np.zeros((len(at), len(HABITS)), np.float32)
+        habits[found] = self.habits[at[found]]
+        return pl.DataFrame(habits, HABITS, orient="row")
+
+    def kin_of(self, device: int) -> int:
+        """How many other devices are like this one."""
+        family = self.families[self.devices == np.uint64(device)]
+        return max(int(np.isin(self.families, family).sum()) - 1, 0)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {f"peer_{name}": array for name, array in vars(self).items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:
+        """None for a baseline of 0.2.0 or earlier."""
+        if "peer_keys" not in arrays:
+            return None
+        peers = cls(*(arrays[f"peer_{each.name}"] for each in fields(cls)))
+        hashes = peers.devices, peers.families, peers.keys, peers.services
+        if not (
+            all(each.dtype == np.uint64 and each.ndim == 1 for each in hashes)
+            and peers.devices.shape == peers.families.shape == peers.computers.shape
+            and peers.computers.dtype == bool
+            and peers.habits.shape == (len(peers.services), len(HABITS))
+        ):
+            raise ValueError("the peers have the wrong type or size")
+        return peers
+
+
+def key_of(*parts: np.ndarray | int) -> np.ndarray:
+    key = np.zeros(1, np.uint64)
+    for part in parts:
+        key = ((key ^ key >> np.uint64(29)) * _MIX + np.asarray(part).astype(np.uint64)) * _MIX
+    return key
+
+
+def _place(ascending: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each lies, and whether it is there."""
+    if not len(ascending):
+        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
+    at = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)
+    return at, ascending[at] == wanted

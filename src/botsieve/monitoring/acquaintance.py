@@ -1,0 +1,65 @@
+"""Adds to each flow what kind of device it is from, and whether that device knows the peer."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import polars as pl
+
+from ..detector.baseline.peers import Acquaintance
+from ..features.context.computers import Computers
+from ..features.context.domains import parties_of
+from ..features.context.names import party_keys
+
+if TYPE_CHECKING:
+    from ..detector.baseline.part import SiteBaseline
+
+_FIRST_HIGH_PORT = 1024
+_TIME_AND_NAMES = (53, 123)
+_SMALL = 200  # bytes of a packet that asks the time or a name, or answers
+
+# A device may change these servers at any time. A flow that carries more is no such question.
+_ASKS_TIME_OR_NAME = (
+    pl.col("port").is_in(_TIME_AND_NAMES)
+    & (pl.col("protocol") == "udp")
+    & (pl.col("bytes_sent") <= _SMALL * pl.col("src_packets"))
+).fill_null(False)
+# The start of a call: a few small packets to whatever port the other end's NAT may have opened.
+_PUNCHES = (
+    pl.col("outside")
+    & (pl.col("protocol") == "udp")
+    & (pl.col("port") >= _FIRST_HIGH_PORT)
+    & ~pl.col("bulk")
+).fill_null(False)
+
+
+def with_acquaintance(
+    rows: pl.DataFrame, baseline: "SiteBaseline | None", computers: Computers
+) -> pl.DataFrame:
+    """`computers` learns from these flows."""
+    keys, nobody = rows["device_hash"].to_numpy(), np.zeros(rows.height, bool)
+    met = Acquaintance(*[nobody] * len(Acquaintance._fields))
+    if baseline is not None and baseline.peers is not None:
+        keys = baseline.hashes_of(rows)
+        met = baseline.peers.meet(keys, rows)
+    if (tenant := met.known_party & ~met.known & ~met.suspect).any():
+        claim = pl.when(pl.Series(tenant)).then("claim")
+        claims = rows.select(claim).to_series()
+        rows = rows.with_columns(
+            peer_name=pl.coalesce(claim, "peer_name"),
+            peer_key=party_keys(parties_of(claims), rows["peer_key"]),
+        )
+    browsing = rows["browsing"].to_numpy() & ~met.known & ~met.computer
+    computer, turning = computers.add(rows, browsing)
+    began_browsing = nobody.copy()
+    began_browsing[turning] = True
+    columns = {
+        "baseline_key": keys,
+        "learnt": met.learnt,
+        "known_peer": met.known,
+        "suspect_peer": met.suspect,
+        "computer": computer | met.computer | rows["nat"].to_numpy(),
+        "began_browsing": began_browsing,
+    }
+    return rows.hstack([*map(pl.Series, columns, columns.values())]).with_columns(
+        asks_time=_ASKS_TIME_OR_NAME, punches=_PUNCHES
+    )

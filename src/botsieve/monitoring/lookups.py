@@ -1,0 +1,58 @@
+"""DNS lookups as analysers see them, and as the flows that stand for them in an incident."""
+
+import numpy as np
+import polars as pl
+
+from ..detector.combining import combine
+from ..detector.detector import Scored
+from ..detector.part import Finding
+from ..features.context.devices import Devices
+from ..features.context.domains import domains_of
+from ..features.context.names import party_keys
+from ..features.context.observer import Observer
+from ..flows.addresses import as_numbers
+from ..flows.names.record import LOOKUP
+from ..flows.record import RECORD, Traffic
+from .rows import rows_of
+
+_DNS = 53
+
+
+def lookups_of(names: pl.DataFrame, devices: Devices) -> pl.DataFrame:
+    """The lookups that the site's devices made, each with its `device` and its `domain`."""
+    lookups = names.filter(pl.col("kind") == LOOKUP, pl.col("src_ip").is_not_null())
+    if lookups.is_empty():
+        return lookups
+    flows = _as_flows(lookups)
+    source, target = as_numbers(flows["src_ip"]), as_numbers(flows["dst_ip"])
+    _, ends = devices.identify(flows, source, target, np.zeros(flows.height, bool))
+    return (
+        lookups.hstack(ends["device", "device_hash", "address", "hardware", "alias", "nat"])
+        .filter(~ends["inbound"])
+        .with_columns(time=pl.col("start").dt.epoch("us") / 1e6, position=pl.int_range(pl.len()))
+        .pipe(lambda table: table.with_columns(domain=domains_of(table["name"])))
+    )
+
+
+def as_rows(
+    lookups: pl.DataFrame, contacts: pl.Series, devices: Devices, counted: int
+) -> pl.DataFrame:
+    """One flow to the resolver for each lookup. Those with the same `contacts` are one contact."""
+    flows = _as_flows(lookups)
+    seen = Observer(devices).observe(flows)
+    finding = np.full(flows.height, Finding.PLAUSIBLE, np.int8)
+    rows = rows_of(Scored(Traffic(flows), combine({}, finding), seen, finding), counted, 0)
+    return rows.with_columns(
+        peer_name=lookups["domain"],
+        party=lookups["domain"],
+        trusted_name=lookups["name"],
+        peer_key=party_keys(contacts, rows["peer_key"]),
+    )
+
+
+def _as_flows(lookups: pl.DataFrame) -> pl.DataFrame:
+    known = lookups.select(
+        "start", "src_ip", "src_port", "dst_ip", "src_mac",
+        dst_port=pl.col("dst_port").fill_null(_DNS), protocol=pl.lit("udp"), service=pl.lit("dns"),
+    )  # fmt: skip
+    return pl.concat([pl.DataFrame(schema=RECORD), known], how="diagonal")
