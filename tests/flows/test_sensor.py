@@ -1,6 +1,7 @@
 """A sensor that sees part of the traffic is recognised, and only what it can show is judged."""
 
 import random
+import warnings
 
 import pytest
 from flows.records import NETFLOW, netflow
@@ -24,7 +25,11 @@ from botsieve.errors import InputWarning
 from botsieve.flows.sensor import Sensor, SensorDescription
 
 SERVER, C2, NOTHING = "203.0.113.5", "198.51.100.7", (0, 0)
-pytestmark = pytest.mark.filterwarnings("ignore:The sensor")
+
+
+@pytest.fixture(autouse=True)
+def _remarks_are_expected(_no_unexpected_warning):
+    warnings.filterwarnings("ignore", "The sensor ")
 
 
 def only_servers(at, peer=SERVER, port=443, size=1):

@@ -1,10 +1,12 @@
 """Drops the copies of a NetFlow record: a router may export it at each interface that it passes."""
 
+import numpy as np
 import polars as pl
 
 MOST_REMEMBERED = 100_000  # records
 _SKEW = 1_000_000  # microseconds by which two observation points may disagree
 _MOST_COPIES = 4  # from one point; a longer burst is traffic that repeats itself, as a flood does
+_SPAN = _SKEW * _MOST_COPIES  # what lies further from every new record decides nothing
 _CONTENT = (
     "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "src_packets", "dst_packets",
     "src_ip_bytes", "dst_ip_bytes",
@@ -34,26 +36,33 @@ class Copies:
             )
             .collect()
         )
-        content, start, point = map(pl.col, MEMORY)
-        alike = pl.concat([self.memory, new], how="diagonal").filter(content.is_duplicated())
-        if alike.height:
-            begins = ((content != content.shift()) | (start.diff() > _SKEW)).fill_null(True)
-            # The observation point that reported a burst of alike records first is believed.
-            elsewhere = point != point.first().over("burst")
-            # Two packets in one tick of the clock make equal records, so those are no copies.
-            again = ~pl.struct("burst", "start", "point").is_first_distinct() & ~pl.col("lone")
-            again &= pl.len().over("burst", "point") <= _MOST_COPIES
-            copies = (
-                alike.with_row_index("arrival")
-                .sort("content", "start")
-                .with_columns(burst=begins.cum_sum())
-                .sort("arrival")
-                .filter(elsewhere | again)["row"]
-                .drop_nulls()
-            )
-            if len(copies):
-                is_original = ~pl.col("row").is_in(copies.implode())
-                records = records.with_row_index("row").filter(is_original).drop("row")
-                new = new.filter(is_original)
+        spans = (new["start"] // _SPAN).unique()
+        near = pl.concat([spans - 1, spans, spans + 1]).implode()
+        recalled = self.memory.filter((pl.col("start") // _SPAN).is_in(near))
+        alike = pl.concat([recalled, new], how="diagonal")
+        alike = alike.filter(pl.col("content").is_duplicated())
+        if alike.height and len(copies := _copies_among(alike)):
+            is_original = np.ones(records.height, bool)
+            is_original[copies] = False
+            records, new = records.filter(is_original), new.filter(is_original[new["row"]])
         self.memory = pl.concat([self.memory, new.select(*MEMORY)]).tail(MOST_REMEMBERED).rechunk()
         return records.drop("may_be_copy")
+
+
+def _copies_among(alike: pl.DataFrame) -> np.ndarray:
+    """The `row` of each new record that is a copy. `alike` is in the order of arrival."""
+    order = alike.select(pl.arg_sort_by("content", "start", maintain_order=True)).to_series()
+    content, start, point = (alike[name].gather(order).to_numpy() for name in MEMORY)
+    begins = np.append(True, (content[1:] != content[:-1]) | (np.diff(start) > _SKEW))
+    firsts, burst = np.flatnonzero(begins), np.cumsum(begins) - 1
+    # The observation point that reported a burst of alike records first is believed.
+    earliest = np.minimum.reduceat(order.to_numpy(), firsts)
+    is_copy = point != alike["point"].to_numpy()[earliest][burst]
+    believed = np.flatnonzero(~is_copy)
+    burst, start = burst[believed], start[believed]
+    again = np.append(False, (burst[1:] == burst[:-1]) & (start[1:] == start[:-1]))
+    again &= np.bincount(burst)[burst] <= _MOST_COPIES
+    # Two packets in one tick of the clock make equal records, so those are no copies.
+    again &= ~alike["lone"].fill_null(False).gather(order).to_numpy()[believed]
+    is_copy[believed[again]] = True
+    return alike["row"].gather(order.filter(is_copy)).drop_nulls().to_numpy()
