@@ -18,11 +18,11 @@ import numpy as np
 import polars as pl
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
 from botsieve.detector.detector import Detector
 from botsieve.features.site_options import SiteOptions
 from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
+from botsieve.monitoring.learning import learn_baseline
 
 DATA = Path(__file__).resolve().parents[2] / "shared/data/iot-23"
 CHOSEN_ON, HELD_OUT = ("34-1", "20-1", "4-1"), ("21-1", "44-1", "5-1")

@@ -20,10 +20,10 @@ from detection import CHOSEN_ON, HELD_OUT, read, row
 from generated import dealt, zeek_header, zeek_lines
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
 from botsieve.detector.detector import Detector
 from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
+from botsieve.monitoring.learning import learn_baseline
 
 ROWS = 2_000_000
 # The share of malicious rows, and the addresses that send them.

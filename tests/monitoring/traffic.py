@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
+from botsieve.monitoring.learning import learn_baseline
 from botsieve.monitoring.state import State
 from botsieve.monitoring.state_folder import read_store
 

@@ -61,5 +61,9 @@ def with_acquaintance(
         "began_browsing": began_browsing,
     }
     return rows.hstack([*map(pl.Series, columns, columns.values())]).with_columns(
-        asks_time=_ASKS_TIME_OR_NAME, punches=_PUNCHES
+        asks_time=_ASKS_TIME_OR_NAME,
+        punches=_PUNCHES,
+        named=pl.col("party").is_not_null(),
+        # A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.
+        harmless=_ASKS_TIME_OR_NAME | _PUNCHES | (pl.col("known_peer") & pl.col("outside")),
     )

@@ -16,7 +16,7 @@ from ..site_state.samples import Recorder
 from .acquaintance import with_acquaintance
 from .alerter import Alerter
 from .alerts import SHARED
-from .analysers.base import Analyser, Answer, Knowledge, answer_of
+from .analysers.base import FAINT, Analyser, Answer, Knowledge, answer_of
 from .analysers.model import Model
 from .behaviours import Severity
 from .clock import Times
@@ -71,7 +71,9 @@ class Analysis:
         answers = {each: self._ask(each, each.observe, rows) for each in asked}
         found = {a: self._sifted(a, rows, said) for a, said in answers.items() if said is not None}
         standing = {
-            a: (f.weight > 0) & (f.opens == OPENS_ANY) & (f.plain | (f.severity >= Severity.MEDIUM))
+            a: (f.weight > FAINT)
+            & (f.opens == OPENS_ANY)
+            & (f.plain | (f.severity >= Severity.MEDIUM))
             for a, f in found.items()
         }
         batch = replace(batch, scores=_verdicts(batch.scores, standing))
@@ -136,7 +138,7 @@ class Analysis:
         if isinstance(analyser, Model):
             return found
         return found._replace(
-            plain=own is None,
+            plain=(weight > FAINT) & (own is None),
             finder=pl.repeat(analyser.name, rows.height, eager=True),
             severity=answer.severity if own else 0,
             strength=weight,

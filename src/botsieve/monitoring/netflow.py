@@ -10,9 +10,9 @@ from .alerter import Alerter
 from .alerts import Alert, moment, stable_id
 from .behaviours import EXPORTER_SILENT, FLOWS_LOST, Behaviour
 from .clock import DAY, HOUR
-from .incidents.reasons import span
 from .outputs.metrics import CollectorGauges, Gauges
 from .state import State
+from .words import span
 
 _KEY = "netflow exporters"
 _RETIRED_AFTER = 7 * DAY  # of silence; an exporter that is not listed is then forgotten

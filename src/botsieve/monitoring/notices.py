@@ -9,9 +9,9 @@ from .alerts import POOLED, SHARED, Alert, SampleFlow, moment, stable_id
 from .behaviours import MANY_ADDRESSES, NEW_DEVICE, SENSOR_SILENT, Behaviour
 from .clock import DAY, HOUR
 from .device_table import LISTING_CROWD, Entered
-from .incidents.reasons import span
 from .rows import fingerprint
 from .state import State
+from .words import span
 
 NOTICES_AN_HOUR = 50  # of new devices; any further one waits
 

@@ -93,6 +93,7 @@ class Pipeline:
         self._alerter = Alerter(self.state, live=self._live)
         self._recorder = None if folder is None else Recorder(folder)
         self._analysis = Analysis(self.state, analysers, self._alerter, self._recorder)
+        self.on_findings = self._analysis.on_findings
         self._adopt_detector(sources)
         self._alerter.file_away(closed or [])
         self._marks = _reloader(
@@ -158,6 +159,11 @@ class Pipeline:
         if self.settings.state is None or all(feed.ended for feed in feeds):
             self._take(self._joiner.release(), threads)
         return self._finish(feeds)
+
+    def run_over(self, batches: Iterable[Traffic]) -> Detection:
+        """Take flows that are whole already, and all new."""
+        self._take((Arrival(traffic, True) for traffic in batches), None)
+        return self._finish([])
 
     def summary(self, *, final: bool = False) -> Detection:
         marked = self._analysis.false_positives.incidents

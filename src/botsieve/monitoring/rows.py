@@ -17,7 +17,7 @@ from .alerts import NAMELESS, OUTSIDE, stable_id
 FLOOD_PACKETS = 1000  # sent in one flow, with next to none back
 FLOOD_RATE = 300  # flows or such packets a minute
 _UNSEEN_FLOOD_RATE, _HEADERS = 1000, 100  # packets a second; bytes of a packet with next to no data
-UPLOAD_BYTES = 100_000_000
+UPLOAD_BYTES, COMPUTERS_UPLOAD_BYTES = 100_000_000, 1_000_000_000
 BULK_BYTES, BULK_SECONDS = 1_000_000, 600.0  # past either, one flow is worth a look by itself
 _YEAR_9999 = 253_402_300_799.0
 

@@ -5,7 +5,6 @@ from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
-from ..detector.baseline.learning import learn_baseline
 from ..detector.detector import Detector
 from ..errors import InputError, require
 from ..features.site_options import SiteOptions, split_options
@@ -64,7 +63,11 @@ def train(
     _check_files([sources, baseline, test], out, reading, site)
 
     # Whatever may refuse its input comes before the searches, which take the time.
-    learnt = None if baseline is None else learn_baseline(baseline, reading, site, progress)
+    learnt = None
+    if baseline is not None:
+        from ..monitoring.learning import learn_baseline  # trees alone need no analyser
+
+        learnt = learn_baseline(baseline, reading, site, progress)
     sample = None
     if sources is not None:
         sample = read_sample(sources, reading, progress, most=training.sample, seed=training.seed)

@@ -19,12 +19,12 @@ from monitoring.traffic import (
 )  # fmt: skip
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
 from botsieve.detector.part import Judgement
 from botsieve.errors import InputError, InputWarning
 from botsieve.features.context.site_files import read_device_list
 from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
+from botsieve.monitoring.learning import learn_baseline
 from botsieve.storage import archive
 
 A, B, C = (f"02:00:00:00:00:0{n}" for n in "abc")

@@ -11,7 +11,6 @@ import pytest
 from monitoring.traffic import CAMERA, PLUG, T0, T1, learnt, line, usual, write, write_leases
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
 from botsieve.errors import InputError
 from botsieve.features.context.binding_kernel import LEARNT
 from botsieve.features.context.devices import Devices, Inventory
@@ -19,6 +18,7 @@ from botsieve.features.context.observer import Observer
 from botsieve.features.context.site_files import devices_of
 from botsieve.features.site_options import SiteOptions
 from botsieve.flows.record import RECORD, Traffic
+from botsieve.monitoring.learning import learn_baseline
 from botsieve.storage import archive
 
 A, B, C = (f"02:00:00:00:00:0{n}" for n in "abc")

@@ -1,32 +1,30 @@
 """Learns a site baseline from clean traffic, in one pass and in bounded memory."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from ...errors import InputError, listed, warn
-from ...features.context.observer import Observer, shapes_of
-from ...features.context.services import FIRST_HIGH_PORT, may_be_reply, server_at
-from ...features.context.site_files import devices_of
+from ...features.context.devices import Devices
+from ...features.context.observer import shapes_of
+from ...features.context.services import FIRST_HIGH_PORT, ICMP, may_be_reply, server_at
 from ...features.context.temporary_addresses import PREFIX_SUFFIX
-from ...features.site_options import SiteOptions
-from ...flows.options import ReadOptions
-from ...flows.reading import Reader, Sources
-from ...flows.record import BENIGN, Traffic
-from ..batching import merged
+from ...features.context.windows import stable_keys
+from ...flows.record import Traffic
 from .fitting import fit_profiles, fit_site_profile, totals_of
 from .left_out import LeftOut
 from .part import SiteBaseline
-from .screening import Signs
+from .peer_learning import PeerLearner
 
 MIN_FLOWS = 50  # for a device to have its own profile
 MAX_PROFILES = 10_000
 MAX_CELLS = 1_000_000
 MAX_SERVERS = 10_000
 _MIN_SITE_FLOWS = 10
+_PROBES = 10  # flows on a service, up to which it may have been only scanned
+_FAILED = 8  # among a shape's numbers
 _FULL_DAY = 20  # hours; devices have daily habits
 _GRID = 4  # steps in each unit of a shape, within which flows are counted as one
 
@@ -44,42 +42,71 @@ class LearntBaseline:
         return {name: value for name, value in vars(self).items() if name != "baseline"}
 
 
-def learn_baseline(
-    sources: Sources,
-    reading: ReadOptions | None = None,
-    site: SiteOptions | None = None,
-    progress: Callable[[str, float, float], None] | None = None,
-) -> LearntBaseline:
-    """Learn what each device does, from files or frames of traffic that is believed clean."""
-    observer = Observer(devices_of(site or SiteOptions(), sources))
-    counts, signs, labelled = _Counts(), Signs(), 0
-    servers = pl.Series(dtype=pl.String)
-    for traffic in merged(Reader(sources, replace(reading or ReadOptions(), features="flow"))):
-        clean = traffic.take((traffic.flows["label"].fill_null(BENIGN) == BENIGN).to_numpy())
-        labelled += len(traffic) - len(clean)
-        if len(clean):
-            seen = observer.observe(clean.flows)
-            counts.add(clean, seen)
-            signs.add(clean.flows, seen)
-            servers = pl.concat([servers, _udp_servers(clean.flows, seen)])
-            servers = servers.unique(maintain_order=True).head(MAX_SERVERS)
-        if progress:
-            progress(f"reading clean traffic: {counts.flows:,} flows", 0, 1)
-    if labelled:
-        warn(f"{labelled:,} flows are labelled as attacks, and are left out of the baseline.")
-    _check_enough(counts.flows)
-    if remark := observer.sensor.remark():
-        warn(remark)
-    suspicions, found = signs.screen(observer.devices)
-    cells = counts.merged().join(
-        found, on=["device", "service"], how="anti", nulls_equal=True, maintain_order="left"
-    )
-    for suspicion in suspicions[:10]:
-        warn(f"The clean traffic looks infected: {suspicion}")
-    _check_enough(int(cells["count"].sum()))
+class Suspects(NamedTuple):
+    """What is not to be learnt, by `device` and `device_hash`."""
 
-    if progress:
-        progress("learning devices", 0, 1)
+    services: pl.DataFrame  # with a `service_id`
+    peers: pl.DataFrame  # with a `peer_key`
+    scanners: pl.Series  # devices whose every unanswered service goes too
+    words: list[str]
+
+
+class Learner:
+    def __init__(self) -> None:
+        self._counts, self._peers = _Counts(), PeerLearner()
+        self._servers = pl.Series(dtype=pl.String)
+
+    @property
+    def flows(self) -> int:
+        return self._counts.flows
+
+    def add(self, traffic: Traffic, seen: pl.DataFrame) -> None:
+        self._counts.add(traffic, seen)
+        servers = pl.concat([self._servers, _udp_servers(traffic.flows, seen)])
+        self._servers = servers.unique(maintain_order=True).head(MAX_SERVERS)
+
+    def add_peers(self, rows: pl.DataFrame) -> None:
+        self._peers.add(rows)
+
+    def finish(self, devices: Devices, suspects: Suspects, labelled: int) -> LearntBaseline:
+        """`labelled` flows were attacks by their labels, and have not been added."""
+        _check_enough(self.flows)
+        every = self._counts.merged()
+        found = _services_left_out(every, suspects, self._peers.only_with(suspects.peers))
+        cells = every.join(
+            found, on=["device", "service"], how="anti", nulls_equal=True, maintain_order="left"
+        )
+        _check_enough(int(cells["count"].sum()))
+        services = found.select(device_hash=stable_keys(found["device"]), service_id="service")
+        peers = self._peers.finish(services, suspects.peers["device_hash", "peer_key"])
+        baseline, table = _fitted(every, cells, found, devices)
+        devices = replace(baseline.devices, servers=tuple(self._servers.sort()))
+        baseline = replace(baseline, devices=devices, peers=peers)
+        _say_where_thin(baseline, table)
+        flows = baseline.site.flows
+        return LearntBaseline(baseline, flows, labelled + self.flows - flows, table, suspects.words)
+
+
+def _services_left_out(cells: pl.DataFrame, suspects: Suspects, more: pl.DataFrame) -> pl.DataFrame:
+    """Rows of a `device` and a `service`. A scan tries many ports before it is seen to be one."""
+    unanswered = pl.col("count").filter(pl.col("shape").arr.get(_FAILED) > 0).sum()
+    probed = (
+        cells.filter(pl.col("device").is_in(suspects.scanners.implode()), pl.col("service") < ICMP)
+        .group_by("device", "service")
+        .agg(probed=(unanswered == pl.col("count").sum()) & (unanswered <= _PROBES))
+        .filter("probed")
+    )
+    named = cells.select("device", "service").unique()
+    named = named.with_columns(device_hash=stable_keys(named["device"]), service_id="service")
+    chosen = pl.concat([each["device_hash", "service_id"] for each in (suspects.services, more)])
+    chosen = named.join(chosen, on=chosen.columns, how="semi")
+    return pl.concat([each["device", "service"] for each in (probed, chosen)]).unique()
+
+
+def _fitted(
+    every: pl.DataFrame, cells: pl.DataFrame, found: pl.DataFrame, devices: Devices
+) -> tuple[SiteBaseline, list[dict[str, Any]]]:
+    """From the `cells` that remain of `every` one, without the services that were `found`."""
     own = cells.filter(pl.col("device").is_not_null() & pl.col("owned"))
     own = pl.concat([own, _lasting_addresses(own)])
     totals = totals_of(own).sort(-pl.col("flows"), "device")
@@ -90,7 +117,7 @@ def learn_baseline(
     table = [
         {
             "device": device,
-            "name": observer.devices.name_of(device, address, hardware.get(device)),
+            "name": devices.name_of(device, address, hardware.get(device)),
             "flows": flows,
             "hours": round(hours, 1),
             "services": services,
@@ -98,20 +125,16 @@ def learn_baseline(
         }
         for device, address, flows, hours, services in totals.rows()
     ]
-    known = frozenset(counts.merged().filter("owned")["device"].drop_nulls())
+    known = frozenset(every.filter("owned")["device"].drop_nulls())
     known |= set(profiles)
-    devices = replace(observer.devices.for_baseline(known, profiles), servers=tuple(servers.sort()))
+    devices = devices.for_baseline(known, profiles)
     # An address that leaves its prefix for a profile of its own stays under the same suspicion.
     leaving = cells.filter(pl.col("pooled_address").is_in(list(profiles)))
     inherited = found.join(leaving.select("device", "pooled_address").unique(), on="device")
     left_out = LeftOut.of(
         pl.concat([found, inherited.select(device="pooled_address", service="service")])
     )
-    baseline = SiteBaseline(devices, fit_site_profile(cells), profiles, known, left_out)
-    _say_where_thin(baseline, table)
-    observer.warn_of_strangers()
-    flows = baseline.site.flows
-    return LearntBaseline(baseline, flows, labelled + counts.flows - flows, table, suspicions)
+    return SiteBaseline(devices, fit_site_profile(cells), profiles, known, left_out), table
 
 
 def _udp_servers(flows: pl.DataFrame, seen: pl.DataFrame) -> pl.Series:

@@ -6,11 +6,12 @@ import polars as pl
 from ...features.context.contacts import HOURS, Contacts
 from ...features.context.domains import parties_of
 from ...features.context.windows import stable_keys
-from .peers import ADDRESS, BARE_ADDRESS, HABITS, PARTY, SUSPECT, KnownPeers, key_of
+from .peers import ADDRESS, BARE_ADDRESS, HABITS, PARTY, SUSPECT, KnownPeers, beat_bits, key_of
 
 MAX_CONTACTS = 1_000_000
 _USED_BY_ALL = (53, 123)  # sharing a name or time server makes no two devices alike
 _ROUNDS = 4
+_TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day has of a slow timer
 
 _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "claimed")
 _SUMS = ("new_hours", "new_answered_hours", "answered", "bytes_sent")  # in the order of HABITS
@@ -31,17 +32,24 @@ class PeerLearner:
             .agg(pl.col("time").min(), pl.col("end", "computer").max())
         ]
         rows = rows.filter(~pl.col("inbound"), ~pl.col("upkeep"))
-        history = self._history.add(rows, wanted=False)
+        history = self._history.add(rows)
         contacts = rows.hstack(history[_SUMS[:2]]).with_columns(
             named=pl.col("party").is_not_null(),
             claimed=stable_keys(parties_of(rows["claim"])).view(np.int64),
             answered=~pl.col("failed"),
+            beats=beat_bits(history["beat"].to_numpy()) * (history["rhythm"] >= _TIMER).to_numpy(),
         )
         self._parts.append(_summed(contacts.with_columns(pl.col(_SUMS).cast(pl.Float64))))
         if sum(part.height for part in self._parts) > 1.5 * MAX_CONTACTS:
             # Every device keeps its most lasting peers before any keeps its rare ones.
             rank = pl.col("new_hours").rank("ordinal", descending=True).over("device_hash")
             self._parts = [_summed(pl.concat(self._parts)).bottom_k(MAX_CONTACTS, by=rank)]
+
+    def only_with(self, peers: pl.DataFrame) -> pl.DataFrame:
+        """The services that a device used with none but these, by `device_hash` and `peer_key`."""
+        service, contacts = ["device_hash", "service_id"], pl.concat(self._parts)
+        others = contacts.join(peers, on=["device_hash", "peer_key"], how="anti")
+        return contacts.join(others, on=service, how="anti")[service].unique()
 
     def finish(self, services: pl.DataFrame, peers: pl.DataFrame) -> KnownPeers:
         """Without the contacts of some rows of a `device_hash` and a `service_id` or `peer_key`."""
@@ -70,7 +78,7 @@ class PeerLearner:
         habits = (
             contacts.filter("outside")
             .group_by("device_hash", "service_id")
-            .agg(pl.col(_SUMS).sum() / pl.col("hours").first())
+            .agg(pl.col(_SUMS).sum() / pl.col("hours").first(), pl.col("beats").bitwise_or())
         )
         habits = habits.with_columns(key=key_of(*habits["device_hash", "service_id"])).sort("key")
         return KnownPeers(
@@ -80,11 +88,14 @@ class PeerLearner:
             np.unique(np.concatenate([*keys, key_of(SUSPECT, *peers["device_hash", "peer_key"])])),
             habits["key"].to_numpy(),
             habits[_SUMS].to_numpy().astype(np.float32).reshape(-1, len(HABITS)),
+            habits["beats"].to_numpy(),
         )
 
 
 def _summed(contacts: pl.DataFrame) -> pl.DataFrame:
-    return contacts.group_by(_CONTACT).agg(pl.col(_SUMS).sum(), pl.col("outside").any())
+    return contacts.group_by(_CONTACT).agg(
+        pl.col(_SUMS).sum(), pl.col("outside").any(), pl.col("beats").bitwise_or()
+    )
 
 
 def _families(contacts: pl.DataFrame) -> pl.DataFrame:

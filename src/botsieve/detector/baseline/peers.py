@@ -36,6 +36,7 @@ class KnownPeers:
     keys: np.ndarray  # ascending; a `key_of` a way of knowing, a family and a peer
     services: np.ndarray  # ascending; a `key_of` a device and a service
     habits: np.ndarray  # the HABITS of each
+    beats: np.ndarray  # and the timers that it ran on, as `beat_bits`
 
     def meet(self, devices: np.ndarray, rows: pl.DataFrame) -> Acquaintance:
         """`devices` are the hashes of the baseline's keys for the flows' devices.
@@ -68,8 +69,9 @@ class KnownPeers:
         """Zeros where the device did not use the service with any peer on the Internet."""
         at, found = _place(self.services, key_of(devices, services))
         habits = np.zeros((len(at), len(HABITS)), np.float32)
-        habits[found] = self.habits[at[found]]
-        return pl.DataFrame(habits, HABITS, orient="row")
+        beats = np.zeros(len(at), np.uint64)
+        habits[found], beats[found] = self.habits[at[found]], self.beats[at[found]]
+        return pl.DataFrame(habits, HABITS, orient="row").with_columns(usual_beats=beats)
 
     def kin_of(self, device: int) -> int:
         """How many other devices are like this one."""
@@ -85,15 +87,22 @@ class KnownPeers:
         if "peer_keys" not in arrays:
             return None
         peers = cls(*(arrays[f"peer_{each.name}"] for each in fields(cls)))
-        hashes = peers.devices, peers.families, peers.keys, peers.services
+        hashes = peers.devices, peers.families, peers.keys, peers.services, peers.beats
         if not (
             all(each.dtype == np.uint64 and each.ndim == 1 for each in hashes)
             and peers.devices.shape == peers.families.shape == peers.computers.shape
+            and peers.beats.shape == peers.services.shape
             and peers.computers.dtype == bool
             and peers.habits.shape == (len(peers.services), len(HABITS))
         ):
             raise ValueError("the peers have the wrong type or size")
         return peers
+
+
+def beat_bits(seconds: np.ndarray, *, about: bool = False) -> np.ndarray:
+    """A bit for each period, of which each is a quarter longer than the last; or three bits."""
+    place = (np.log(np.maximum(seconds, 1)) / np.log(1.25)).clip(1, 62).astype(np.uint64)
+    return np.uint64(7 if about else 2) << place - np.uint64(1)
 
 
 def key_of(*parts: np.ndarray | int) -> np.ndarray:

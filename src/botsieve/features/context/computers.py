@@ -9,13 +9,13 @@ SITES = 20  # that answer in one clock hour, from which a device is a computer
 MAX_COMPUTERS = 20_000
 _MOST_HELD = 100_000
 
-_WEB_PORTS = (80, 443)
+WEB_PORTS = (80, 443)
 # A whole exchange with a web server on the Internet, or through a proxy.
 BROWSING = (
     pl.col("outside")
     & ~pl.col("probe")
     & (pl.col("one_way_packets") == 0)
-    & (pl.col("port").is_in(_WEB_PORTS) | pl.col("proxied"))
+    & (pl.col("port").is_in(WEB_PORTS) | pl.col("proxied"))
 ).fill_null(False)
 # One cloud's pool of addresses has few names and lies in few networks.
 _SITE = pl.coalesce("party", pl.col("peer").str.extract(r"^\w*[.:]\w*", 0))

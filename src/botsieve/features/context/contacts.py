@@ -22,6 +22,7 @@ _RING = 48  # hours; more than a day, since flows are not logged in order
 # Flows closer than this are one visit. A slow beacon may open several connections each time.
 _SCALES = (0.3, 30.0)
 _JITTERS = (0.03, 0.12, 0.35)  # deviations of a gap's logarithm, that a timer may have
+_SAME = 0.004  # the share by which two gaps of one timer may differ
 _MISSES = 0.1  # the share of a timer's gaps that fit no period
 _MOST_RHYTHM = 3 * RHYTHMIC  # so that a beacon that has stopped is soon no longer one
 
@@ -38,10 +39,12 @@ _ENTRY = np.dtype(
         ("latest", np.float64),  # start of a flow
         ("visit", np.float64, (2,)),  # these have a value for each scale
         ("period", np.float32, (2,)),  # as a logarithm
+        ("gap", np.float32, (2,)),  # likewise
+        ("repeats", np.float32, (2,)),
         ("jitter", np.float32, (2,)),
         ("rhythm", np.float32, (2,)),
         ("visits", np.int32, (2,)),
-        ("missed", np.bool_, (2,)),
+        ("missed", np.uint8, (2,)),
     ],
     align=True,
 )
@@ -74,6 +77,7 @@ HISTORY = (
     "beat",  # the seconds between visits
     "jitter",  # the usual share by which a gap differs from that
     "visits",  # since the rhythm began
+    "repeats",  # the share of gaps that equal the one before, as a plain timer's do if it skips some
 )
 Record = Any
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **NO_COUNTING)
@@ -150,7 +154,8 @@ def _slot(keys: np.ndarray, entries: np.ndarray, key: np.uint64, hour: int) -> i
         for other in range(first, first + _WAYS):
             # One from the far future would else stay for ever.
             in_use = keys[other] != 0 and entries[other].hour <= hour + _RING
-            if (rank := entries[other].rank if in_use else -np.inf) < lowest:
+            rank = entries[other].rank if in_use else -np.inf
+            if rank < lowest:
                 slot, lowest = other, rank
     entry = entries[slot]
     if keys[slot] != key or hour <= entry.hour - _RING:
@@ -202,11 +207,15 @@ def _add_visit(contact: Record, start: float, history: np.ndarray, i: int) -> No
     best = int(min(contact.rhythm[1], RHYTHMIC) >= min(contact.rhythm[0], RHYTHMIC))
     history[10, i], history[11, i] = contact.rhythm[best], math.exp(contact.period[best])
     history[12, i], history[13, i] = contact.jitter[best], contact.visits[best]
+    history[14, i] = contact.repeats[best]
 
 
 @_compiled
 def _add_gap(contact: Record, scale: int, gap: float) -> None:
     """`gap` is a logarithm."""
+    repeats = abs(gap - contact.gap[scale]) <= _SAME
+    contact.repeats[scale] += (repeats - contact.repeats[scale]) / min(contact.visits[scale], 100)
+    contact.gap[scale] = gap
     if contact.visits[scale] == 1:
         contact.period[scale], contact.missed[scale] = gap, True
         return
@@ -216,11 +225,12 @@ def _add_gap(contact: Record, scale: int, gap: float) -> None:
     by_chance = math.exp(off - math.exp(min(off, 1.0)))  # the log of an exponential gap
     ratio = _MISSES + (1 - _MISSES) * density / len(_JITTERS) / max(by_chance, 0.05)
     contact.rhythm[scale] = min(max(contact.rhythm[scale] + math.log(ratio), 0.0), _MOST_RHYTHM)
-    if fits := abs(off) <= 2.5 * _JITTERS[-1]:
-        share = 1 / min(contact.visits[scale], 12)
-        contact.period[scale] += share * off
-        contact.jitter[scale] += share * (abs(off) - contact.jitter[scale])
-    elif contact.missed[scale] or not contact.rhythm[scale]:
+    fits = abs(off) <= 2.5 * _JITTERS[-1]
+    if fits:
+        visits = contact.visits[scale]
+        contact.period[scale] += off / min(visits, 12)
+        contact.jitter[scale] += (abs(off) - contact.jitter[scale]) / min(visits, 100)
+    elif contact.missed[scale] > 0 or contact.rhythm[scale] == 0:
         contact.period[scale], contact.jitter[scale], contact.rhythm[scale] = gap, 0, 0
         contact.visits[scale] = 1
     contact.missed[scale] = not fits

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from ...detector.baseline.part import SiteBaseline
 
 MAX_ANALYSERS = 32
+# The weight of a flow that is no finding yet, but that an incident is to count if one follows.
+FAINT = 1e-9
 _MOST_WEIGHT, _LONGEST_REASON = 1e4, 300
 
 

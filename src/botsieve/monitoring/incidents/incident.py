@@ -18,7 +18,7 @@ _FEW_ENDS = 8
 
 SUMS = (
     "failed", "on_new_service", "regular", "bulk", "one_way_packets", "bytes_sent", "uploaded",
-    "share", "plain", "browsing", "harmless", "of_computer",
+    "share", "plain", "browsing", "harmless", "of_computer", "punches", "named",
 )  # fmt: skip
 PEAKS = ("score", "minute_flows", "minute_peers", "rate", "period")
 
@@ -37,6 +37,8 @@ class Totals:
     browsing: int = 0  # whole exchanges with web servers on the Internet
     harmless: int = 0  # of a kind that healthy devices begin to send unasked
     of_computer: int = 0
+    punches: int = 0  # that may open a call through NAT
+    named: int = 0  # whose peer's name is confirmed
     share: float = 0  # the flows' weights, each up to 1
     first: float = 0  # epoch seconds
     last: float = 0

@@ -7,7 +7,8 @@ from ...features.context.services import INBOUND, describe
 from .. import behaviours
 from ..alerts import OUTSIDE, SHARED
 from ..behaviours import Behaviour, Severity
-from ..rows import FLOOD_PACKETS, FLOOD_RATE, UPLOAD_BYTES
+from ..rows import COMPUTERS_UPLOAD_BYTES, FLOOD_PACKETS, FLOOD_RATE, UPLOAD_BYTES
+from ..words import counted, span
 from .incident import EXACT_HOSTS, Incident
 
 if TYPE_CHECKING:
@@ -15,6 +16,10 @@ if TYPE_CHECKING:
 
 _SCAN_WIDTH = 15
 _PERSISTENT_FLOWS = 100
+_MOSTLY = 0.9
+_SESSION = 4 * 3600  # seconds for which a person may use some program
+_KNOCKS = "check that the firewall lets in only what is meant to be public"
+_POOL = 150  # time or name servers that one client may try
 _CLOCKWORK = 5  # regular contacts, before that is worth saying
 
 
@@ -74,9 +79,33 @@ def _severity(incident: Incident, behaviour: Behaviour) -> Severity:
     facts, totals = incident.facts, incident.facts.totals
     if facts.device == OUTSIDE and behaviour is not behaviours.FLOOD:
         return Severity.LOW  # the Internet knocks on every door, and nothing answered
-    if behaviour is behaviours.NEW_SERVICE and totals.flows >= _PERSISTENT_FLOWS:
+    if _is_harmless(incident, behaviour):
+        return Severity.LOW
+    bare = all(peer.name is None for peer in facts.peers)
+    if behaviour is behaviours.NEW_SERVICE and totals.flows >= _PERSISTENT_FLOWS and bare:
         return Severity.HIGH
     return behaviour.severity
+
+
+def _is_harmless(incident: Incident, behaviour: Behaviour) -> bool:
+    """Whether healthy devices do just this now and then."""
+    totals, hosts, ports = incident.facts.totals, incident.host_count, incident.port_count
+
+    def mostly(flows: int) -> bool:
+        return flows >= _MOSTLY * totals.flows
+
+    if behaviour is behaviours.NEW_SERVICE:
+        passing = mostly(totals.named) or totals.last - totals.first < _SESSION
+        return mostly(totals.harmless) or (mostly(totals.of_computer) and passing)
+    if behaviour is behaviours.UPLOAD:
+        return mostly(totals.of_computer) and totals.bytes_sent < COMPUTERS_UPLOAD_BYTES
+    if behaviour is behaviours.PORT_SCAN:
+        return mostly(totals.punches)
+    if behaviour is behaviours.HOST_SCAN:
+        # Each end of a call has a port of its own, and a sweep asks them all on the same.
+        calls = mostly(totals.punches) and 2 * ports >= hosts
+        return calls or (mostly(totals.harmless - totals.punches) and hosts <= _POOL)
+    return False
 
 
 def reason_for(incident: Incident, behaviour: Behaviour, habit: "Habit | None") -> str:
@@ -87,11 +116,12 @@ def reason_for(incident: Incident, behaviour: Behaviour, habit: "Habit | None") 
         said.insert(1, f"{_counted_flows(incident)}{_where(incident)}{_in_time(incident)}")
     else:
         said.insert(0, _plain_reason(incident, behaviour, habit))
-    return "; ".join(filter(None, (*said, behaviour.advice)))
+    advice = _KNOCKS if incident.facts.device == OUTSIDE else behaviour.advice
+    return "; ".join(filter(None, (*said, advice)))
 
 
 def _counted_flows(incident: Incident) -> str:
-    return _counted(incident.facts.totals.flows, "lookup" if incident.facts.of_lookups else "flow")
+    return counted(incident.facts.totals.flows, "lookup" if incident.facts.of_lookups else "flow")
 
 
 def _in_time(incident: Incident) -> str:
@@ -148,13 +178,6 @@ def _plain_reason(incident: Incident, behaviour: Behaviour, habit: "Habit | None
     return "; ".join(filter(None, (what, "" if facts.device in SHARED else usual, named)))
 
 
-def span(seconds: float) -> str:
-    for unit, size in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * size:
-            return _counted(round(seconds / size), unit)
-    return _counted(max(round(seconds), 1), "second")
-
-
 def _busiest_minute(incident: Incident) -> int:
     totals = incident.facts.totals
     if not incident.facts.timed:
@@ -186,9 +209,5 @@ def _hosts(incident: Incident) -> str:
 
 def _service(incident: Incident) -> str:
     others = incident.port_count - 1
-    more = f" and {_counted(others, 'other port')}" if others > 0 else ""
+    more = f" and {counted(others, 'other port')}" if others > 0 else ""
     return describe(incident.facts.service) + more
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

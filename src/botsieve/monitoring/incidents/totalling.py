@@ -43,7 +43,6 @@ class Members:
             "on_new_service": self["finding"] == Finding.NEW_SERVICE,
             "regular": self["period"] > 0,
             "uploaded": self["bytes_sent"] * (self["bulk"] & answered),
-            "harmless": self["known_peer"] | self["asks_time"] | self["punches"],
             "of_computer": self["computer"],
             "share": np.minimum(self["weight"], 1),
         }

@@ -31,8 +31,8 @@ _COLUMNS = [
     *RECORD, "device", "address", "hardware", "alias", "nat", "service_id", "peer", "peer_key",
     "port", "target", "time", "end", "row", "failed", "bulk", "one_way_packets", "bytes_sent",
     "minute_flows", "minute_peers", "period", "verdict", "score", "part", "finding", "allowed",
-    "device_hash", "bytes", "peer_name", "trusted_name", "known_peer", "computer", "browsing",
-    "asks_time", "punches",
+    "device_hash", "bytes", "peer_name", "trusted_name", "harmless", "computer", "browsing",
+    "named", "punches",
 ]  # fmt: skip
 
 

@@ -8,9 +8,9 @@ import pytest
 from monitoring.traffic import CAMERA, PLUG, T0, beacon, line, probe, sweep, usual, write
 
 import botsieve
-from botsieve.detector.baseline.learning import learn_baseline
 from botsieve.features.site_options import SiteOptions
 from botsieve.flows.record import Traffic
+from botsieve.monitoring.learning import learn_baseline
 
 pytestmark = pytest.mark.filterwarnings("ignore::botsieve.errors.InputWarning")
 

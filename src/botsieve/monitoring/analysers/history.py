@@ -1,0 +1,54 @@
+"""What the analysers of contacts share: a table of contacts, and words for what is in it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...features.context.contacts import Contacts
+from ...storage.archive import Stored
+from .base import Analyser
+
+CONTACT_COLUMNS = ("device_hash", "peer_key", "service_id", "time", "end", "bytes_sent", "failed")
+# Unknown peers that no baseline can judge: those of computers, and of devices that it lacks.
+UNJUDGED = ~pl.col("known_peer") & (pl.col("computer") | ~pl.col("learnt"))
+# Such probes would only crowd a table of contacts.
+SCANNING = pl.col("failed") & (pl.col("minute_peers") > 100)
+# Its device's lookups are seen, and none led there.
+NEVER_LOOKED_UP = pl.col("resolves") & pl.col("party").is_null()
+
+
+class ContactAnalyser(Analyser):
+    joins = True
+
+    def __init__(self) -> None:
+        self.contacts = Contacts()
+
+    def with_history(self, flows: pl.DataFrame, chosen: pl.Expr) -> pl.DataFrame:
+        """The `chosen` flows, each with its contact's history. No other flow is counted."""
+        flows = only(flows, chosen)
+        return flows.hstack(self.contacts.add(flows)) if flows.height else flows
+
+    def to_stored(self) -> Stored:
+        return self.contacts.to_stored()
+
+    def restore(self, stored: Stored) -> None:
+        self.contacts.restore(stored)
+
+
+def only(flows: pl.DataFrame, chosen: pl.Expr) -> pl.DataFrame:
+    """As `filter`, but quicker where that would leave nothing, as it mostly does."""
+    mask = flows.select(chosen.fill_null(False)).to_series()
+    return flows.filter(mask) if mask.any() else flows[["position"]].clear()
+
+
+def worded(found: pl.DataFrame, words: Callable[[dict[str, Any]], str]) -> pl.DataFrame:
+    """With a `reason` in each contact's worst row of each hour. Words for all take too long."""
+    contact, hour = ("device_hash", "peer_key", "service_id"), pl.col("end") // 3600
+    order = found.select(*contact, hour, "severity", "weight", at=pl.int_range(pl.len()))
+    order = order.sort("severity", "weight", "at").unique([*contact, "end"], keep="last")
+    at, reasons = order["at"].to_numpy(), pl.repeat(None, found.height, dtype=pl.String, eager=True)
+    if len(at := np.sort(at)):
+        reasons = reasons.scatter(at, [words(row) for row in found[at].iter_rows(named=True)])
+    return found.select("position", "severity", "weight", reason=reasons)
