@@ -27,6 +27,7 @@ class Inspection:
     flows: int
     skipped: int
     src_packets: int | None
+    names: dict[str, int]  # by kind
     labels: dict[str, int]
     unlabelled: int
     start: datetime | None  # of the earliest flow
@@ -37,6 +38,7 @@ class Inspection:
     duplicates_estimated: bool  # as they are among millions of distinct rows
     leaks: list[Leak]
     files: list[FileReport]
+    name_logs: list[FileReport]
     sensor: list[str]  # what it cannot show
 
     def to_json(self) -> dict[str, Any]:
@@ -46,11 +48,17 @@ class Inspection:
             "rows": sum(file.packets or file.rows for file in self.files),
             "leaks": [asdict(leak) for leak in self.leaks],
             "skipped_rows": [
-                {"file": file.name, **skip._asdict()} for file in self.files for skip in file.skips
+                {"file": file.name, **skip._asdict()}
+                for file in (*self.files, *self.name_logs)
+                for skip in file.skips
             ],
             "files": [
                 {key: getattr(file, key) for key in ("name", "format", "flows", "skipped")}
                 for file in self.files
+            ],
+            "name_logs": [
+                {key: getattr(file, key) for key in ("name", "format", "names", "skipped")}
+                for file in self.name_logs
             ],
         }
 
@@ -67,8 +75,10 @@ def inspect(
 
     `reading` takes the options of `read_flows`.
     """
+    reading.setdefault("names", True)
     reader = Reader(sources, ReadOptions(**reading, keep_rest=True), progress)
     labels: Counter[str | None] = Counter()
+    names: Counter[str] = Counter()
     duplicates, leaks = Duplicates(), LabelLeaks()
     given: Counter[str] = Counter()
     columns: dict[str, None] = {}
@@ -81,7 +91,10 @@ def inspect(
     writing = exporting(Path(export), inputs=reader.paths) if export else nullcontext()
     with writing as write:
         for batch in reader:
-            flows = batch.flows
+            if batch.names is not None:
+                names.update(dict(batch.names["kind"].value_counts().iter_rows()))
+            if not len(flows := batch.flows):
+                continue
             labels.update(dict(flows["label"].value_counts().iter_rows()))
             given.update({column.name: column.count() for column in flows.iter_columns()})
             columns |= dict.fromkeys(() if batch.columns is None else batch.columns.columns)
@@ -100,6 +113,7 @@ def inspect(
         flows=labels.total(),
         skipped=reader.skipped,
         src_packets=packets if given["src_packets"] else None,
+        names=dict(sorted(names.items())),
         labels={
             name: labels[name]
             for name in sorted(filter(None, labels), key=lambda name: (-labels[name], name))
@@ -114,6 +128,7 @@ def inspect(
         leaks=found
         + _known_leaks(reader, [c for c in columns if c not in {f.column for f in found}]),
         files=reader.files,
+        name_logs=reader.name_logs,
         sensor=list(filter(None, [sensor.remark(), *_lacks(given)])),
     )
 

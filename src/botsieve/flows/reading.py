@@ -130,6 +130,10 @@ class Reader:
                 report.check(final=False)
                 if self._progress is not None and total:
                     self._progress(f"reading {each.name}", done + min(taken, size), total)
+                if each.shortest:
+                    is_long = (batch.flows["duration"] >= each.shortest).fill_null(False)
+                    report.flows -= int((~is_long).sum())
+                    batch = batch.take(is_long.to_numpy())
                 if batch.names is not None:
                     wanted = self.options.names and batch.names.height
                     batch = replace(batch, names=mark(batch.names) if wanted else None)

@@ -9,8 +9,9 @@ from typing import Any
 
 from ..errors import InputError, warn
 from ..features.context.site_files import DHCP_LOG
-from ..flows.live.discovery import Lag, feeds_of
+from ..flows.live.discovery import Lag, brings, feeds_of
 from ..flows.live.feeds import Source, StreamFeed, log_paths
+from ..flows.names.finding import name_log
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, read_interface
 from .counted import Counted
@@ -39,7 +40,11 @@ def follow(
         feeds.append(Followed(collector, counted))
     for name in filter(_is_stream, dict.fromkeys(sources)):
         add(StreamFeed(Reader(name, reading).__iter__))
-    for path in _logs(sources):
+    paths = _logs(sources)
+    if reading.names:
+        paths = [log for log in paths if not any(brings(other, log) for other in paths)]
+        paths.sort(key=lambda path: name_log(str(path), reading) is None)  # names before flows
+    for path in paths:
         for feed in feeds_of(path, places, reading, lag):
             add(feed)
     for name in (*interfaces, *filter(_names_interface, sources)):

@@ -50,11 +50,14 @@ def _print(found: "Inspection") -> None:
     span = found.start and f"{found.start:%Y-%m-%d %H:%M:%S} to {found.end:%Y-%m-%d %H:%M:%S} UTC"
     own = found.columns and f"its own {len(found.columns)} columns"
     repeats = f"{found.duplicates:,} ({found.duplicates / (found.flows or 1):.1%})"
+    names = ", ".join(f"{count:,} {kind}" for kind, count in found.names.items())
+    files = [*found.files, *found.name_logs]
     print_table(
         ["format", found.format],
         [
-            ("files", len(found.files)),
+            ("files", len(files)),
             ("flows", f"{found.flows:,}" + f" (from {rows:,} records)" * (rows != found.flows)),
+            ("names", names or "none"),
             ("skipped rows", f"{found.skipped:,}"),
             ("time span", span or "no times"),
             ("flow fields", " ".join(found.fields) or "none"),
@@ -69,7 +72,7 @@ def _print(found: "Inspection") -> None:
     shown += [("(unlabelled)", found.unlabelled)] * bool(found.unlabelled)
     if shown:
         print_table(["label", "flows"], [(name, f"{count:,}") for name, count in shown])
-    if skips := [(file.name, *skip) for file in found.files for skip in file.skips]:
+    if skips := [(file.name, *skip) for file in files for skip in file.skips]:
         print_table(["skipped in", "line", "why"], skips[:_MOST_ROWS])
     if found.leaks:
         leaks = [(leak.column, leak.reason, leak.accuracy) for leak in found.leaks]

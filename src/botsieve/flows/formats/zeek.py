@@ -26,7 +26,8 @@ _STANDARD = (
 )
 _STANDARD_ROW = re.compile(r"\d+\.\d+\tC\w+\t([^\t]+\t\d+\t){2}(tcp|udp|icmp|unknown_transport)\t")
 # The logs of the packages that report connections while they are open.
-_INTERIM_LOGS = "conn_long|open_conn"
+INTERIM_LOGS = ("conn_long", "open_conn")
+_INTERIM = "|".join(INTERIM_LOGS)
 
 
 class ZeekLog(Delimited):
@@ -41,6 +42,10 @@ class ZeekLog(Delimited):
 def _field_names(line: str) -> list[str] | None:
     found = _FIELDS.match(line)
     return found and split(line.strip().rstrip(found[1]), found[1])[1:]
+
+
+def is_interim_log(path: str) -> bool:
+    return re.search(_INTERIM, os.path.basename(path)) is not None
 
 
 class Zeek(Format):
@@ -129,9 +134,9 @@ class Zeek(Format):
             fills.append(pl.coalesce(named, "protocol").alias("protocol"))
         if self.sources.get("log", "").startswith("_"):
             fills.append(
-                interim(pl.col("state"), pl.col("log").str.contains(_INTERIM_LOGS)).alias("state")
+                interim(pl.col("state"), pl.col("log").str.contains(_INTERIM)).alias("state")
             )
-        elif re.search(_INTERIM_LOGS, os.path.basename(self.context.report.name)):
+        elif is_interim_log(self.context.report.name):
             fills.append(interim(pl.col("state"), pl.lit(True)).alias("state"))
         return cells.with_columns(fills)
 

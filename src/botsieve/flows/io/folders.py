@@ -5,13 +5,13 @@ import re
 import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
 from itertools import chain
 
 from ...errors import InputError, InputWarning, listed
 from ...storage.paths import files_in
-from ..formats.zeek import OtherZeekLog, Zeek
+from ..formats.zeek import OtherZeekLog, Zeek, is_interim_log
 from ..names.finding import NameLog, beside, name_log, without_repeats
+from ..names.merging import end_of
 from ..options import ReadOptions
 from ..parsing.decoding import Decoder
 from ..parsing.recognition import binary_format
@@ -23,10 +23,10 @@ from .sources import Input, Sources, inputs_of
 from .streams import Stream
 
 _GLANCE_BYTES = 64 << 10
+_LONG = 600.0  # seconds, from which `Conversations` remembers a connection that has ended
 # A data set's notes and notebooks list its columns, and so would pass for its files.
 _DOCUMENTS = re.compile(r"(?i)/(readme|licen[cs]e)[^/]*$|\.(md|rst|html?|ipynb|py)$")
-# These repeat conn.log: its connections while they are still open, or all of it as JSON.
-_ZEEKS_COPIES = re.compile(r"/(conn_long|open_conn|json_streaming_conn)\b[^/]*$")
+_STREAMED = re.compile(r"/json_streaming_[^/]*$")  # these repeat Zeek's own logs, as JSON
 # A download may hold the same traffic in several forms. Beside the first, the second is not read.
 _FORMS = (
     (r"/Merged\d+\.csv", r"\.pcap( \(\d+\))?\.csv"),  # CIC-IoT2023
@@ -40,7 +40,7 @@ _FORMS = (
 class _Glance:
     path: str
     format: str | None
-    time: datetime | None = None
+    time: float | None = None  # in microseconds
 
 
 def single_inputs(sources: Sources, options: ReadOptions) -> list[Input]:
@@ -68,7 +68,7 @@ def inputs_and_name_logs(
             paths = _one_form(each.name, files_in(each.name))
             rest = [path for path in paths if not holds_names(path)]
             found = _in_order(each.name, rest, options, required=len(rest) == len(paths))
-            inputs += [Input(path, path, each.label) for path in found]
+            inputs += _of_folder(found, each.label, options)
         elif not holds_names(each.name):
             inputs.append(each)
             named.append(each.name)
@@ -76,6 +76,20 @@ def inputs_and_name_logs(
         holds_names(path)
     distinct = without_copies([Input(e.path, e.path) for e in without_repeats([*logs.values()])])
     return without_copies(inputs), [logs[each.name] for each in distinct]
+
+
+def _of_folder(paths: list[str], label: str | None, options: ReadOptions) -> list[Input]:
+    """Logs of open connections add to a folder's conn logs, where what they repeat is known.
+
+    That is only so for long connections, and not for labelled rows or a file's own columns.
+    """
+    closed = [Input(path, path, label) for path in paths if not is_interim_log(path)]
+    if not closed:
+        return [Input(path, path, label) for path in paths]
+    labelled = label or options.label or options.labels or any(".labeled" in p for p in paths)
+    if labelled or options.features == "columns":
+        return closed
+    return [Input(path, path, shortest=_LONG * is_interim_log(path)) for path in paths]
 
 
 def traffic_files(folder: str, options: ReadOptions) -> list[str]:
@@ -100,16 +114,18 @@ def _in_order(folder: str, paths: list[str], options: ReadOptions, *, required: 
     zeeks = [glance.path for glance in found if glance.format == Zeek.name]
     if zeeks or not required:
         others = [path for path in others if not _is_zeeks(path)]
-        if not all(map(_ZEEKS_COPIES.search, zeeks)):
-            found = [glance for glance in found if not _ZEEKS_COPIES.search(glance.path)]
+        if not all(_STREAMED.search(path) or is_interim_log(path) for path in zeeks):
+            found = [glance for glance in found if not _STREAMED.search(glance.path)]
     if required and not found:
         raise InputError(
             f"The folder {folder} holds no traffic that botsieve reads, such as a conn.log. "
             "Name one of its files to see why not."
         )
     _pass_over(folder, others, "not flows")
-    timed = iter(sorted((g for g in found if g.time), key=lambda glance: glance.time or 0))
-    return [(next(timed) if glance.time else glance).path for glance in found]
+    timed = iter(
+        sorted((g for g in found if g.time is not None), key=lambda glance: glance.time or 0)
+    )
+    return [(glance if glance.time is None else next(timed)).path for glance in found]
 
 
 def _one_form(folder: str, paths: list[str]) -> list[str]:
@@ -155,8 +171,10 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
 
 def _timed(path: str, format: str | None, batches: list[Traffic]) -> _Glance:
     # A row is written when its flow ends, so the latest start is the nearest to the file's time.
-    times = [time for batch in batches if (time := batch.flows["start"].max()) is not None]
-    return _Glance(path, format, max(times, default=None))  # type: ignore[arg-type]
+    # An open connection may have begun days ago, and is logged as it stands.
+    of = end_of if is_interim_log(path) else lambda flows: flows["start"].to_physical().max()
+    times = [of(batch.flows) for batch in batches if batch.flows["start"].count()]
+    return _Glance(path, format, max(times, default=None))
 
 
 def _opening_and_rest(block: bytes) -> tuple[bytes, bytes]:

@@ -8,12 +8,13 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 import polars as pl
 
 from ...errors import InputError
-from ..formats.zeek import Zeek
+from ..formats.zeek import Zeek, is_interim_log
 from ..options import ReadOptions
 from ..parsing.conversion import file_name
 from ..parsing.decoding import Decoder
@@ -56,15 +57,27 @@ def read_together(
     size = 0
     for each in inputs:
         text = _text(each, heads) if options.features != "columns" else None
-        if run and (text is None or text.header != run[0].header or size > options.block_bytes):
-            yield from _read(run, options)
+        if run and (text is None or size > options.block_bytes):
+            yield from _read_by_header(run, options)
             run, size = [], 0
         if text is None:
             yield None
         else:
             run.append(text)
             size += len(text.rows)
-    yield from _read(run, options)
+    yield from _read_by_header(run, options)
+
+
+def _read_by_header(run: list[_Text], options: ReadOptions) -> Iterator[SmallLog | None]:
+    """Each hour's conn log may be followed by its log of open connections."""
+
+    def read(interim: bool) -> Iterator[SmallLog | None]:
+        texts = (text for text in run if is_interim_log(text.path) == interim)
+        for _, alike in groupby(texts, key=lambda text: text.header):
+            yield from _read(list(alike), options)
+
+    logs = read(False), read(True)
+    return (next(logs[is_interim_log(text.path)]) for text in run)
 
 
 def _text(path: object, head_only: bool) -> _Text | None:

@@ -29,6 +29,7 @@ class Input:
     name: str
     content: str | pl.DataFrame | Traffic | Spool  # a path, or rows that are already held
     label: str | None = None  # from FILE=LABEL
+    shortest: float = 0  # seconds; briefer rows are left to another input, which has them too
 
 
 def inputs_of(sources: Sources) -> list[Input]:

@@ -11,6 +11,7 @@ from ...errors import InputError, listed, warn
 from ..formats.nfcapd import Nfcapd
 from ..io.folders import traffic_files
 from ..io.streams import Stream
+from ..names.finding import siblings
 from ..options import ReadOptions
 from ..parsing.recognition import binary_format
 from ..record import Traffic
@@ -18,12 +19,14 @@ from ..report import FileReport
 from .feeds import CONN_LOG, FlowFeed
 from .nfcapd_files import FINISHED, NfcapdFeed
 from .rotation import Place, rotated_names, subfolders
+from .zeek_logs import ZeekFeed
 
 _STREAMING_LOG, _EVE_LOG = "json_streaming_conn.log", "eve.json"
 _FOLLOWED = f"{CONN_LOG}, {_STREAMING_LOG}, {_EVE_LOG} and nfcapd's files"
 _LOOK_EVERY = 1.0  # seconds between looks into a folder that holds no flows yet
 
 Lag = Callable[[], float]
+_Feed = FlowFeed | ZeekFeed | NfcapdFeed
 
 
 class AwaitedFolder:
@@ -34,7 +37,7 @@ class AwaitedFolder:
     def __init__(self, folder: Path, saved: dict[str, Any], options: ReadOptions, lag: Lag) -> None:
         self.name, self._folder = str(folder), folder
         self._find = lambda: _folder_feeds(folder, saved, options, lag)
-        self._options, self._feeds = options, list[FlowFeed | NfcapdFeed]()
+        self._options, self._feeds = options, list[_Feed]()
         self._looked, self._warned = time.monotonic(), False
         self.place: Place | None = None
 
@@ -61,10 +64,12 @@ class AwaitedFolder:
 
 def feeds_of(
     path: Path, saved: dict[str, Any], options: ReadOptions, lag: Lag
-) -> list[FlowFeed | NfcapdFeed | AwaitedFolder]:
+) -> list[_Feed | AwaitedFolder]:
     """`lag` tells for how many seconds the lines of Zeek's logs are to wait."""
     if not path.is_dir():
         _refuse_binary(path, options)
+        if options.names and siblings(path.name):
+            return [ZeekFeed(path, saved, options, lag, CONN_LOG)]
         return [FlowFeed(path, saved, options, lag=lag)]
     if not os.access(path, os.R_OK | os.X_OK):
         raise InputError(f"Cannot follow {path}: no permission for the folder.")
@@ -75,22 +80,32 @@ def feeds_of(
     return [AwaitedFolder(path, saved, options, lag)]
 
 
+def brings(followed: Path, log: Path) -> bool:
+    """Whether this log of names is followed anyway, with that folder or conn log."""
+    if followed.is_dir():
+        is_inside = log.resolve().is_relative_to(followed.resolve())
+        return is_inside and log.name in siblings(CONN_LOG) + siblings(_STREAMING_LOG)
+    return log.parent.resolve() == followed.parent.resolve() and log.name in siblings(followed.name)
+
+
 def _folder_feeds(
     folder: Path, saved: dict[str, Any], options: ReadOptions, lag: Lag
-) -> list[FlowFeed | NfcapdFeed]:
+) -> list[_Feed]:
     names = {name for each in subfolders(folder) for name in _names_in(each)}
-    logs = [
-        log
-        for log in (CONN_LOG, _STREAMING_LOG, _EVE_LOG)
-        if any(map(rotated_names(Path(log)).fullmatch, names))
-        or f"{log} {os.path.abspath(folder)}" in saved
-    ]
+
+    def has(log: str) -> bool:
+        saved_as = f"{log} {os.path.abspath(folder)}"
+        return saved_as in saved or any(map(rotated_names(Path(log)).fullmatch, names))
+
+    logs = list(filter(has, (CONN_LOG, _STREAMING_LOG)))
+    if options.names and not logs:  # names may come before any flow, or be all that is logged
+        logs = [log for log in (CONN_LOG, _STREAMING_LOG) if any(map(has, siblings(log)))]
     if CONN_LOG in logs and _STREAMING_LOG in logs:  # the same connections twice
         followed = f"{_STREAMING_LOG} {os.path.abspath(folder)}" in saved
         logs.remove(CONN_LOG if followed else _STREAMING_LOG)
-    feeds: list[FlowFeed | NfcapdFeed] = [
-        FlowFeed(folder, saved, options, live_name=log, lag=lag) for log in logs
-    ]
+    feeds: list[_Feed] = [ZeekFeed(folder, saved, options, lag, log, names) for log in logs]
+    if has(_EVE_LOG):
+        feeds.append(FlowFeed(folder, saved, options, live_name=_EVE_LOG, lag=lag))
     if any(map(FINISHED.fullmatch, names)):
         feeds.append(NfcapdFeed(folder, saved, options))
     return feeds

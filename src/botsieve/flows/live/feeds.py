@@ -58,14 +58,15 @@ class LogFeed:
     """Lines of a log, from the places that `saved` holds for it."""
 
     ended = False
+    key_prefix = ""
 
     def __init__(self, path: Path, saved: dict[str, Any], *, live_name: str, history: bool = False):
-        self._key = f"{live_name} {os.path.abspath(path)}"
-        places = [Place(**each) for each in saved[self._key]] if self._key in saved else None
+        self.key = f"{self.key_prefix}{live_name} {os.path.abspath(path)}"
+        places = [Place(**each) for each in saved[self.key]] if self.key in saved else None
         self.logs = LogFamily(path, places or [] if history else places, live_name)
 
     def places(self) -> dict[str, Any]:
-        return {self._key: [asdict(place) for place in self.logs.places]}
+        return {self.key: [asdict(place) for place in self.logs.places]}
 
     def close(self) -> None:
         self.logs.close()
@@ -124,7 +125,7 @@ class FlowFeed(LogFeed):
                 places.append(asdict(place))
             elif place in self._given:
                 places.append(asdict(place) | self._given[place])
-        return {self._key: places}
+        return {self.key: places}
 
     def _due(self) -> Iterator[Piece]:
         for place, path, text in self.logs.read():

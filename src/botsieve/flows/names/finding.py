@@ -99,6 +99,12 @@ def beside(paths: Sequence[str]) -> Iterator[str]:
             yield from logs_in(folder).get(_rotation(found), ())
 
 
+def siblings(name: str) -> list[str]:
+    """What the logs of names are called, if this is the name of a conn log."""
+    found = _CONN_NAME.fullmatch(name)
+    return [found["prefix"] + log + found["rest"] for log in LOGS] if found else []
+
+
 def _rotation(name: re.Match[str]) -> tuple[str, str]:
     return name["prefix"], _OPENED.sub("", _ENDINGS.sub("", name["rest"]))
 
