@@ -65,7 +65,7 @@ class LogFamily:
         if not path.parent.is_dir():
             raise InputError(f"Cannot follow {path}: the folder {path.parent} does not exist.")
         live = Path(live_name) if self._folder else path
-        self.live_name = live.name
+        self._live_name = live.name
         self._pattern = rotated_names(live)
         self.places = places or []
         self._finished: dict[Path, tuple[tuple[int, ...], Place | None]] = {}
@@ -90,7 +90,7 @@ class LogFamily:
                 yield from self._read_files(
                     (other, status)
                     for other, status in self._files()
-                    if other.name != self.live_name and status.st_mtime_ns < written
+                    if other.name != self._live_name and status.st_mtime_ns < written
                 )
                 yield from self._pieces(path, held, live=False)
                 self._held.pop(path).close()
@@ -103,10 +103,10 @@ class LogFamily:
         """Where the log is being written."""
         return [path.parent for path in self._held]
 
-    def pass_over_past(self) -> None:
-        """Read only the live log and what follows it."""
-        for path, _ in self._files():
-            if path.name != self.live_name:
+    def pass_over_past(self, before: float) -> None:
+        """Leave unread the files that had been rotated by this time."""
+        for path, status in self._files():
+            if path.name != self._live_name and status.st_mtime < before:
                 self._pass_over(path)
 
     def close(self) -> None:
@@ -120,7 +120,7 @@ class LogFamily:
                 yield from self._read_file(path, signature)
 
     def _read_file(self, path: Path, signature: tuple[int, ...]) -> Iterator[Piece]:
-        live = path.name == self.live_name
+        live = path.name == self._live_name
         try:
             file = self._held.get(path) or open(path, "rb", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
@@ -225,14 +225,14 @@ class LogFamily:
         for place in self._resumed:
             if place.live and place not in found:
                 warn(
-                    f"{self.path}: a {self.live_name} was rotated or removed while botsieve was "
+                    f"{self.path}: a {self._live_name} was rotated or removed while botsieve was "
                     f"stopped, and cannot be found. Whatever followed its first {place.offset:,} "
                     "bytes was missed, as was any later log that went the same way. Follow a "
                     "folder that holds the rotated logs too."
                 )
         self._resumed = []
         for place in self.places:
-            place.live = place in found and found[place].name == self.live_name
+            place.live = place in found and found[place].name == self._live_name
 
     def _files(self) -> list[tuple[Path, os.stat_result]]:
         found: dict[tuple[int, int], tuple[Path, os.stat_result]] = {}
@@ -243,7 +243,7 @@ class LogFamily:
                     found.setdefault((status.st_dev, status.st_ino), (path, status))
         return sorted(
             found.values(),
-            key=lambda each: (each[0].name == self.live_name, each[1].st_mtime_ns, each[0]),
+            key=lambda each: (each[0].name == self._live_name, each[1].st_mtime_ns, each[0]),
         )
 
     def _folders(self) -> list[Path]:

@@ -73,15 +73,16 @@ class ZeekFeed:
         self._awaited = self._of_names + [
             conn.replace("conn", log) for log in INTERIM_LOGS if self._is_folder
         ]
-        self._key, self._looked = f"beside {self._conn.key}", -math.inf
+        self._looked = -math.inf
         self.name: str = self._conn.name
         self.place: Place | None = None
         for name in list(self._awaited):
             if any(map(rotated_names(Path(name)).fullmatch, present)):
                 feed = self._add(name)
                 # If an earlier run followed the flows without this log, its past is no news.
-                if self._conn.key in saved and name not in saved.get(self._key, ()):
-                    feed.logs.pass_over_past()
+                if feed.key not in saved:
+                    seen = (place.seen for place in self._conn.logs.places)
+                    feed.logs.pass_over_past(max(seen, default=0))
 
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
         for arrival in self._conn.poll():
@@ -99,9 +100,7 @@ class ZeekFeed:
 
     def places(self) -> dict[str, Any]:
         feeds = (self._conn, *self._names, *self._interim)
-        places = {key: place for feed in feeds for key, place in feed.places().items()}
-        watched = [*self._awaited, *(feed.logs.live_name for feed in feeds[1:])]
-        return places | {self._key: watched}
+        return {key: place for feed in feeds for key, place in feed.places().items()}
 
     def close(self) -> None:
         for feed in (self._conn, *self._names, *self._interim):

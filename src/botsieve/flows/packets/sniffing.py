@@ -18,7 +18,7 @@ MOST_BYTES = 16 << 10  # of a message that waits for its rest
 MOST_PARTIAL = 2000  # such messages; past it, the oldest is given up
 DNS_PORT, DHCP_PORT = 53, 67
 _OPENING = re.compile(
-    rb"(?s)\x16\x03...(?:\x01|$)|(?:GET|POST|PUT|HEAD|CONNECT|OPTIONS|DELETE|PATCH|TRACE) "
+    rb"(?s)\x16(?:\x03...\x01|.{0,4}\Z)|(?:GET|POST|PUT|HEAD|CONNECT|OPTIONS|DELETE|PATCH|TRACE) "
 )
 _ROW = {name: NAMES[name] for name in ("start", *Ends._fields, "kind", "name")}
 _ROW |= {"start": pl.Int64(), "kind": pl.String(), "method": pl.String(), "target": pl.String()}
