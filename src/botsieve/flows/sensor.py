@@ -15,6 +15,8 @@ from functools import cache
 import numpy as np
 import polars as pl
 
+from ..errors import require
+
 _STRETCH, _FADE = 600, 0.9  # seconds; and what is left of a stretch's weight after the next
 _VOUCHED = 144  # stretches, which make a day
 _STRETCHES_HEEDED = 100  # of one batch; those before have faded to nothing
@@ -52,7 +54,10 @@ class SensorDescription:
     one_sided: bool = False
     samples: bool = False
     scale: int = 1
-    fields: tuple[str, ...] | None = None  # of _FIELDS, those it gives; None if it is too soon
+    fields: str | None = None  # those of _FIELDS that it gives, with spaces; None if it is too soon
+
+    def __post_init__(self) -> None:
+        require(1 <= self.scale <= 2**62, "A sensor's scale", "from 1 to 2^62", self.scale)
 
     def differences(self, earlier: "SensorDescription") -> list[str]:
         """Each as the words that follow "it"."""
@@ -61,7 +66,7 @@ class SensorDescription:
             found.append(f"{self._view()}, where that one {earlier._view()}")
         if self.fields is not None and earlier.fields is not None:
             ours, theirs = (
-                [words for name, words in _FIELDS.items() if name in fields]
+                [words for name, words in _FIELDS.items() if name in fields.split()]
                 for fields in (self.fields, earlier.fields)
             )
             if lost := [words for words in theirs if words not in ours]:
@@ -131,7 +136,7 @@ class Sensor:
 
     def describe(self) -> SensorDescription:
         samples = self.samples or self._splits_exchanges
-        fields = tuple(sorted(self._given)) if self._telling >= _FLOWS_FOR_FIELDS else None
+        fields = " ".join(sorted(self._given)) if self._telling >= _FLOWS_FOR_FIELDS else None
         return SensorDescription(self.is_partial and not samples, samples, self.scale, fields)
 
     def remark(self) -> str | None:
