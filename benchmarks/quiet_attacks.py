@@ -59,7 +59,7 @@ INFECTED = {
     "Mirai 44-1": ("iot-23/*Capture-44-1", False, "192.168.1.199"),
     "Nmap": ("stratosphere/nmap-scan", False, "172.16.1.11"),
     "Sality": ("stratosphere/sality.binetflow.gz", False, "192.168.1.128"),
-    "Botnet-207": ("stratosphere/botnet-207-1.binetflow.gz", False, "192.168.1.119"),
+    "Botnet-207": ("stratosphere/botnet-207-1.binetflow.gz", False, "192.168.1.110"),
     "Windows bot": ("stratosphere/win-10.0.2.16", False, "10.0.2.16"),
     "dns2tcp": ("dns-tunnel/dns2tcp-key.*", False, "192.168.68.114"),
 }
@@ -75,6 +75,13 @@ def serious(incidents):
 
 def without_names(traffic):
     return replace(traffic, names=None)
+
+
+def skipped(traffic, args):
+    """Without its first days, as far as three are left."""
+    first, last = traffic.flows["start"].min(), traffic.flows["start"].max()
+    days = min(args.skip, max((last - first) // DAY - 3, 0))
+    return between(traffic, first + days * DAY, last + DAY)
 
 
 def learnt(traffic, home_net):
@@ -94,7 +101,7 @@ def alarms(args):
         for names in (True, False):
             total, days = Counter(), 0.0
             for name, (files, _, home_net) in chosen(table, args).items():
-                traffic = read(files, args.dir)
+                traffic = skipped(read(files, args.dir), args)
                 traffic = traffic if names else without_names(traffic)
                 try:
                     detector, cut = learnt(traffic, home_net)
@@ -115,7 +122,7 @@ def alarms(args):
 def spliced(args):
     caught = defaultdict(list)
     for name, (files, _, home_net) in chosen(DEVICES, args).items():
-        whole = read(files, args.dir)
+        whole = skipped(read(files, args.dir), args)
         for names in (True, False):
             traffic = whole if names else without_names(whole)
             detector, cut = learnt(traffic, home_net)
@@ -181,6 +188,7 @@ if __name__ == "__main__":
     )
     parser.add_argument("dir", type=Path)
     parser.add_argument("--set", choices=("tuning", "others"))
+    parser.add_argument("--skip", type=float, default=0, help="days to drop before training")
     parser.add_argument("--after", type=float, default=3, help="hours from training to an attack")
     parser.add_argument("--verbose", type=int, default=0, help="incidents to print for each run")
     arguments = parser.parse_args()

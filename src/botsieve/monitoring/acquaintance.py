@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ..detector.baseline.peers import Acquaintance
-from ..features.context.computers import Computers
+from ..features.context.computers import WEB_PORTS, Computers
 from ..features.context.domains import parties_of
 from ..features.context.names import party_keys
 
@@ -30,6 +30,14 @@ _PUNCHES = (
     & (pl.col("port") >= _FIRST_HIGH_PORT)
     & ~pl.col("bulk")
 ).fill_null(False)
+_on_the_web = pl.col("port").is_in(WEB_PORTS).fill_null(False) & pl.col("learnt")
+# A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.
+_HARMLESS = _ASKS_TIME_OR_NAME | _PUNCHES | pl.col("outside") & (pl.col("known_peer") | _on_the_web)
+# A fixed-function device has a whole exchange with a stranger whom it did not look up.
+_UNEXPLAINED = pl.all_horizontal(
+    "outside", "learnt", ~pl.any_horizontal("computer", "known_peer", "probe"),
+    pl.col("party").is_null(), pl.col("protocol").eq_missing("tcp"),
+)  # fmt: skip
 
 
 def with_acquaintance(
@@ -64,6 +72,6 @@ def with_acquaintance(
         asks_time=_ASKS_TIME_OR_NAME,
         punches=_PUNCHES,
         named=pl.col("party").is_not_null(),
-        # A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.
-        harmless=_ASKS_TIME_OR_NAME | _PUNCHES | (pl.col("known_peer") & pl.col("outside")),
+        harmless=_HARMLESS,
+        unexplained=_UNEXPLAINED,
     )

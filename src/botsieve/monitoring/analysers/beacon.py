@@ -18,7 +18,7 @@ from .history import NEVER_LOOKED_UP, SCANNING, UNJUDGED, ContactAnalyser, worde
 _FEWEST_VISITS, _INBOUND_HOURS = 8, 6
 _JITTER, _REPEATS, _JITTERED_VISITS = 0.04, 0.15, 30
 _RAPID, _RAPID_VISITS = 10.0, 100  # seconds apart
-_SWARM, _SWARM_SECONDS = 10, 4 * 3600  # peers, each with a port of its own
+_SWARM, _SWARM_SECONDS = 8, 4 * 3600  # peers, each with a port of its own
 _MOST_FLOWS = 600  # a minute; more is a flood or a scan
 
 _visits = pl.col("visits")
@@ -91,7 +91,6 @@ class Beacon(ContactAnalyser):
 
     def _in_swarm(self, beacons: pl.DataFrame) -> pl.Series:
         bare = pl.col("outside") & pl.col("party").is_null() & (pl.col("port") >= FIRST_HIGH_PORT)
-        bare &= ~pl.col("failed")
         chosen = beacons.select(bare.fill_null(False)).to_series().to_numpy()
         device, peer, service, time = (
             beacons[name].to_numpy() for name in ("device_hash", "peer_key", "service_id", "time")

@@ -18,7 +18,7 @@ _FEW_ENDS = 8
 
 SUMS = (
     "failed", "on_new_service", "regular", "bulk", "one_way_packets", "bytes_sent", "uploaded",
-    "share", "plain", "browsing", "harmless", "of_computer", "punches", "named",
+    "share", "plain", "browsing", "harmless", "of_computer", "punches", "named", "unexplained",
 )  # fmt: skip
 PEAKS = ("score", "minute_flows", "minute_peers", "rate", "period")
 
@@ -38,6 +38,7 @@ class Totals:
     harmless: int = 0  # of a kind that healthy devices begin to send unasked
     of_computer: int = 0
     punches: int = 0  # that may open a call through NAT
+    unexplained: int = 0  # exchanges of a fixed-function device with a nameless stranger
     named: int = 0  # whose peer's name is confirmed
     share: float = 0  # the flows' weights, each up to 1
     first: float = 0  # epoch seconds

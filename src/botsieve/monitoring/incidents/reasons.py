@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 _SCAN_WIDTH = 15
 _PERSISTENT_FLOWS = 100
 _MOSTLY = 0.9
+_SPREE = 8  # flows an hour
 _SESSION = 4 * 3600  # seconds for which a person may use some program
 _KNOCKS = "check that the firewall lets in only what is meant to be public"
 _POOL = 150  # time or name servers that one client may try
@@ -62,7 +63,9 @@ def _behaviour(incident: Incident) -> Behaviour:
         if ports >= max(_SCAN_WIDTH, hosts) and ports * hosts * 10 >= totals.flows:
             return behaviours.PORT_SCAN
         quick = totals.minute_peers >= _SCAN_WIDTH
-        if hosts >= _SCAN_WIDTH and (quick or hosts * 10 >= totals.flows):
+        # A pool of servers is many hosts too, in time, but they answer.
+        guessing = hosts * 10 >= totals.flows and 4 * totals.failed >= totals.flows
+        if hosts >= _SCAN_WIDTH and (quick or guessing):
             return behaviours.HOST_SCAN
     if _busiest_minute(incident) >= FLOOD_RATE or totals.one_way_packets >= FLOOD_PACKETS:
         return behaviours.FLOOD
@@ -79,12 +82,19 @@ def _severity(incident: Incident, behaviour: Behaviour) -> Severity:
     facts, totals = incident.facts, incident.facts.totals
     if facts.device == OUTSIDE and behaviour is not behaviours.FLOOD:
         return Severity.LOW  # the Internet knocks on every door, and nothing answered
-    if _is_harmless(incident, behaviour):
-        return Severity.LOW
+    if behaviour is behaviours.UNUSUAL or _is_harmless(incident, behaviour):
+        return Severity.MEDIUM if _is_spree(incident) else Severity.LOW
     bare = all(peer.name is None for peer in facts.peers)
     if behaviour is behaviours.NEW_SERVICE and totals.flows >= _PERSISTENT_FLOWS and bare:
         return Severity.HIGH
     return behaviour.severity
+
+
+def _is_spree(incident: Incident) -> bool:
+    """Many odd exchanges with one stranger in a short time, as when a bot fetches its programs."""
+    totals = incident.facts.totals
+    hours = max((totals.last - totals.first) / 3600, 1)
+    return incident.host_count == 1 and totals.unexplained >= _SPREE * hours
 
 
 def _is_harmless(incident: Incident, behaviour: Behaviour) -> bool:
