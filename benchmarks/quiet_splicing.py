@@ -1,4 +1,4 @@
-"""Splices real and replayed attacks into a clean device's traffic, on the device's own usual port."""
+"""Splices real and replayed attacks into a clean device's traffic, on its own usual port."""
 
 import re
 from dataclasses import dataclass

@@ -4,7 +4,7 @@
 <group name="ids,botsieve,">
   <rule id="100700" level="3">
     <if_sid>86601</if_sid>
-    <field name="alert.signature_id" type="pcre2">^1000[01]0\d$</field>
+    <field name="alert.signature_id" type="pcre2">^1000[01]\d\d$</field>
     <field name="alert.signature">^botsieve: </field>
     <description>$(alert.signature)</description>
   </rule>

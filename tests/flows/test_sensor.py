@@ -287,3 +287,12 @@ def test_samples_that_are_all_syns_are_a_flood(tmp_path, others, is_flood):
         rows += [flow(time + 0.1 * n, C2) for n in range(others)]
     found = botsieve.detect(model, write(tmp_path / "b", rows)).incidents
     assert ("flood" in [alert.behaviour for alert in found]) == is_flood
+
+
+def test_detect_says_once_that_the_sensor_is_partial_and_not_the_baselines(tmp_path):
+    botsieve.train(baseline=write(tmp_path / "a", usual(T0)), out=(model := tmp_path / "m"))
+    log = write(tmp_path / "b", [only_clients(T1 + 300 * n) for n in range(288)])
+    with pytest.warns(InputWarning) as said:
+        botsieve.detect(model, log)
+    partial, changed = (str(each.message) for each in said)
+    assert "only one direction" in partial and "where that one sees all the traffic" in changed

@@ -45,7 +45,7 @@ def test_a_flood_of_flows_is_left_out_in_any_state(tmp_path, target, protocol, s
     shape = protocol, state, (1, 40), received
     flood = [line(T0 + 900 + n / 100, CAMERA, target, 80, *shape) for n in range(1500)]
     result = learn_baseline(traffic := with_clean_day(tmp_path, flood))
-    assert result.left_out == len(flood) and "flows on" in result.suspicions[0]
+    assert result.left_out == len(flood) and "flows in a minute" in result.suspicions[0]
     assert replayed(result, traffic).to_list() == [False] * 288 + [True] * len(flood)
 
 
@@ -95,7 +95,7 @@ def test_whatever_is_left_out_is_flagged(tmp_path, seed):
     result = learn_baseline(traffic, site=SiteOptions(nat=nat))
     flagged = traffic.flows.filter(replayed(result, traffic))
     assert result.left_out == len(attack) and set(flagged["dst_ip"]) >= set(hosts)
-    assert re.findall(r"tried (\d+) hosts", " ".join(result.suspicions)) == [str(len(hosts))]
+    assert re.findall(r"(\d+) hosts", " ".join(result.suspicions)) == [str(len(hosts))]
 
 
 def test_an_update_can_take_back_what_was_left_out(tmp_path):
@@ -110,7 +110,7 @@ def test_a_real_flood_of_stray_packets_is_left_out(shared):
     flows = botsieve.read_flows(next((shared / "data/iot-23").glob("*Capture-34-1/*.*")))
     traffic = Traffic(flows.with_columns(label=pl.lit(None, pl.String)))
     result = learn_baseline(traffic)
-    assert any("flows on port 80" in words for words in result.suspicions)
+    assert any(re.search("Flood.* on port 80", words) for words in result.suspicions)
     assert replayed(result, traffic).filter(flows["label"] == "ddos").all()
 
 
@@ -119,5 +119,6 @@ def test_a_real_scan_is_counted_truly_and_flagged(shared):
     result = learn_baseline(Traffic(flows))
     flagged = flows.filter(replayed(result, Traffic(flows)))
     assert flagged.height == result.left_out
-    hosts = flagged.filter(pl.col("dst_port") >= 1024)["dst_ip"].n_unique()
-    assert any(f"tried {hosts} hosts on port 8080 and" in words for words in result.suspicions)
+    scanned = flows.filter(state="S0", protocol="tcp")
+    assert set(scanned["dst_ip"]) <= set(flagged["dst_ip"])
+    assert f": {scanned['dst_ip'].n_unique()} hosts on port" in result.suspicions[0]

@@ -91,6 +91,7 @@ class Detector:
         observer = None
         if self.baseline is not None:
             observer = Observer(devices_of(site or SiteOptions(), sources, self.baseline.devices))
+            observer.sensor.expected = self.baseline.sensor
         batches = merged(Reader(sources, replace(options, features=self.features)))
 
         def scored(traffic: Traffic) -> Scored:

@@ -1,14 +1,18 @@
 """Adds to each flow what kind of device it is from, and whether that device knows the peer."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from ..detector.baseline.peers import Acquaintance
+from ..detector.baseline.peers import Acquaintance, key_of
 from ..features.context.computers import WEB_PORTS, Computers
 from ..features.context.domains import parties_of
 from ..features.context.names import party_keys
+from ..features.context.windows import stable_keys
+from ..site_state.marks import Mark
+from .suppression.false_positives import FEW_PEERS
 
 if TYPE_CHECKING:
     from ..detector.baseline.part import SiteBaseline
@@ -23,12 +27,12 @@ _ASKS_TIME_OR_NAME = (
     & (pl.col("protocol") == "udp")
     & (pl.col("bytes_sent") <= _SMALL * pl.col("src_packets"))
 ).fill_null(False)
-# The start of a call: a few small packets to whatever port the other end's NAT may have opened.
+# A call, on whatever port the other end's NAT may have opened.
 _PUNCHES = (
     pl.col("outside")
     & (pl.col("protocol") == "udp")
     & (pl.col("port") >= _FIRST_HIGH_PORT)
-    & ~pl.col("bulk")
+    & (pl.col("one_way_packets") == 0)
 ).fill_null(False)
 _on_the_web = pl.col("port").is_in(WEB_PORTS).fill_null(False) & pl.col("learnt")
 # A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.
@@ -41,9 +45,12 @@ _UNEXPLAINED = pl.all_horizontal(
 
 
 def with_acquaintance(
-    rows: pl.DataFrame, baseline: "SiteBaseline | None", computers: Computers
+    rows: pl.DataFrame,
+    baseline: "SiteBaseline | None",
+    computers: Computers,
+    marks: Sequence[Mark] = (),
 ) -> pl.DataFrame:
-    """`computers` learns from these flows."""
+    """`computers` learns from these flows. `marks` are of benign."""
     keys, nobody = rows["device_hash"].to_numpy(), np.zeros(rows.height, bool)
     met = Acquaintance(*[nobody] * len(Acquaintance._fields))
     if baseline is not None and baseline.peers is not None:
@@ -56,6 +63,9 @@ def with_acquaintance(
             peer_name=pl.coalesce(claim, "peer_name"),
             peer_key=party_keys(parties_of(claims), rows["peer_key"]),
         )
+    if marks:
+        vouched = _vouched(rows, marks)
+        met = met._replace(known=met.known | vouched, suspect=met.suspect & ~vouched)
     browsing = rows["browsing"].to_numpy() & ~met.known & ~met.computer
     computer, turning = computers.add(rows, browsing)
     began_browsing = nobody.copy()
@@ -74,4 +84,21 @@ def with_acquaintance(
         named=pl.col("party").is_not_null(),
         harmless=_HARMLESS,
         unexplained=_UNEXPLAINED,
+    )
+
+
+def _vouched(rows: pl.DataFrame, marks: Sequence[Mark]) -> np.ndarray:
+    """The flows of contacts that the operator has looked at, and called benign."""
+    contacts = [
+        (verdict.device, verdict.service, key)
+        for verdict in (mark.verdict for mark in marks)
+        for key in verdict.peer_keys
+        if len(set(verdict.peer_keys)) <= FEW_PEERS
+    ]
+    if not contacts:
+        return np.zeros(rows.height, bool)
+    devices, services, peers = map(pl.Series, zip(*contacts, strict=True))
+    ours = (rows[name].to_numpy() for name in ("device_hash", "service_id", "peer_key"))
+    return np.isin(
+        key_of(*ours), key_of(stable_keys(devices), services.to_numpy(), peers.to_numpy())
     )

@@ -106,7 +106,7 @@ class Analysis:
 
     def _completed(self, rows: pl.DataFrame, computers: Computers) -> pl.DataFrame:
         alerter = self._alerter
-        rows = with_acquaintance(rows, alerter.baseline, computers)
+        rows = with_acquaintance(rows, alerter.baseline, computers, self.false_positives.marks)
         return rows.hstack([pl.Series("allowed", alerter.allow.allowed(rows, alerter.devices))])
 
     def _ask(
@@ -140,7 +140,7 @@ class Analysis:
         return found._replace(
             plain=(weight > FAINT) & (own is None),
             finder=pl.repeat(analyser.name, rows.height, eager=True),
-            severity=answer.severity if own else 0,
+            severity=answer.severity * (weight > FAINT) if own else 0,
             strength=weight,
             reason=answer.reason,
         )

@@ -40,6 +40,8 @@ class DeviceEnricher:
         """Take up a baseline's devices, the user's list, and the leases beside `sources`."""
         learnt = detector.baseline.devices if detector.baseline else Devices()
         self.observer.devices = devices_of(self._options, sources, self.devices.adopting(learnt))
+        for observer in self.observer, self._rereader:
+            observer.sensor.expected = detector.baseline.sensor if detector.baseline else None
 
     def follow(self, lease_logs: Sequence[Path]) -> None:
         self._lease_logs = [
@@ -61,6 +63,8 @@ class DeviceEnricher:
         self._read_leases()
         self._rereader.devices = self.devices
         seen = (self.observer if is_new else self._rereader).observe(traffic.flows)
+        for news in self.observer.sensor.news() if is_new else ():
+            warn(news)
         self._state.names.add(traffic.names)  # which changes nothing if they are there already
         return seen.hstack(self._state.names.of(traffic.flows, seen))
 

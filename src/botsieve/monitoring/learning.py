@@ -29,7 +29,6 @@ _MOST_WARNINGS = 10
 # What these find taints a whole service. Any other finding taints only its peer.
 _OF_SERVICES = ("scan", "flood", "botnet-service")
 _SCANS = (behaviours.HOST_SCAN, behaviours.PORT_SCAN)
-_MANY_PORTS = 15
 
 
 def learn_baseline(
@@ -64,14 +63,13 @@ def learn_baseline(
     if labelled:
         warn(f"{labelled:,} flows are labelled as attacks, and are left out of the baseline.")
     observer = pipeline.enricher.observer
-    if remark := observer.sensor.remark():
-        warn(remark)
     suspects = found.suspects([each for each in incidents if each.severity >= Severity.MEDIUM])
     for words in suspects.words[:_MOST_WARNINGS]:
         warn(f"The clean traffic looks infected: {words}")
     if progress:
         progress("learning devices", 0, 1)
-    return learner.finish(observer.devices, suspects, labelled)
+    learnt = learner.finish(observer.devices, suspects, labelled)
+    return replace(learnt, baseline=replace(learnt.baseline, sensor=observer.sensor.describe()))
 
 
 class _Found:
@@ -110,9 +108,9 @@ class _Found:
             ]
         )
         whole = pl.col("finder").is_in(_OF_SERVICES)
-        scanners = [a.device_key for a in incidents if a.kind in _SCANS and a.ports >= _MANY_PORTS]
+        scanners = [a.device_key for a in incidents if a.kind in _SCANS]
         words = [
-            f"{alert.name}: {alert.title}: {alert.reason}. It is not learnt as normal; put it on "
+            f"{alert.name} ({alert.title}): {alert.reason}. It is not learnt as normal; put it on "
             "the allow-list if it is expected."
             for alert in incidents
         ]

@@ -74,7 +74,7 @@ def test_real_botnets_are_caught_without_labels(shared, capture, most):
     [
         (sweep(T0), "hosts on port 23"),
         (beacon(T0, count=12), "IRC"),
-        ([probe(T0 + n, CAMERA, PLUG, n) for n in range(100, 300)], "ports that did not answer"),
+        ([probe(T0 + n, CAMERA, PLUG, n) for n in range(100, 300)], "200 ports on .* unanswered"),
     ],
 )
 def test_infected_clean_traffic_is_reported_and_not_learnt(tmp_path, infection, words):

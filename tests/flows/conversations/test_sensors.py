@@ -349,3 +349,18 @@ def test_records_too_far_apart_to_join_are_warned_of_once(saved, monkeypatch, re
     assert all(
         re.search("over 50 records apart in .*/a, .*/b, .*not joined", each) for each in said
     )
+
+
+def test_a_wrapped_duration_in_nfdumps_text_is_none(saved):
+    heading = "Date first seen  Duration Proto  Src IP Addr:Port  Dst IP Addr:Port  Packets  Bytes"
+    wrapped = "-2147483648d -2147483648:-2147483648:18446742604600520.000"
+    row = f"2026-01-01 00:00:00.120 {wrapped} TCP {DEVICE} -> {CLOUD} 0 81"
+    assert read_flows(saved(f"{heading}\n{row}\n"))["duration"].to_list() == [None]
+
+
+def test_the_nfcapd_files_of_several_exporters_are_read_in_turn(tmp_path):
+    paths = [tmp_path / router / f"nfcapd.2026010100{at}" for at in ("00", "05") for router in "ab"]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(b"\x0c\xa5" + bytes(path))
+    assert Reader(tmp_path).paths == list(map(str, paths))

@@ -122,4 +122,5 @@ def test_each_of_ours_finds_the_same_however_the_flows_are_batched(model, tmp_pa
         pieces.append(analyser.observe(piece))
         stored, analyser = analyser.to_stored(), kind()
         analyser.restore(stored)
-    assert pl.concat(pieces).equals(kind().observe(flows))
+    whole = kind().observe(flows)
+    assert [row for piece in pieces for row in piece.rows()] == whole.rows()

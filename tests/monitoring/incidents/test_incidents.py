@@ -6,6 +6,7 @@ import botsieve
 from botsieve.errors import InputError, InputWarning
 from botsieve.flows.record import Traffic
 from botsieve.monitoring.api import detect
+from botsieve.monitoring.behaviours import PORT_SCAN
 from botsieve.monitoring.incidents import tracker
 from botsieve.monitoring.marking import overview
 
@@ -19,7 +20,9 @@ def test_a_scan_of_60000_ports_is_one_incident_beside_a_beacon(model, tmp_path):
     log = write(tmp_path / "a.log", usual(T1), scan, beacon(T1, port=666, count=20))
     wide, slow = detect(model, log).incidents
     assert (wide.behaviour, wide.flows, wide.ports, wide.hosts) == ("port-scan", 60000, 60000, 1)
-    assert wide.reason == f"60,000 ports on {PLUG} in 10 minutes, 100% unanswered or refused"
+    assert wide.reason == (
+        f"60,000 ports on {PLUG} in 10 minutes, 100% unanswered or refused; {PORT_SCAN.advice}"
+    )
     assert (slow.behaviour, slow.flows, slow.parts) == ("new-service", 20, ("baseline",))
     assert "like clockwork every 5 minutes" in slow.reason
 
@@ -28,7 +31,7 @@ def test_a_sweep_is_explained_beside_the_devices_habit(model, tmp_path):
     (alert,) = detect(model, write(tmp_path / "a.log", sweep(T1))).incidents
     assert alert.reason == (
         "412 hosts on port 23 in 41 seconds, 100% unanswered or refused; "
-        "this device normally contacts up to 1 a minute"
+        "this device normally contacts up to 1 a minute; check whether someone ran a scanner there, and if not, isolate the device"
     )
 
 

@@ -261,8 +261,9 @@ def test_however_many_odd_services_came_before_the_next_is_named(run, services, 
 
 def test_a_marked_scan_and_an_updated_baseline_excuse_no_upload(model, run, tmp_path):
     state = tmp_path / "state"
-    browsing = [line(T1 + n / 4, CAMERA, f"100.4.0.{n}", 443) for n in range(120)]
-    scan, leak = run(usual(T1), browsing, [upload(T1 + 900, 17_000)], state=state).incidents
+    empty = {"sent": (4, 160), "received": (3, 120)}
+    handshakes = [line(T1 + n / 4, CAMERA, f"100.4.0.{n}", 443, **empty) for n in range(120)]
+    scan, leak = run(usual(T1), handshakes, [upload(T1 + 900, 17_000)], state=state).incidents
     assert (scan.behaviour, leak.behaviour, leak.peers[0].address) == ("host-scan", "upload", C2)
     botsieve.mark([scan.id, leak.id], "benign", state)
     botsieve.update_baseline(model, state)

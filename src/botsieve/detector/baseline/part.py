@@ -26,6 +26,7 @@ from ...features.context.services import (
 from ...features.context.upkeep import in_bulk
 from ...features.context.windows import stable_keys
 from ...flows.record import BENIGN, Traffic
+from ...flows.sensor import SensorDescription
 from ...storage.archive import Stored
 from ..part import ANOMALY, Finding, Judgement
 from .left_out import LeftOut
@@ -78,6 +79,7 @@ class _Settings(BaseModel):
     profiles: Annotated[list[dict[str, float]], FailFast()]  # the site's, then those of `devices`
     servers: Annotated[tuple[str, ...] | None, FailFast()] = None
     suspects: Annotated[tuple[str, ...], FailFast()] = ()  # devices with services left out
+    sensor: SensorDescription | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +93,7 @@ class SiteBaseline:
     known: frozenset[str]  # every device of the clean traffic, with a profile or not
     left_out: LeftOut = field(default_factory=LeftOut)
     peers: KnownPeers | None = None
+    sensor: SensorDescription | None = None  # unknown for a baseline of 0.2.0 and earlier
 
     def with_profiles(self, changes: Mapping[str, Profile | None]) -> Self:
         """Replace these devices' profiles; None removes one. The old ones undo the change."""
@@ -278,6 +281,7 @@ class SiteBaseline:
             profiles=[profile.figures() for profile in (self.site, *self.profiles.values())],
             servers=self.devices.servers,
             suspects=self.left_out.devices,
+            sensor=self.sensor,
         )
         arrays = self._table.arrays | self.devices.bindings.to_arrays() | self.left_out.to_arrays()
         arrays |= self.peers.to_arrays() if self.peers else {}
@@ -294,4 +298,5 @@ class SiteBaseline:
             bindings = devices.for_baseline(known, profiles).bindings
         devices = replace(devices, bindings=bindings, servers=settings.servers)
         left_out = LeftOut.from_arrays(settings.suspects, stored.arrays)
-        return cls(devices, site, profiles, known, left_out, KnownPeers.from_arrays(stored.arrays))
+        peers = KnownPeers.from_arrays(stored.arrays)
+        return cls(devices, site, profiles, known, left_out, peers, settings.sensor)

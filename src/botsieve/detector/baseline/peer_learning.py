@@ -14,7 +14,8 @@ _ROUNDS = 4
 _TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day has of a slow timer
 
 _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "claimed")
-_SUMS = ("new_hours", "new_answered_hours", "answered", "bytes_sent")  # in the order of HABITS
+# In the order of HABITS.
+_SUMS = ("new_hours", "new_answered_hours", "answered", "bytes_sent", "seconds")
 
 
 class PeerLearner:
@@ -36,6 +37,7 @@ class PeerLearner:
         contacts = rows.hstack(history[_SUMS[:2]]).with_columns(
             named=pl.col("party").is_not_null(),
             claimed=stable_keys(parties_of(rows["claim"])).view(np.int64),
+            seconds=pl.col("end") - pl.col("time"),
             answered=~pl.col("failed"),
             beats=beat_bits(history["beat"].to_numpy()) * (history["rhythm"] >= _TIMER).to_numpy(),
         )

@@ -13,7 +13,13 @@ from ...features.context.windows import stable_keys
 # How a peer is known. Stored baselines hold keys that are made of these, so they never change.
 ADDRESS, BARE_ADDRESS, PARTY, SUSPECT = range(1, 5)
 # The means for an hour of one device's service.
-HABITS = ("usual_hours", "usual_answered_hours", "usual_answered_flows", "usual_sent")
+HABITS = (
+    "usual_hours",
+    "usual_answered_hours",
+    "usual_answered_flows",
+    "usual_sent",
+    "usual_seconds",
+)
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 

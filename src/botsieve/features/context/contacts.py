@@ -77,7 +77,7 @@ HISTORY = (
     "beat",  # the seconds between visits
     "jitter",  # the usual share by which a gap differs from that
     "visits",  # since the rhythm began
-    "repeats",  # the share of gaps that equal the one before, as a plain timer's do if it skips some
+    "repeats",  # the share of gaps that equal the last, as a plain timer's do even if it skips
 )
 Record = Any
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", **NO_COUNTING)

@@ -4,7 +4,9 @@ import os
 import re
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from itertools import chain
 
 from ...errors import InputError, InputWarning, listed
@@ -159,7 +161,7 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
     decoder = Decoder(report, options)
     with Stream(path, report, _GLANCE_BYTES) as stream:
         if kind := binary_format(stream, options):
-            return _Glance(path, kind.name)
+            return _Glance(path, kind.name, _nfcapd_time(path))
         for text in chain.from_iterable(map(_opening_and_rest, stream.blocks())):
             batches = _or_unrecognised(chain(decoder.feed(text), decoder.release()))
             if report.flows or report.skipped:
@@ -167,6 +169,15 @@ def _glance(path: str, options: ReadOptions) -> _Glance:
         else:
             batches = _or_unrecognised(decoder.finish())
     return _timed(path, report.format, batches)
+
+
+def _nfcapd_time(path: str) -> int | None:
+    """Each exporter has a folder of its own, and their files must be read in turn to be joined."""
+    if found := re.search(r"nfcapd\.(\d{12})(\d\d)?[^/]*$", path):
+        with suppress(ValueError):
+            named = datetime.strptime(f"{found[1]}{found[2] or '00'}Z", "%Y%m%d%H%M%S%z")
+            return int(named.timestamp()) * 10**6
+    return None
 
 
 def _timed(path: str, format: str | None, batches: list[Traffic]) -> _Glance:

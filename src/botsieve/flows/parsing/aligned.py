@@ -85,5 +85,7 @@ def _squeezed(data: np.ndarray) -> bytes:
     # Searching for one letter is many times quicker than the pattern, and usually settles it.
     if any(re.search(rb"%c(?<=\d .)\s" % letter, text) for letter in b"KMGT" if letter in text):
         text = re.sub(rb" (?=[KMGT]\s)", b"", text)
+    # Of a duration that has wrapped round, nfdump's days, hours and minutes overflow.
+    text = re.sub(rb"-?21474836\d\dd \S+:", b"", text) if b"21474836" in text else text
     text = re.sub(rb"d (?=\d\d:\d\d:\d\d\.)", b"d", text) if b"d" in text else text
     return re.sub(rb"\([A-Z.]{2}\)", b"", text) if b"(" in text else text

@@ -7,10 +7,11 @@ import polars as pl
 
 from ..behaviours import FLOOD
 from ..rows import FLOOD_RATE
-from .base import Analyser
+from .base import FAINT, Analyser
 from .history import only, worded
 
 _FLOOD_FLOWS, _FLOOD_FLOWS_A_PEER = 1000, 50  # in a minute
+_BUSY = 100  # from which flows are held, in case a flood follows
 _RELAYED_FLOOD_FLOWS = 6000  # for a NAT or a name server, which speaks for many hosts
 _FLOOD_PACKETS, _SYN_FLOOD_PACKETS = 10_000, 1000  # in one flow
 _FAST, _FASTER, _FASTEST = 100, 1000, 5000  # packets a second
@@ -26,14 +27,19 @@ class Flood(Analyser):
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
         if self.knowledge.baseline is not None:  # which knows how many are usual
             return flows.clear()
+        busy = (pl.col("minute_flows") >= _BUSY) & (
+            pl.col("minute_flows") >= _FLOOD_FLOWS_A_PEER * pl.col("minute_peers")
+        )
         large = (pl.col("minute_flows") >= _FLOOD_FLOWS) | (
             pl.col("src_packets") >= _SYN_FLOOD_PACKETS
         )
-        if (found := only(flows, large & ~pl.col("malicious"))).is_empty():
+        if (found := only(flows, (large | busy) & ~pl.col("malicious"))).is_empty():
             return found
         found = found.with_columns(in_one=_is_flood().fill_null(False) & ~pl.col("inbound"))
-        found = found.filter(pl.col("in_one") | _is_torrent())
-        return worded(found.with_columns(severity=int(FLOOD.severity), weight=1.0), _words)
+        flooding = pl.col("in_one") | _is_torrent()
+        weight = pl.when(flooding).then(1.0).otherwise(FAINT)
+        found = found.filter(flooding | (busy & self.knowledge.hunting))
+        return worded(found.with_columns(severity=int(FLOOD.severity), weight=weight), _words)
 
 
 def _words(row: dict[str, Any]) -> str:

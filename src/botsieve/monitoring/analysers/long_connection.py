@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from ...features.context.computers import WEB_PORTS
 from ...storage.archive import Stored
 from ..behaviours import LONG_CONNECTION, Severity
 from ..words import span
@@ -15,7 +16,6 @@ from .history import NEVER_LOOKED_UP, UNJUDGED, ContactAnalyser, worded
 
 _LONG = 3 * 3600  # seconds connected, as they fade
 _PIECE = 30  # seconds; a sensor may report a connection in pieces, but in none shorter
-_PROTOCOLS = {443: "TLS", 80: "HTTP"}
 _ENOUGH_PAYLOAD = 500  # bytes each way, by which the sensor would have known the protocol
 _HEARTBEAT = 8  # bytes a packet; the smallest record of TLS has 21
 
@@ -47,9 +47,9 @@ class LongConnection(ContactAnalyser):
             return held
         payloads = pl.col("src_bytes", "dst_bytes")
         disguised = pl.all_horizontal(
-            "tells", "outside", pl.col("protocol") == "tcp", pl.col("port").is_in(_PROTOCOLS),
-            pl.col("service") == "none", pl.col("state").is_in(_OPENED), payloads >= _ENOUGH_PAYLOAD,
-            pl.col("claim").is_null(),
+            "tells", "outside", pl.col("protocol") == "tcp", pl.col("port").is_in(WEB_PORTS),
+            pl.col("service") == "none", pl.col("state").is_in(_OPENED),
+            payloads >= _ENOUGH_PAYLOAD, pl.col("claim").is_null(),
         )  # fmt: skip
         found = held.with_columns(
             unnamed=NEVER_LOOKED_UP & pl.col("outside") & pl.col("state").is_in(_OPENED),

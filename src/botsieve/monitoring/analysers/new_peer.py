@@ -24,6 +24,7 @@ _QUICK_VISITS = 60  # that make a beacon within the first hours
 _TAKES_OVER = 0.6  # the share of its activity that the other peers must have given up
 _BUSIER = 3  # times the service's usual flows or bytes, past which no peer is a mere successor
 _SMALL_SHARE = 0.1  # of a service's flows, whose usual ups and downs explain nothing
+_NTP = 123
 _RETRIES = 1000  # seconds, past which few devices back off
 
 _hours, _flows, _window = pl.col("hours"), pl.col("answered_flows"), pl.col("window")
@@ -42,7 +43,7 @@ def _given_up(what: str) -> pl.Expr:
     return pl.col(f"usual_{what}") * _window - pl.col(f"others_{what}")
 
 
-_stays_connected = pl.col("usual_answered_hours") >= 0.5
+_stays_connected = _mostly_answered & (pl.col("usual_seconds") >= 1800)
 _CHANGEOVER = 2 * _stays_connected.cast(pl.Int8)  # the hours at each end, that old and new share
 _TAKES_OTHERS_PLACE = pl.any_horizontal(
     _given_up("hours") + _CHANGEOVER >= _TAKES_OVER * _hours,
@@ -76,14 +77,15 @@ _STEADY = pl.any_horizontal(
     _ODD & (2 * _hours >= _STEADY_HOURS),
 )
 _uses_service = pl.col("usual_hours") > 0
-_MERE_CHECK = pl.any_horizontal(
-    # A connection that carries nothing only asks whether the Internet is there.
-    pl.col("probe") & _answered & ~_uses_service,
+_TIME_POOL = (
     pl.col("asks_time")
-    & (pl.col("port") == 123)
-    & (~_uses_service | ~_NEW_TIMER | _TAKES_OTHERS_PLACE),
-).fill_null(False)
-_ALARMING = (_STEADY & ~_SUCCESSOR & ~_MERE_CHECK) | pl.col("suspect_peer")
+    & (pl.col("port") == _NTP)
+    & (~_uses_service | ~_NEW_TIMER | _TAKES_OTHERS_PLACE)
+)
+# A connection that carries nothing only asks whether the Internet is there.
+_MERE_CHECK = pl.col("probe") & _answered & ~_uses_service
+_EXPLAINED = _SUCCESSOR | _TIME_POOL
+_ALARMING = (_STEADY & ~_EXPLAINED & ~_MERE_CHECK) | pl.col("suspect_peer")
 
 
 class NewPeer(ContactAnalyser):
@@ -110,7 +112,7 @@ class NewPeer(ContactAnalyser):
         new = new.hstack(habits).with_columns(usual_beat=beats != 0)
         # The model makes a medium incident of those, or the user has allowed that.
         told = (pl.col("finding") == Finding.NEW_SERVICE) & ~pl.col("harmless")
-        found = new.filter(~told, _ALARMING | (~_SUCCESSOR & (_hours >= _KEPT_HOURS)))
+        found = new.filter(~told, _ALARMING | (~_EXPLAINED & (_hours >= _KEPT_HOURS)))
         found = found.with_columns(
             severity=pl.when(_ALARMING).then(int(Severity.MEDIUM)).otherwise(int(Severity.LOW)),
             weight=2.0 + _rhythmic + NEVER_LOOKED_UP + _hours / 24,

@@ -52,7 +52,8 @@ class Scan(Analyser):
         scans |= by_device[:, 1:3].max(axis=1) >= _TARGETS
         # A contact that is tried again and again is no part of a scan, even while one runs.
         fresh = ~(by_service[:, 4] > _TRIES)
-        weight = np.where(scans, _WEIGHT, FAINT * self.knowledge.hunting) * fresh
+        held = self.knowledge.hunting & (aimed | (by_service[:, 1] > _TRIES))
+        weight = np.where(scans, _WEIGHT, FAINT * held) * fresh
         return probes.select("position", weight=pl.Series(weight)).filter(
             pl.col("weight") > 0, ~probes["malicious"]
         )

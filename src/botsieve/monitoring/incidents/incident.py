@@ -19,6 +19,7 @@ _FEW_ENDS = 8
 SUMS = (
     "failed", "on_new_service", "regular", "bulk", "one_way_packets", "bytes_sent", "uploaded",
     "share", "plain", "browsing", "harmless", "of_computer", "punches", "named", "unexplained",
+    "asks_time",
 )  # fmt: skip
 PEAKS = ("score", "minute_flows", "minute_peers", "rate", "period")
 
@@ -39,6 +40,7 @@ class Totals:
     of_computer: int = 0
     punches: int = 0  # that may open a call through NAT
     unexplained: int = 0  # exchanges of a fixed-function device with a nameless stranger
+    asks_time: int = 0  # or a name
     named: int = 0  # whose peer's name is confirmed
     share: float = 0  # the flows' weights, each up to 1
     first: float = 0  # epoch seconds

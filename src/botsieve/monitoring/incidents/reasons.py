@@ -114,7 +114,7 @@ def _is_harmless(incident: Incident, behaviour: Behaviour) -> bool:
     if behaviour is behaviours.HOST_SCAN:
         # Each end of a call has a port of its own, and a sweep asks them all on the same.
         calls = mostly(totals.punches) and 2 * ports >= hosts
-        return calls or (mostly(totals.harmless - totals.punches) and hosts <= _POOL)
+        return calls or (mostly(totals.asks_time) and hosts <= _POOL)
     return False
 
 

@@ -138,7 +138,7 @@ def _add_signs(
     worst = signs.leaders(1, rank)[:, 0]
     rows = members.rows(worst, "finder", "severity", "strength", "reason").iter_rows()
     for owner, (finder, severity, *rest) in zip(members.groups.numbers[worst], rows, strict=True):
-        if finder in behaviours:
+        if severity:
             incidents[owner].add_sign(finder, Sign(behaviours[finder], Severity(severity), *rest))
 
 
