@@ -16,6 +16,9 @@ from ..flows.record import RECORD, Traffic
 from .rows import rows_of
 
 _DNS = 53
+# Chrome asks for three made-up hosts of this form, to learn whether its resolver lies.
+BROWSER_PROBE = r"^[a-z]{7,15}(\.|$)"
+MANY_DOMAINS = 30  # in a day; a fixed-function device looks up fewer
 
 
 def lookups_of(names: pl.DataFrame, devices: Devices) -> pl.DataFrame:

@@ -13,11 +13,20 @@ if TYPE_CHECKING:
 
 # A label of letters and digits that change places often is an account's number, not a word.
 _ACCOUNT = re.compile(r"(?=[a-z0-9-]{10})[a-z-]*\d+[a-z]+")
+_DYNAMIC_DNS = re.compile(r"dyn|ddns|dns\.org")  # among the suffixes of one such provider
 
 
 def domains_of(names: pl.Series) -> pl.Series:
     """The registrable domain of each name: `example.co.uk` for `www.example.co.uk`."""
-    return _for_each(names, domain_of)
+    # Unless a rule of the list reaches them, the last two labels are the domain.
+    ends = names.str.extract(r"([^.]+\.[^.]+)$")
+    distinct = ends.drop_nulls().unique()
+    reached = distinct.is_in(_rule_ends()) | distinct.str.extract(r"(\..+)").is_in(_rule_ends())
+    deeper = ends.is_in(distinct.filter(reached).implode()).fill_null(False)
+    domains = ends.fill_null(names)
+    if len(at := deeper.arg_true()):
+        domains.scatter(at, _for_each(names.gather(at), domain_of))
+    return domains
 
 
 def parties_of(names: pl.Series) -> pl.Series:
@@ -26,7 +35,26 @@ def parties_of(names: pl.Series) -> pl.Series:
 
 def domain_of(name: str) -> str:
     """A name that has no such domain, as a bare host name has none, stands for itself."""
-    return _suffixes().privatesuffix(name) or name
+    # What comes before an empty label must not hide the domain.
+    return _suffixes().privatesuffix(name.rpartition("..")[2].lstrip(".")) or name
+
+
+def is_public(suffix: str) -> bool:
+    """Whether the list has it. It has no ending that a site makes up for its own hosts."""
+    return _suffixes().is_public(suffix) and bool(_suffixes().publicsuffix(suffix, False))
+
+
+def is_for_hosting(suffix: str) -> bool:
+    """Whether a cloud or CDN makes up its customers' names below it, as dynamic DNS does not."""
+    return suffix in _hosting_suffixes() or suffix.partition(".")[2] in _hosting_suffixes()
+
+
+@cache
+def suffix_list() -> str:
+    """Its whole text."""
+    from publicsuffixlist import PSLFILE
+
+    return Path(PSLFILE).read_text("utf-8")
 
 
 @lru_cache(maxsize=16_384)
@@ -56,8 +84,28 @@ def _suffixes() -> "PublicSuffixList":
 @cache
 def _hosting_domains() -> frozenset[str]:
     """Those that have public suffixes below them. The list has only some of each one's."""
-    from publicsuffixlist import PSLFILE
-
-    rules = Path(PSLFILE).read_text("utf-8").partition("BEGIN PRIVATE DOMAINS")[2].splitlines()
-    parents = {rule.strip("*!. ").partition(".")[2] for rule in rules if "//" not in rule}
+    parents = {rule.strip("*!.").partition(".")[2] for rule in _rules(_private_part())}
     return frozenset(domain_of(parent) for parent in parents if "." in parent)
+
+
+@cache
+def _hosting_suffixes() -> frozenset[str]:
+    owners = (_rules(paragraph) for paragraph in _private_part().split("\n\n"))
+    hosting = (rules for rules in owners if not any(map(_DYNAMIC_DNS.search, rules)))
+    return frozenset(rule.strip("*!.") for rules in hosting for rule in rules)
+
+
+@cache
+def _rule_ends() -> pl.Series:
+    """The last two labels of each longer rule, in both spellings; `.ck` stands for `*.ck`."""
+    ends = {".".join(rule.lstrip("!").split(".")[-2:]) for rule in _rules(suffix_list())}
+    ends |= {end.encode("idna").decode() for end in ends if not end.isascii()}
+    return pl.Series([end.lstrip("*") for end in ends if "." in end]).implode()
+
+
+def _private_part() -> str:
+    return suffix_list().partition("BEGIN PRIVATE DOMAINS")[2].partition("\n")[2]
+
+
+def _rules(text: str) -> list[str]:
+    return re.findall(r"(?m)^[^/\s]+", text)

@@ -1,0 +1,177 @@
+"""Generated domains: a bot tries one made-up domain after another, until it finds its master's.
+
+Each domain that is new to a device adds to that device's score or takes from it, by whether the
+domain exists and whether its letters look random. A retry adds nothing, so neither does a dead
+domain or an outage, and the domains that a computer finds outweigh its owner's typing errors.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from ...features.context.domains import is_for_hosting, is_public
+from ...features.context.letters import randomness_of
+from ...features.context.windows import stable_keys
+from ...flows.names.record import NO_SUCH_DOMAIN
+from ..behaviours import GENERATED_DOMAINS, Severity
+from ..clock import DAY, HOUR
+from ..incidents.reasons import span
+from ..lookups import BROWSER_PROBE
+from .base import Analyser
+from .fair_table import (
+    TOLD,
+    KeepsTables,
+    Record,
+    as_records,
+    compiled,
+    enter,
+    entry_of,
+    is_due,
+    left_after,
+    move_on,
+)
+from .findings import findings_of, verdicts_for
+
+_UNKNOWN, _MISSING, _FOUND = range(3)
+# What a new domain scores by those outcomes, if it reads as words and if it is plainly random.
+_WORDS, _RANDOM = (-0.3, 0.25, -0.05), (1.0, 1.25, 0.3)
+_MAYBE_RANDOM, _PLAINLY_RANDOM = 2.0, 7.0  # the log of the odds
+# The score of a finding. It rises with a device's ordinary domains, since some look random too.
+_ENOUGH, _PER_ORDINARY, _MOST_NEEDED = 3.3, 0.05, 20.0
+_SURE, _MOST = 2.5, 4.0  # times that score
+_MEMORY = 4 * DAY  # some bots try a single domain a day
+_MEDIUM, _HIGH = int(Severity.MEDIUM), int(Severity.HIGH)
+
+_ADDRESS_QUERIES = [1, 28]  # a mail server asks for other records of any domain that spam names
+# Endings that sites use for their own hosts, and under which no one can register a domain.
+_LOCAL = {"lan", "local", "localdomain", "home", "internal", "corp", "office", "private", "arpa"}
+_OPEN, _HOSTING, _UNLISTED, _SITE = range(4)  # kinds of suffix
+
+_DEVICE = entry_of(
+    *TOLD,
+    ("since", np.float64),  # of the first of the domains that are counted
+    ("domains", np.int64),
+    ("missing", np.int64),
+    ("found", np.int64),
+    ("score", np.float32),
+    ("ordinary", np.float32),
+)
+_DOMAIN = entry_of(("score", np.float32), ("outcome", np.uint8))
+
+
+class GeneratedDomains(KeepsTables, Analyser):
+    name, behaviour = "generated-domains", GENERATED_DOMAINS
+    layout = {"devices": (_DEVICE, 1 << 13), "domains": (_DOMAIN, 1 << 14)}  # noqa: RUF012
+
+    def observe_lookups(self, lookups: pl.DataFrame) -> pl.DataFrame:
+        parts = pl.col("domain").str.splitn(".", 2).struct.rename_fields(["label", "suffix"])
+        lookups = lookups.select(
+            "position", "device_hash", "time", "name", "domain", "query_type", "response_code",
+            parts.struct.unnest(), contact=pl.lit(self.name),
+        ).drop_nulls("suffix")  # fmt: skip
+        verdicts = verdicts_for(lookups, "domains", "missing", "found", "seconds")
+        devices, domains = self.in_use()
+        _judge(devices, domains, _queries(lookups), verdicts)
+        return findings_of(lookups, verdicts, _reason)
+
+
+def _queries(lookups: pl.DataFrame) -> np.ndarray:
+    kinds = {suffix: _kind_of(suffix) for suffix in lookups["suffix"].unique()}
+    kind = pl.lit(lookups["suffix"].replace_strict(kinds, default=_SITE, return_dtype=pl.Int8))
+    code, name, label = pl.col("response_code"), pl.col("name"), pl.col("label")
+    odds = pl.lit(pl.Series(randomness_of(lookups["label"])[0]))
+    random = ((odds - _MAYBE_RANDOM) / (_PLAINLY_RANDOM - _MAYBE_RANDOM)).clip(0, 1)
+    outcome = pl.when(code == NO_SUCH_DOMAIN).then(_MISSING).when(code == 0).then(_FOUND)
+    return as_records(
+        lookups.select(
+            "device_hash",
+            "time",
+            key=pl.Series(stable_keys(lookups["domain"])),
+            outcome=outcome.otherwise(_UNKNOWN).cast(pl.Int64),
+            random=random * ~label.str.starts_with("xn--"),
+            bare=name == pl.col("domain"),
+            hosted=kind == _HOSTING,
+            exempt=(kind == _SITE)
+            | (kind == _UNLISTED) & name.str.contains(BROWSER_PROBE)
+            | ~pl.col("query_type").is_in(_ADDRESS_QUERIES).fill_null(True),
+        )
+    )
+
+
+@lru_cache(maxsize=4096)
+def _kind_of(suffix: str) -> int:
+    if suffix.rpartition(".")[2] in _LOCAL:
+        return _SITE
+    if is_for_hosting(suffix):
+        return _HOSTING
+    if is_public(suffix):
+        return _OPEN
+    return _UNLISTED if suffix.isalpha() else _SITE  # some bots use the roots of other registries
+
+
+@compiled
+def _judge(
+    devices: np.ndarray, domains: np.ndarray, queries: np.ndarray, verdicts: np.ndarray
+) -> None:
+    for i in range(len(queries)):
+        query, verdict = queries[i], verdicts[i]
+        if query.exempt:
+            continue
+        who, now = query.device_hash, query.time
+        device = devices[enter(devices, who, who, now)[0]]
+        slot, is_new = enter(domains, who, query.key, now)
+        domain, left = domains[slot], left_after(move_on(device, now), _MEMORY)
+        move_on(domain, now)
+        device.score, device.ordinary = device.score * left, device.ordinary * left
+        needed = min(_ENOUGH + _PER_ORDINARY * device.ordinary, _MOST_NEEDED)
+        if is_new or (domain.outcome == _UNKNOWN and query.outcome != _UNKNOWN):
+            _count(device, domain, query, is_new)
+            device.score = min(device.score, _MOST * needed)
+            device.worth = min(device.score * HOUR, DAY)
+        domain.worth = DAY * (not is_new)
+        if domain.score > 0 and device.score >= needed:
+            verdict.severity = _HIGH if device.score >= _SURE * needed else _MEDIUM
+            verdict.due = is_due(device, device.domains, verdict.severity)
+            verdict.due |= is_new and query.outcome == _FOUND and device.found == 1
+            verdict.domains, verdict.seconds = device.domains, abs(device.time - device.since)
+            verdict.missing, verdict.found = device.missing, device.found
+
+
+@compiled
+def _count(device: Record, domain: Record, query: Record, is_new: bool) -> None:
+    """A domain is scored anew once, if its first lookup had no answer."""
+    score = _score_of(query)
+    if is_new and device.score < 0.1:
+        device.since, device.domains, device.missing, device.found = query.time, 0, 0, 0
+    if score > 0:
+        device.domains += domain.score <= 0
+        device.missing += query.outcome == _MISSING
+        device.found += query.outcome == _FOUND
+    device.ordinary += is_new and score <= 0
+    # What the first score took may have been cut short at 0, so it is not given back.
+    device.score = max(device.score + score - max(domain.score, 0), 0.0)
+    domain.score, domain.outcome = score, query.outcome
+
+
+@compiled
+def _score_of(query: Record) -> float:
+    words, random = _WORDS[query.outcome], _RANDOM[query.outcome]
+    if query.hosted and query.outcome != _MISSING:
+        return 0.0
+    if not query.bare:
+        # The host may be all that is missing, or a filter may have blocked it.
+        words, random = min(words, _WORDS[_FOUND]), random / 2 * (query.outcome != _FOUND)
+    return words + query.random * (random - words)
+
+
+def _reason(found: dict[str, Any]) -> str:
+    domains, missing, existing = (int(found[name]) for name in ("domains", "missing", "found"))
+    said = (
+        f"looked up {domains:,} new domains that seem made up in {span(found['seconds'])}, "
+        f"such as {found['domain'][-80:]}"
+    )
+    if not (missing or existing):
+        return f"{said}; no answers were seen"
+    return f"{said}; {missing:,} did not exist, and {existing:,} did"
