@@ -16,6 +16,15 @@ Network: TypeAlias = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 _IPV4 = ipaddress.IPv6Network("::ffff:0:0/96")
 _UNREADABLE = 2**128 - 1
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_UNICAST = ipaddress.ip_network("0.0.0.0/0"), ipaddress.ip_network("2000::/3")
+_NOT_ROUTED = tuple(
+    ipaddress.ip_network(network)
+    for network in (
+        "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "169.254.0.0/16",
+        "172.16.0.0/12", "192.0.0.0/24", "192.168.0.0/16", "224.0.0.0/3",
+    )
+)  # fmt: skip
 _HARDWARE = re.compile(r"(?:[0-9a-f]{2}[:-]){5}[0-9a-f]{2}|(?:[0-9a-f]{4}\.){2}[0-9a-f]{4}")
 
 
@@ -45,6 +54,16 @@ def as_numbers(addresses: pl.Series) -> np.ndarray:
         table = np.frombuffer(b"".join(map(_ipv6_bytes, distinct.to_list())), ">u8").reshape(-1, 2)
         numbers[others] = table[rest.replace_strict(distinct, np.arange(len(distinct))).to_numpy()]
     return numbers
+
+
+def folded(numbers: np.ndarray) -> np.ndarray:
+    """One number for each of `as_numbers`; for IPv4 its low word. Stored tables hold these."""
+    return numbers[:, 0] * _MIX ^ numbers[:, 1]
+
+
+def is_public(numbers: np.ndarray) -> np.ndarray:
+    """Whether each of `as_numbers` could be a host on the Internet."""
+    return within(numbers, _UNICAST) & ~within(numbers, _NOT_ROUTED)
 
 
 def within(numbers: np.ndarray, networks: Iterable[Network]) -> np.ndarray:

@@ -12,6 +12,7 @@ from ..features.context.temporary_addresses import PREFIX_SUFFIX
 from ..site_state.store import FLOW_COLUMNS, Changes, Entry
 from .alerts import Alert, Status, moment, stable_id
 from .behaviours import Behaviour
+from .followed_lookups import followed
 from .incidents import reasons
 from .incidents.incident import FACTS, Incident
 from .rows import UPLOAD_BYTES
@@ -37,6 +38,7 @@ class Alerter:
         self.closed: dict[int, str] = {}  # the ids of those incidents since the last save, by group
         self._entries: dict[str, Entry] = {}  # of the same
         self._unsaved: set[int] = set()  # open incidents
+        self._stored = set(self._tracker.open)  # those that the store has under their ids
         self._worded: dict[int, Alert] = {}  # the final alerts, which need not be made twice
 
     def news(self, *, ongoing: bool, exact: bool = False) -> list[Alert]:
@@ -44,6 +46,7 @@ class Alerter:
 
         Growth alone is a change when it is tenfold or, with `exact`, at all.
         """
+        self._merge_lookups()
         alerts, self.due, tracker = self.due, [], self._tracker
         self._unsaved |= tracker.changed
         groups = tracker.open.keys() if exact else tracker.changed & tracker.open.keys()
@@ -73,13 +76,17 @@ class Alerter:
 
     def ongoing(self, *, final: bool = False) -> list[Alert]:
         """The open incidents that are not silenced. They are `final` if no more flows will come."""
+        self._merge_lookups()
         heard = ((each, self.behaviour_of(each)) for each in self._tracker.open.values())
         alerts = {i.facts.group: self._alert(i, kind, _status(i)) for i, kind in heard if kind}
         self._worded = alerts if final else {}
         return list(alerts.values())
 
     def close(self, group: int, remark: str = "", *, quietly: bool = False) -> None:
-        incident = self._tracker.open.pop(group)
+        if group in self._tracker.open and self._tracker.open[group].facts.signs:
+            self._merge_lookups()
+        if (incident := self._tracker.open.pop(group, None)) is None:
+            return
         alert, silenced = self._standing(incident, "closed")
         told = incident.facts.told
         if not (silenced or quietly or not (told or alert.flows)):
@@ -142,7 +149,7 @@ class Alerter:
 
     def saved(self, plotted: int | None) -> None:
         """Where flows are not stored, `plotted` closed incidents keep theirs in memory."""
-        self._entries, self._unsaved = {}, set()
+        self._entries, self._unsaved, self._stored = {}, set(), set(self._tracker.open)
         self.closed = dict(list(self.closed.items())[-plotted:]) if plotted else {}
         self._tracker.samples.keep_only(list(self.ids()) if plotted else [])
 
@@ -158,6 +165,22 @@ class Alerter:
             "address": address,
             "hardware": hardware,
         }
+
+    def _merge_lookups(self) -> None:
+        """A lookup and the connection that follows are one incident, under the id first known."""
+        tracker = self._tracker
+        if not any(each.facts.of_lookups for each in tracker.open.values()):
+            return
+        for lookups, flows in list(followed(tracker.open.values())):
+            old, new = lookups.facts, flows.facts
+            was_known, is_known = (bool(f.told) or f.group in self._stored for f in (old, new))
+            if (was_known and is_known) or self.behaviour_of(flows) is None:
+                continue
+            if was_known:
+                # With no flows told, so that the connection is news.
+                new.id, new.told = old.id, old.told and (*old.told[:2], 0)
+            del tracker.open[old.group]
+            tracker.evidence.end([old.group])
 
     def _keep(self, entry: Entry) -> None:
         self._entries[entry.id] = entry

@@ -21,6 +21,7 @@ from ..flows.reading import Reader, Sources
 from . import feeds, following
 from .alerts import Alert
 from .analysers.base import Given, analysers_of
+from .analysers.threat_list import ThreatList
 from .netflow import CollectorWatch
 from .outputs.metrics import serving
 from .outputs.sinks import Callback, Sink
@@ -45,6 +46,7 @@ def detect(
     state: _Path | None = None,
     site: str | None = None,
     allow: _Path | None = None,
+    intel: _Path | Sequence[_Path] = (),
     analysers: Given | Sequence[Given] = (),
     notify: str | Sequence[str] = (),
     scores: _Path | None = None,
@@ -65,6 +67,7 @@ def detect(
     outcome so far each minute, `progress` is called once, when following begins, and the call
     returns once `stop` is set. If `on_alert` raises an error, the next run with the same `state`
     sends that alert again. `analysers` are your own: instances, classes, or `module:Name`.
+    `intel` are files of threat lists.
     `netflow` is the `[HOST:]PORT` at which routers' exports are taken, and implies `follow`;
     `exporters` are the addresses or networks that may send them.
     `options` are those of `Detector.score`.
@@ -97,6 +100,9 @@ def detect(
     if on_alert is not None:
         sinks.append(on_alert if isinstance(on_alert, Sink) else Callback(on_alert))
     chosen = analysers_of(analysers)
+    lists = [Path(each) for each in ([intel] if isinstance(intel, str | os.PathLike) else intel)]
+    threats = next(each for each in chosen if isinstance(each, ThreatList))
+    threats.read(lists, settings.state, following=follow)
     with ExitStack() as stack:
         if settings.state is not None:
             stack.enter_context(claimed(settings.state))
@@ -105,12 +111,14 @@ def detect(
         reader = None if follow else Reader(sources, pipeline.reading, progress)
         if scores is not None:
             read = [*settings.detector_files, *settings.devices.several("dhcp"), settings.allow]
+            read += lists
             read += reader.paths if reader else _names(sources)
             write = stack.enter_context(exporting(Path(scores), inputs=read))
             write(pl.DataFrame(schema=SCORES))
             pipeline.on_batch.append(_until_it_fails(lambda batch: write(batch.scores), stack))
         if reader is not None:
             return pipeline.run([feeds.Files(reader, pipeline.counted)], threads=threads)
+        _keep_current(threats, pipeline)
         if metrics is not None:
             stack.enter_context(serving(pipeline.gauges, str(metrics)))
         names, parts = _names(sources), " and ".join(p.kind for p in pipeline.detector.parts)
@@ -130,6 +138,14 @@ def detect(
             on_start=progress and (lambda: progress(opening, 0, 0)),
             on_summary=on_summary,
         )
+
+
+def _keep_current(threats: ThreatList, pipeline: Pipeline) -> None:
+    def count(reloads: int) -> None:
+        pipeline.gauges.reloads += reloads
+
+    threats.on_reload = count
+    pipeline.on_look.append(lambda _: threats.refresh())
 
 
 def _collect(

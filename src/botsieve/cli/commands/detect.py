@@ -20,6 +20,11 @@ from ..service import check_flower, log_to_stderr
 if TYPE_CHECKING:
     from ...monitoring.summary import Detection
 
+Intel = Annotated[
+    list[Path] | None,
+    typer.Option(metavar="LIST", help="A file of bad addresses or domains. May be repeated."),
+]
+
 
 @with_groups
 def command(
@@ -38,6 +43,7 @@ def command(
     allow: Annotated[
         Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
     ] = None,
+    intel: Intel = None,
     analyser: Annotated[
         list[str] | None,
         typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
@@ -114,6 +120,7 @@ def command(
                 *(others or []),
                 *(files or []),
                 allow,
+                intel,
                 devices.devices,
                 devices.dhcp,
                 join,
@@ -165,6 +172,7 @@ def command(
             state=state,
             site=site,
             allow=allow,
+            intel=intel or (),
             analysers=analyser or (),
             notify=notify or (),
             scores=scores,

@@ -9,7 +9,7 @@ from ...storage.files import check_writable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, progress_bar
-from .detect import print_detection
+from .detect import Intel, print_detection
 
 
 @with_groups
@@ -24,6 +24,7 @@ def command(
     allow: Annotated[
         Path | None, typer.Option(metavar="RULES.toml", help="What not to list.")
     ] = None,
+    intel: Intel = None,
     analyser: Annotated[
         list[str] | None,
         typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
@@ -40,7 +41,7 @@ def command(
 ) -> None:
     """Rank what deserves a look in traffic. It needs no model, and no clean day."""
     if report is not None:
-        check_writable(report, inputs=[*files, allow, devices.devices, devices.dhcp])
+        check_writable(report, inputs=[*files, allow, intel, devices.devices, devices.dhcp])
     from ...detector.footprint import keep_detection_small
 
     keep_detection_small(threads, None)
@@ -51,6 +52,7 @@ def command(
             files,
             site=site,
             allow=allow,
+            intel=intel or (),
             analysers=analyser or (),
             threads=threads,
             progress=progress,

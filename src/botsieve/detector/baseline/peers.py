@@ -71,6 +71,11 @@ class KnownPeers:
         computer = self.computers[at] & learnt if len(self.devices) else learnt
         return Acquaintance(learnt, computer, known & ~suspect, known_party, suspect)
 
+    def any_knows(self, way: int, peer: int) -> bool:
+        """Whether the clean traffic of any device had this peer."""
+        keys = key_of(way, self.families, peer % 2**64)
+        return bool(_place(self.keys, keys)[1].any())
+
     def habits_of(self, devices: np.ndarray, services: np.ndarray) -> pl.DataFrame:
         """Zeros where the device did not use the service with any peer on the Internet."""
         at, found = _place(self.services, key_of(devices, services))

@@ -11,6 +11,8 @@ import polars as pl
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
+HOST_NAME = r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+"  # a pattern, for Python and Polars alike
+_LONGEST = 253
 # A label of letters and digits that change places often is an account's number, not a word.
 _ACCOUNT = re.compile(r"(?=[a-z0-9-]{10})[a-z-]*\d+[a-z]+")
 _DYNAMIC_DNS = re.compile(r"dyn|ddns|dns\.org")  # among the suffixes of one such provider
@@ -66,6 +68,28 @@ def party_of(name: str) -> str:
     domain = domain_of(name)
     is_rented = domain in _hosting_domains() or _ACCOUNT.match(name)
     return name if is_rented else domain
+
+
+def is_shared(name: str) -> bool:
+    """Whether the names below it have many owners, as below `co.uk` or a hosting service."""
+    return _suffixes().privatesuffix(name) is None or name in _hosting_domains()
+
+
+def covers(domain: str, name: str) -> bool:
+    """Whether the name is the domain, or lies below it and has the same owner."""
+    if name == domain or not name.endswith(f".{domain}"):
+        return name == domain
+    return not is_shared(domain) and domain_of(name) == domain_of(domain)
+
+
+def is_public_domain(name: str) -> bool:
+    """Whether it is spelt as a host's name, and could be one owner's on the Internet."""
+    top = name.rpartition(".")[2]
+    if len(name) > _LONGEST or not re.fullmatch(HOST_NAME, name) or is_shared(name):
+        return False
+    # Examples and tests must work as real names do.
+    known = _suffixes().publicsuffix(top, accept_unknown=False) or top in ("example", "test")
+    return bool(known) and top != "arpa" and domain_of(name) != "fritz.box"
 
 
 def _for_each(names: pl.Series, change: Callable[[str], str]) -> pl.Series:

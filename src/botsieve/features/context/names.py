@@ -8,7 +8,7 @@ just before the flow whose answer the sensor missed.
 import numpy as np
 import polars as pl
 
-from ...flows.addresses import as_numbers
+from ...flows.addresses import as_numbers, folded
 from ...flows.names.record import HOST, HTTP, LOOKUP, PROXIED, TLS
 from ...storage.archive import Stored
 from .domains import parties_of
@@ -177,5 +177,4 @@ def _key(purpose: int, *parts: pl.Series | np.ndarray) -> np.ndarray:
 
 
 def _addresses(addresses: pl.Series) -> np.ndarray:
-    numbers = as_numbers(addresses)
-    return numbers[:, 0] * _MIX ^ numbers[:, 1]
+    return folded(as_numbers(addresses))

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError, InputWarning
-from ...flows.addresses import as_numbers
+from ...flows.addresses import as_numbers, folded
 from ...flows.record import COUNTS
 from ...flows.sensor import FEW_SAMPLES, Sensor
 from .devices import Devices
@@ -60,8 +60,8 @@ class Observer:
             failed &= pl.Series(~unseen)
         self.devices, ends = self.devices.identify(flows, source, target, failed.to_numpy())
         device = ends["device_hash"].to_numpy()
-        inbound, receiver = ends["inbound"].to_numpy(), _folded(target)
-        peer = np.where(inbound, _folded(source), receiver).view(np.int64)
+        inbound, receiver = ends["inbound"].to_numpy(), folded(target)
+        peer = np.where(inbound, folded(source), receiver).view(np.int64)
         local_peer = ends["to_home"] & ~ends["inbound"]
         replies = self._replies(flows, ends)
         if self.sensor.is_partial:
@@ -195,7 +195,3 @@ def _shape_columns() -> tuple[list[pl.Expr], int]:
     ]
     columns = [count.cast(pl.Float32) + floor for count, floor in counts] + marks
     return [c.cast(pl.Float32).alias(str(i)) for i, c in enumerate(columns)], len(counts)
-
-
-def _folded(numbers: np.ndarray) -> np.ndarray:
-    return numbers[:, 0] * _MIX ^ numbers[:, 1]

@@ -1,0 +1,104 @@
+"""What a million indicators cost `detect`, in CPU time and in peak memory.
+
+    python benchmarks/intel.py prepare FOLDER    write the lists, the logs and a baseline
+    python benchmarks/intel.py load FOLDER       read each list, in a process of its own
+    python benchmarks/intel.py detect FOLDER     the command with the mixed list and without
+
+All is generated. Each flow has a lookup, and a few of the peers are listed.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+INDICATORS, FLOWS, DEVICES, PEERS = 1_000_000, 2_000_000, 200, 5000
+RUNS = 3
+LOAD = """
+import resource, sys, time
+from botsieve.detector.footprint import keep_detection_small
+keep_detection_small(None, None)
+from botsieve.monitoring.intel.indicators import read_indicators
+def now():
+    return time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
+read_indicators(sys.argv[1])
+before = now()
+read_indicators(sys.argv[2])
+print("{:.2f} s, {:.0f} MB".format(*(b - a for a, b in zip(before, now()))))
+"""
+
+
+def addresses(numbers):
+    octets = (pl.lit(pl.Series(numbers >> shift & 255)) for shift in (24, 16, 8, 0))
+    return pl.select(pl.concat_str(octets, separator=".")).to_series()
+
+
+def prepare(folder):
+    rng = np.random.default_rng(0)
+    numbers = rng.integers(11 << 24, 100 << 24, INDICATORS)
+    ips = addresses(numbers)
+    names = "host" + pl.Series(rng.integers(0, 10**12, INDICATORS)).cast(pl.String) + ".example"
+    networks = addresses(numbers >> 4 << 4) + "/28"
+    urls = "http://" + names + "/bins/mips"
+    lists = {
+        "addresses": ips,
+        "networks": networks,
+        "domains": names,
+        "hosts": "0.0.0.0 " + names,
+        "rpz": names + " CNAME .",
+        "urls": urls,
+        "csv": '"2026-01-01 10:00:00","1","' + ips + ':443","ip:port","https://a.example/1"',
+        "mixed": pl.concat([ips[:450_000], networks[-100_000:], names[:450_000]]),
+        "few": pl.concat([ips[:3], networks[:3], names[:3]]),
+    }
+    for name, lines in lists.items():
+        (folder / f"{name}.txt").write_text(lines.str.join("\n").item() + "\n")
+    servers = pl.concat([ips[:5], addresses(rng.integers(128 << 24, 169 << 24, PEERS - 5))])
+    sites = "api.site" + pl.Series(range(PEERS)).cast(pl.String) + ".example"
+    for day, count in enumerate((FLOWS // 10, FLOWS)):
+        device = rng.integers(0, DEVICES, count)
+        peer = device * (PEERS // DEVICES) + rng.integers(0, 10, count)
+        time = 1_767_225_600 + 86400 * (day + np.sort(rng.random(count)))
+        ends = {"id.orig_h": addresses((10 << 24) + 256 + device), "id.orig_p": 40_000}
+        conn = {"ts": time, **ends, "id.resp_h": servers[peer], "id.resp_p": 443, "proto": "tcp"}
+        conn |= {"duration": 0.2, "orig_bytes": 660, "resp_bytes": 2800, "conn_state": "SF"}
+        conn |= {"orig_pkts": 6, "orig_ip_bytes": 900, "resp_pkts": 5, "resp_ip_bytes": 3000}
+        dns = {"ts": time - 0.1, **ends, "id.resp_h": "10.0.0.1", "id.resp_p": 53}
+        dns |= {"query": sites[peer], "rcode": 0, "answers": servers[peer]}
+        (folder / f"day{day}").mkdir(exist_ok=True)
+        for kind, columns in ("conn", conn), ("dns", dns):
+            header = f"#separator \\x09\n#path\t{kind}\n#fields\t" + "\t".join(columns) + "\n"
+            rows = pl.DataFrame(columns).write_csv(separator="\t", include_header=False)
+            (folder / f"day{day}" / f"{kind}.log").write_text(header + rows)
+    command("train", "--baseline", folder / "day0", "--out", folder / "site.botsieve")
+
+
+def command(*arguments):
+    """Its seconds of CPU time, and its peak memory in MB."""
+    line = [sys.executable, "-m", "botsieve", *arguments]
+    _, status, used = os.wait4(subprocess.Popen(line, stdout=subprocess.DEVNULL).pid, 0)
+    assert status == 0
+    return used.ru_utime + used.ru_stime, used.ru_maxrss / 1000
+
+
+def load(folder):
+    for path in sorted(set(folder.glob("*.txt")) - {folder / "few.txt"}):
+        print(f"{path.stem:10}", end=" ", flush=True)
+        subprocess.run([sys.executable, "-c", LOAD, folder / "few.txt", path], check=True)
+
+
+def detect(folder):
+    plain = "detect", folder / "site.botsieve", folder / "day1", "--json"
+    listed = *plain, "--intel", folder / "mixed.txt"
+    without, with_list = np.min([(command(*plain), command(*listed)) for _ in range(RUNS)], axis=0)
+    for name, (seconds, memory) in ("without", without), ("with", with_list):
+        print(f"{name:8} {seconds:.2f} s, {memory:.0f} MB")
+    print(f"cost     {with_list[0] / without[0] - 1:.1%}, {with_list[1] - without[1]:.0f} MB")
+
+
+if __name__ == "__main__":
+    (where := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
+    {"prepare": prepare, "load": load, "detect": detect}[sys.argv[1]](where)
