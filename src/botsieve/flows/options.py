@@ -27,6 +27,11 @@ class ReadOptions:
     as_records: bool = False  # leave a sensor's records unjoined, for the caller's `Conversations`
     names: bool = False  # also read the DNS, TLS, HTTP and DHCP names, into `Traffic.names`
 
+    @property
+    def reads_tables(self) -> bool:
+        """Whether any file that is named, even a dns.log, is wanted for its own columns."""
+        return self.features == "columns" or self.format == "table"
+
     def __post_init__(self) -> None:
         if self.features is not None:
             require_choice("features", self.features, ("flow", "columns"))

@@ -225,6 +225,21 @@ def test_eves_other_names_and_a_log_of_them_alone(saved, tmp_path):
     ]
 
 
+def test_input_with_neither_flows_nor_names_is_still_refused(saved):
+    with pytest.raises(InputError, match="no flow events"):
+        read_names(saved(event(0, "stats", {"uptime": 8})))
+    with pytest.warns(InputWarning, match="no flow events"):
+        assert read_names(saved(ASKED)).height == 1
+    with pytest.raises(InputError, match="is not in a format"):
+        read_names(saved("what a web server wrote\n", "http.log"))
+
+
+def test_a_log_of_names_that_is_wanted_as_a_table_is_one(saved):
+    path = saved(as_tsv([row | {"label": "benign"} for row in LOGS["http"]]), "http.log.labeled")
+    traffic = read_traffic(path, ReadOptions(features="columns", names=True))
+    assert (traffic.columns["method"].to_list(), traffic.names) == (["GET", "CONNECT"], None)
+
+
 def test_real_logs_give_as_many_names_as_their_rows_hold(shared):
     folder = shared / "data/ctu-normal/ubuntu-2023-02-20"
 

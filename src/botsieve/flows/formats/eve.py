@@ -14,6 +14,10 @@ from ..states import state_from_flags, state_of
 from ..times import TIME
 from .base import DURATION_FROM_TIMES, ETHERNET_HEADER, Format, cell, icmp_ports, ip_bytes
 
+NO_FLOW_EVENTS = (
+    "is Suricata's EVE log, but has no flow events. "
+    "Add `- flow` under eve-log's types in suricata.yaml."
+)
 _HEX = word(
     "two hexadecimal digits",
     lambda text: int(text, 16) if re.fullmatch("[0-9a-f]{1,2}", text) else None,
@@ -90,10 +94,7 @@ class Eve(Format):
 
     def finish(self, report: FileReport) -> None:
         if not report.flows and not report.skipped:
-            raise Unrecognised(
-                f"{report.name} is Suricata's EVE log, but has no flow events. "
-                "Add `- flow` under eve-log's types in suricata.yaml."
-            )
+            raise Unrecognised(f"{report.name} {NO_FLOW_EVENTS}")
 
 
 def _too_short_for_ethernet(side: str) -> pl.Expr:

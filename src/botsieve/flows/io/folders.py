@@ -5,13 +5,15 @@ import re
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import chain
 
-from ...errors import InputError, InputWarning, listed
+from ...errors import InputError, InputWarning, listed, warn
 from ...storage.paths import files_in
+from ..formats.eve import NO_FLOW_EVENTS
 from ..formats.zeek import OtherZeekLog, Zeek, is_interim_log
+from ..names.eve import EveNames
 from ..names.finding import NameLog, beside, name_log, without_repeats
 from ..names.merging import end_of
 from ..options import ReadOptions
@@ -71,11 +73,16 @@ def inputs_and_name_logs(
             rest = [path for path in paths if not holds_names(path)]
             found = _in_order(each.name, rest, options, required=len(rest) == len(paths))
             inputs += _of_folder(found, each.label, options)
-        elif not holds_names(each.name):
+        elif options.reads_tables or not holds_names(each.name):
             inputs.append(each)
             named.append(each.name)
-    for path in beside(named) if options.names else ():
+    for path in beside(named) if options.names and not options.reads_tables else ():
         holds_names(path)
+    if logs and not inputs:
+        if not any(log.is_readable for log in logs.values()):  # then nothing can go on
+            return inputs_and_name_logs(sources, replace(options, names=False))
+        if events := [log.path for log in logs.values() if log.format is EveNames]:
+            warn(f"{events[0]} {NO_FLOW_EVENTS}")
     distinct = without_copies([Input(e.path, e.path) for e in without_repeats([*logs.values()])])
     return without_copies(inputs), [logs[each.name] for each in distinct]
 

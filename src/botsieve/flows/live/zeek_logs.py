@@ -19,6 +19,7 @@ from .feeds import FlowFeed
 from .rotation import Place, rotated_names
 
 _LOOK_EVERY = 1.0  # seconds between looks at the other logs, while no flow comes
+_LONGEST_WAIT = 10.0  # for a look at them, while flows never stop coming
 
 
 class NameFeed(FlowFeed):
@@ -31,21 +32,31 @@ class NameFeed(FlowFeed):
     ) -> None:
         super().__init__(path, saved, replace(options, format=ZeekNames), live_name=live_name)
         self._proven, self._reached = True, -math.inf
+        # Kept through a backlog, since each look begins by listing every rotated file.
+        self._look: Iterator[tuple[Traffic, bool]] | None = None
 
     def until(self, time: float) -> Iterator[tuple[Traffic, bool]]:
         """All that has arrived or, in a backlog, as much as passes this time in microseconds."""
-        if self._reached > time + DISORDER:
-            return
-        try:
-            for batch, savable in self.poll():
+        is_fresh, savable = False, True
+        while self._reached <= time + DISORDER or not savable:
+            if self._look is None:
+                self._look, is_fresh = self.poll(), True
+            try:
+                batch, savable = next(self._look)
+            except (StopIteration, InputError) as end:
+                if isinstance(end, InputError):
+                    self._complain(0, str(end))
+                self._look, self._reached = None, -math.inf
+                if is_fresh:
+                    return
+            else:
                 assert batch.names is not None
                 self._reached = reach_of(batch.names)
                 yield batch, savable
-                if savable and self._reached > time + DISORDER:
-                    return
-        except InputError as error:
-            self._complain(0, str(error))
-        self._reached = -math.inf
+
+    def close(self) -> None:
+        self._look = None
+        super().close()
 
 
 class ZeekFeed:
@@ -85,18 +96,15 @@ class ZeekFeed:
                     feed.logs.pass_over_past(max(seen, default=0))
 
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
+        is_current = self._conn.place is not None and self._conn.place.live
+        if is_current and time.monotonic() - self._looked >= _LONGEST_WAIT:
+            yield from self._others()
         for arrival in self._conn.poll():
             yield from self._names_until(end_of(arrival[0].flows))
-            self.place, self._looked = self._conn.place, -math.inf
+            self.place = self._conn.place
             yield arrival
-        if time.monotonic() - self._looked < _LOOK_EVERY:
-            return
-        yield from self._names_until(math.inf)
-        for feed in self._interim:
-            for arrival in feed.poll():
-                self.place = feed.place
-                yield arrival
-        self._looked = time.monotonic()
+        if time.monotonic() - self._looked >= _LOOK_EVERY:
+            yield from self._others()
 
     def places(self) -> dict[str, Any]:
         feeds = (self._conn, *self._names, *self._interim)
@@ -105,6 +113,14 @@ class ZeekFeed:
     def close(self) -> None:
         for feed in (self._conn, *self._names, *self._interim):
             feed.close()
+
+    def _others(self) -> Iterator[tuple[Traffic, bool]]:
+        yield from self._names_until(math.inf)
+        for feed in self._interim:
+            for arrival in feed.poll():
+                self.place = feed.place
+                yield arrival
+        self._looked = time.monotonic()
 
     def _names_until(self, end: float) -> Iterator[tuple[Traffic, bool]]:
         # Zeek makes a log at its first row, which may be hours in coming.

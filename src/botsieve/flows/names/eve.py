@@ -86,7 +86,7 @@ class EveNames(NameFormat):
 
     def names(self, cells: pl.DataFrame) -> pl.DataFrame:
         event = pl.col("event")
-        self._pair(cells.filter(event == "dns"))
+        self._pair(cells.filter(event == "dns", pl.col("start").is_not_null()))
         request_kind, asked = request_fields(pl.col("method"), pl.col("url"), pl.col("host"))
         is_lease = event == "dhcp"
         leased = (
@@ -111,15 +111,16 @@ class EveNames(NameFormat):
     def _pair(self, events: pl.DataFrame) -> None:
         is_answer = pl.col("message").is_in(["answer", "response"]).fill_null(False)
         # Version 3, and the oldest of version 1, log an answer as going from the server.
-        ports = pl.col("src_port"), pl.col("dst_port")
-        turned = is_answer & (ports[0] == 53) & (ports[1] != 53)
-        turned |= is_answer & (pl.col("version") == 3) & (ports[0] == ports[1])
+        src, dst, is_third = pl.col("src_port"), pl.col("dst_port"), pl.col("version") == 3
+        from_server = (dst != 53) & ((src == 53) | (is_third & (src < dst)))
+        turned = is_answer & (from_server | (is_third & (src == dst)))
         query_type = pl.coalesce("type", _first("queries", "rrtype")).str.to_lowercase()
         # Version 1 names each answer's own record, which may be an alias, and not the question.
         names_question = ~is_answer | pl.col("version").is_not_null()
         detailed = pl.col("detailed").str.extract_all(r'"rdata": "[^"]*')
-        grouped = pl.concat_str("ipv4", "ipv6", "data", separator=" ", ignore_nulls=True)
-        answers = pl.coalesce(detailed.list.join(" "), grouped).str.extract_all(r'[^\s",\[\]]+')
+        forms = detailed.list.join(" "), "ipv4", "ipv6", "data"
+        answers = pl.concat_str(forms, separator=" ", ignore_nulls=True)
+        answers = addresses_among(answers.str.extract_all(r'[^\s",\[\]]+'))
         rows = events.select(
             is_answer,
             pl.col("start").to_physical(),
@@ -134,7 +135,7 @@ class EveNames(NameFormat):
                 _QUERY_TYPES, default=query_type.cast(pl.Int32, strict=False), return_dtype=pl.Int32
             ),
             code=pl.col("code").fill_null(0),
-            answers=addresses_among(answers).list.join(" "),
+            answers=answers.list.unique(maintain_order=True).list.join(" "),
         )
         for answered, time, *ends, number, name, kind, code, addresses in rows.iter_rows():
             asked = (*ends[:3], number), time, Ends(*ends), name, kind

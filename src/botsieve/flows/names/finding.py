@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
+from itertools import chain
 
 from ...errors import InputError
 from ..cells.base import LAST_SECOND
@@ -19,7 +20,7 @@ from ..parsing.lines import Lines
 from ..parsing.recognition import OPENING_LINES, binary_format, known_format, known_syntax
 from ..report import FileReport
 from .base import NameFormat
-from .eve import EveNames
+from .eve import EVENTS, EveNames
 from .zeek import LOGS, ZeekNames, is_stream
 
 STREAMING = "json_streaming_"
@@ -29,9 +30,10 @@ _ENDINGS = re.compile(r"(\.(log|labeled|jsonl?|ndjson|gz|bz2|xz|zst|zip))(?=\.|-
 # Each of Zeek's logs is opened at its own first row, but all are rotated together.
 _OPENED = re.compile(r"\d\d[:_]\d\d[:_]\d\d-(?=\d\d[:_]\d\d[:_]\d\d)")
 _TIME = re.compile(r'(?:^|"(?:ts|timestamp)" ?: ?"?)(\d[\d.:TZ+-]{8,})[\t,"}]')
-_FLOW_ROWS: dict[type[NameFormat], re.Pattern[bytes]] = {
-    ZeekNames: re.compile(rb'orig_(?:pkts|bytes|ip_bytes)"'),
-    EveNames: re.compile(rb'"event_type" ?: ?"flow"'),
+# What shows a row of flows, and a row of names.
+_ROWS: dict[type[NameFormat], tuple[bytes, bytes]] = {
+    ZeekNames: (rb'orig_(?:pkts|bytes|ip_bytes)"', rb'"ts"'),
+    EveNames: (rb'"event_type" ?: ?"flow"', f'"event_type" ?: ?"({"|".join(EVENTS)})"'.encode()),
 }
 
 
@@ -40,13 +42,14 @@ class NameLog:
     path: str
     format: type[NameFormat]
     first: float = -math.inf  # the earliest time in its first rows, in microseconds
+    is_readable: bool = True
 
 
 def name_log(path: str, options: ReadOptions) -> NameLog | None:
     """Told by its content. One that is damaged is told by its name, and reported when read."""
-    if not os.path.isfile(path):
+    named = _LOG_NAME.fullmatch(name := os.path.basename(path))
+    if not os.path.isfile(path) or (_CONN_NAME.fullmatch(name) and not named):
         return None
-    named = _LOG_NAME.fullmatch(os.path.basename(path))
     is_zeeks = named is not None and ".log" in named["rest"]
     options = replace(options, format=None)
     with suppress(InputError), Stream(path, FileReport(path, silent=True)) as stream:
@@ -59,9 +62,9 @@ def name_log(path: str, options: ReadOptions) -> NameLog | None:
                 return NameLog(path, ZeekNames, _first_time(opening))
             if kind is not None:
                 names = EveNames if kind is Eve else ZeekNames
-                alone = kind in (Eve, ZeekNames) and not _has_flows(stream, names)
+                alone = kind in (Eve, ZeekNames) and _has_only_names(stream, names)
                 return NameLog(path, names, _first_time(opening)) if alone else None
-    return NameLog(path, ZeekNames) if is_zeeks else None
+    return NameLog(path, ZeekNames, is_readable=False) if is_zeeks else None
 
 
 def _first_time(opening: Sequence[str]) -> float:
@@ -77,10 +80,14 @@ def _first_time(opening: Sequence[str]) -> float:
     return min(times, default=-math.inf) * 1e6
 
 
-def _has_flows(stream: Stream, kind: type[NameFormat]) -> bool:
+def _has_only_names(stream: Stream, kind: type[NameFormat]) -> bool:
     """A flow is logged at its end, so in a mixed log the first may be far from the top."""
-    pattern = _FLOW_ROWS[kind]
-    return bool(pattern.search(stream.head)) or any(map(pattern.search, stream.blocks()))
+    (flow, name), has_names = _ROWS[kind], False
+    for text in chain([stream.head], stream.blocks()):
+        if re.search(flow, text):
+            return False
+        has_names = has_names or re.search(name, text) is not None
+    return has_names
 
 
 def beside(paths: Sequence[str]) -> Iterator[str]:

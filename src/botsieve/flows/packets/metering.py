@@ -81,6 +81,7 @@ class Connection:
         "since",
         "sniffed",
         "sniffs",
+        "spelt",
         "version",
     )  # fmt: skip
 
@@ -97,6 +98,7 @@ class Connection:
         self.service = "none"
         self.sniffs = 0  # these two are the sniffer's
         self.sniffed: Any = None
+        self.spelt: tuple[int, Ends] | None = None
 
     def is_closed(self) -> bool:
         src, dst = self.flags
@@ -132,9 +134,11 @@ class Connection:
         )  # fmt: skip
 
     def ends_from(self, side: int) -> Ends:
-        (src, src_port), (dst, dst_port) = self.ends[side], self.ends[1 - side]
-        mac = self.macs[side].hex(":") if any(self.macs[side]) else None
-        return Ends(self._text(src), src_port, self._text(dst), dst_port, mac)
+        if self.spelt is None or self.spelt[0] != side:
+            (src, src_port), (dst, dst_port) = self.ends[side], self.ends[1 - side]
+            mac = self.macs[side].hex(":") if any(self.macs[side]) else None
+            self.spelt = side, Ends(self._text(src), src_port, self._text(dst), dst_port, mac)
+        return self.spelt[1]
 
     def _text(self, address: bytes) -> str:
         if self.version == 4:

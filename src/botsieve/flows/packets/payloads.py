@@ -4,16 +4,20 @@ import re
 import socket
 import struct
 from contextlib import suppress
+from functools import lru_cache
 from typing import NamedTuple
 
 import dpkt
 
+MOST_ANSWERS = 64  # records that are read of one answer
+_LONGEST_QUESTION = 12 + 256
 _UNREADABLE = (dpkt.Error, dpkt.ssl.SSL3Exception, struct.error, IndexError)
 _DNS_HEADER, _RECORD = struct.Struct("!4H4x"), struct.Struct("!H6xH")
 _FAMILIES = {(dpkt.dns.DNS_A, 4): socket.AF_INET, (dpkt.dns.DNS_AAAA, 16): socket.AF_INET6}
 _REQUEST = re.compile(rb"([A-Z-]{3,16}) (\S+) HTTP/1\.\d\r?\n")
 _HOST = re.compile(rb"\n(?:(?i:host):[ \t]*([^\r\n]*)\r?\n|\r?\n)")  # or the end of the headers
 _SERVER_NAME = 0  # TLS's extension
+_BEFORE_SESSION = 38  # bytes of a hello: its type, length, version and random number
 
 
 class Incomplete(Exception):
@@ -49,22 +53,30 @@ def dns_message(data: bytes) -> DnsMessage | None:
             return None
         at = _after_name(data, _DNS_HEADER.size)
         (query_type,) = struct.unpack_from("!H2x", data, at)
-        name = dpkt.dns.unpack_name(data, _DNS_HEADER.size)[0]
-    except UnicodeDecodeError as error:
-        name = _text(error.object)
+        if at > _LONGEST_QUESTION:
+            return None
+        name = _name(data[_DNS_HEADER.size : at])
     except _UNREADABLE:
         return None
     if not flags & dpkt.dns.DNS_QR:
         return DnsMessage(number, name, query_type, None, [])
     addresses, at = [], at + 4
     with suppress(*_UNREADABLE):  # a clipped answer gives what it has
-        for _ in range(records):
+        for _ in range(min(records, MOST_ANSWERS)):
             at = _after_name(data, at)
             kind, size = _RECORD.unpack_from(data, at)
             at += _RECORD.size + size
             if (family := _FAMILIES.get((kind, size))) and at <= len(data):
                 addresses.append(socket.inet_ntop(family, data[at - size : at]))
     return DnsMessage(number, name, query_type, flags & 15, addresses)
+
+
+@lru_cache(maxsize=1024)
+def _name(labels: bytes) -> str:
+    try:
+        return str(dpkt.dns.unpack_name(labels, 0)[0])
+    except UnicodeDecodeError as error:
+        return _text(error.object)
 
 
 def _after_name(data: bytes, at: int) -> int:
@@ -79,8 +91,11 @@ def server_name(data: bytes) -> str | None:
         hello = b"".join(record.data for record in dpkt.ssl.tls_multi_factory(data)[0])
         if len(hello) < 4 + int.from_bytes(hello[1:4]):
             raise Incomplete
-        body = dpkt.ssl.TLSHandshake(hello).data
-        if entry := dict(getattr(body, "extensions", ())).get(_SERVER_NAME):
+        # dpkt's class for a hello would spend ten times as long on the ciphers.
+        at = _BEFORE_SESSION
+        for length_bytes in 1, 2, 1:  # the session, the ciphers, the compressions
+            at += dpkt.ssl.parse_variable_array(hello[at:], length_bytes)[1]
+        if entry := dict(dpkt.ssl.parse_extensions(hello[at:])).get(_SERVER_NAME):
             return _text(dpkt.ssl.parse_variable_array(entry[3:], 2)[0])
     return None
 

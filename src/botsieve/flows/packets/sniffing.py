@@ -30,10 +30,12 @@ class Sniffer:
     def __init__(self) -> None:
         self._lookups = Lookups()
         self._rows: list[tuple[Any, ...]] = []
+        self._bytes = 0  # of the messages that gave those rows
         self._partial: dict[tuple[int, int], bytes] = {}  # by connection and side
 
     def __len__(self) -> int:
-        return len(self._rows) + len(self._lookups.done)
+        """How many names wait to be taken. A very long one counts as several."""
+        return max(len(self._rows), self._bytes >> 10) + len(self._lookups.done)
 
     def wants(self, is_tcp: bool, *ports: int) -> int:
         """The `sniffs` of a new connection. Only TCP's are counted down."""
@@ -75,6 +77,7 @@ class Sniffer:
     def take(self, now: int | None) -> pl.DataFrame:
         """The names found since the last call. With None for the time, also those that wait."""
         rows, self._rows = pl.DataFrame(self._rows, _ROW, orient="row"), []
+        self._bytes = 0
         kind, name = request_fields(pl.col("method"), pl.col("target"), pl.col("name"))
         rows = rows.with_columns(kind=pl.coalesce("kind", kind), name=name)
         lookups = self._lookups.take(None if now is None else now * 1000)
@@ -89,6 +92,7 @@ class Sniffer:
             found = None, found.host, found.method, found.target
             connection.sniffs = OPENING_SEGMENTS  # the connection may be kept for more requests
         if found:
+            self._bytes += len(data)
             self._rows.append((connection.last * 1000, *connection.ends_from(side), *found))
 
     def _dns(self, connection: "Connection", side: int, data: bytes) -> None:

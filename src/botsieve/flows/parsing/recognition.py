@@ -56,7 +56,7 @@ def formats() -> dict[str, type[Format]]:
 
 def candidates(options: ReadOptions) -> list[type[Format]]:
     if options.format is None:
-        return [*formats().values(), *[ZeekNames] * options.names]
+        return [*formats().values(), *[ZeekNames] * (options.names and not options.reads_tables)]
     if isinstance(options.format, str):
         return [find("format", options.format, formats(), Format)]
     if not issubclass(options.format, Format):
