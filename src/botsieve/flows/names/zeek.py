@@ -101,7 +101,7 @@ class ZeekNames(NameFormat):
         kind = pl.when(query.is_not_null()).then(pl.lit(LOOKUP))
         kinds = kind.when(server.is_not_null()).then(pl.lit(TLS)).when(is_lease).then(pl.lit(HOST))
         # TSV has commas between answers, and JSON's list has come as text.
-        answers = pl.col("answers").str.replace_many(['"', "[", "]", " "], [""]).str.split(",")
+        answers = pl.col("answers").str.split(",").list.eval(pl.element().str.strip_chars('"[] '))
         return cells.with_columns(
             kind=kinds.otherwise(request_kind),
             name=pl.coalesce(
