@@ -160,6 +160,8 @@ def _score_of(query: Record) -> float:
     words, random = _WORDS[query.outcome], _RANDOM[query.outcome]
     if query.hosted and query.outcome != _MISSING:
         return 0.0
+    if query.outcome == _FOUND and query.random < 1:
+        return words  # many a real domain is an abbreviation
     if not query.bare:
         # The host may be all that is missing, or a filter may have blocked it.
         words, random = min(words, _WORDS[_FOUND]), random / 2 * (query.outcome != _FOUND)
