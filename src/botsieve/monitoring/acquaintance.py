@@ -33,6 +33,7 @@ _PUNCHES = (
     & (pl.col("protocol") == "udp")
     & (pl.col("port") >= _FIRST_HIGH_PORT)
     & (pl.col("one_way_packets") == 0)
+    & ~(pl.col("failed") & pl.col("bulk"))
 ).fill_null(False)
 _on_the_web = pl.col("port").is_in(WEB_PORTS).fill_null(False) & pl.col("learnt")
 # A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.

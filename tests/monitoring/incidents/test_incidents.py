@@ -31,7 +31,8 @@ def test_a_sweep_is_explained_beside_the_devices_habit(model, tmp_path):
     (alert,) = detect(model, write(tmp_path / "a.log", sweep(T1))).incidents
     assert alert.reason == (
         "412 hosts on port 23 in 41 seconds, 100% unanswered or refused; "
-        "this device normally contacts up to 1 a minute; check whether someone ran a scanner there, and if not, isolate the device"
+        "this device normally contacts up to 1 a minute; "
+        "check whether someone ran a scanner there, and if not, isolate the device"
     )
 
 

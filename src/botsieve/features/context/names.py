@@ -28,10 +28,12 @@ MAX_HOST_NAMES = 40_000
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _SKEW = 2.0  # seconds by which a lookup may be logged after the flow that it led to
+_ROUNDING = 0.05  # seconds by which two logs' times for one moment may differ
 _HELLO = 60.0  # seconds into a connection within which its name is sent
 _PROMPT = 2  # seconds of a bucket; a flow follows a lookup in its own bucket or the one before
 _MOST_ANSWERS = 32
 _DNS = 53
+_TABLES = ("answers", "claims", "shared")
 # What a key is of, so that one table can hold several kinds.
 _OWN, _ANYONE, _ANSWERED, _SENT, _ASKED_OF_PROXY, _UNANSWERED = range(1, 7)
 
@@ -42,6 +44,8 @@ class Names:
     def __init__(self) -> None:
         # Apart, since there is a claim for each connection, and they would displace the answers.
         self._answers, self._claims = NameTable(), NameTable()
+        # Each single answer, for an address that goes by several names in turn.
+        self._shared = NameTable()
         self._hosts: dict[str, str] = {}
 
     def add(self, names: pl.DataFrame | None) -> None:
@@ -90,23 +94,30 @@ class Names:
         # A device may look up over IPv4 and connect over IPv6, or the sensor see only a resolver.
         if len(rest := np.flatnonzero(found < 0)):
             found[rest] = answers.find(_key(_ANYONE, target[rest]), by[rest], preferred[rest])
+        just_asked = np.full(flows.height, -1, np.int32)
+        for back in (0, 1) if self._shared else ():
+            at = np.flatnonzero(
+                (just_asked < 0) & (found >= 0) & (answers.hashes(found) != preferred)
+            )
+            bucket = (start[at] + _ROUNDING) // _PROMPT - back
+            key = _key(_OWN, client[at], target[at], bucket)
+            just_asked[at] = self._shared.find(key, start[at] + _ROUNDING)
         resolves = answers.find(_key(_ANSWERED, client), by) >= 0
         guess = ~(resolves | local | seen["upkeep"].to_numpy()) & (found < 0)
         guess &= flows["dst_port"].ne_missing(_DNS).to_numpy()
         for back in (0, 1):
             at = np.flatnonzero(guess & (sent < 0))
-            bucket = start[at] // _PROMPT - back
-            sent[at] = claims.find(_key(_UNANSWERED, client[at], bucket), start[at])
+            bucket = (start[at] + _ROUNDING) // _PROMPT - back
+            sent[at] = claims.find(_key(_UNANSWERED, client[at], bucket), start[at] + _ROUNDING)
 
         # Anything can be sent in a request to a host on the Internet, so a proxy is on the site.
         proxied = (asked >= 0) & local & outbound
         sent = np.where((sent < 0) & ~proxied, asked, sent)
         confirmed = _spelt(answers, np.where(outbound, found, -1))
-        if proxied.any():
-            through = _spelt(claims, np.where(proxied, asked, -1))
-            confirmed = [
-                a.zip_with(pl.Series(proxied), b) for a, b in zip(through, confirmed, strict=True)
-            ]
+        for table, slots in (self._shared, just_asked), (claims, np.where(proxied, asked, -1)):
+            if (slots >= 0).any():
+                pairs = zip(_spelt(table, slots), confirmed, strict=True)
+                confirmed = [better.fill_null(other) for better, other in pairs]
         claim, claimed = _spelt(claims, np.where(outbound, sent, -1))
         columns = {"name": confirmed[0], "party": confirmed[1], "claim": claim, "claimed": claimed}
         return pl.DataFrame(columns | {"proxied": proxied, "resolves": resolves}).select(
@@ -118,17 +129,15 @@ class Names:
         )
 
     def to_stored(self) -> Stored:
-        tables = Stored.nest(
-            {"answers": self._answers.to_stored(), "claims": self._claims.to_stored()}
-        )
+        tables = Stored.nest({name: getattr(self, f"_{name}").to_stored() for name in _TABLES})
         return Stored({"hosts": dict(self._hosts), **tables.settings}, tables.arrays)
 
     @classmethod
     def from_stored(cls, stored: Stored) -> "Names":
         names = cls()
         if stored.settings:
-            names._answers = NameTable.from_stored(stored.member("answers"))
-            names._claims = NameTable.from_stored(stored.member("claims"))
+            for name in _TABLES:
+                setattr(names, f"_{name}", NameTable.from_stored(stored.member(name)))
             names._hosts = dict(stored.settings["hosts"])
         return names
 
@@ -139,6 +148,14 @@ class Names:
         each = lookups.select("client", "time", "name", pl.col("answers").list.head(_MOST_ANSWERS))
         each = each.explode("answers")
         target = _addresses(each["answers"])
+        keys, hashes = _key(_OWN, each["client"], target), stable_keys(each["name"])
+        before = self._answers.hashes(self._answers.find(keys, each["time"].to_numpy()))
+        several = pl.DataFrame({"key": keys, "name": hashes}).select(
+            (pl.col("name").min() != pl.col("name").max()).over("key")
+        )
+        if (shared := several.to_series().to_numpy() | ((before != 0) & (before != hashes))).any():
+            some = each.filter(shared)
+            _put(self._shared, some, _OWN, some["client"], target[shared], some["time"] // _PROMPT)
         _put(self._answers, each, _OWN, each["client"], target)
         _put(self._answers, each, _ANYONE, target)
 

@@ -1,4 +1,4 @@
-"""Scans, told without a baseline: many targets that a device tries in vain, within about an hour.
+"""Scans, told without a baseline: many targets that a device tries in vain, within an hour or two.
 
 Retries go to the same few targets, a call that punches through NAT tries only high UDP ports, and
 what a device has looked up it was not guessing at. So none of those counts.
@@ -13,7 +13,7 @@ from ...storage.archive import Stored
 from .base import FAINT, Analyser
 from .history import only
 
-_SECONDS, _WINDOWS = 3600, 4096
+_SECONDS, _WINDOWS = (3600, 7200), 4096
 _HOSTS, _HOSTS_OF_ALL = 30, 150  # on one service; more on those that an outage fails everywhere
 _USED_BY_ALL = (53, 80, 123, 443)
 _TARGETS = 80  # hosts or ports, over all other services
@@ -26,7 +26,7 @@ class Scan(Analyser):
     joins = True
 
     def __init__(self) -> None:
-        self._windows = [HostWindows(_SECONDS, _WINDOWS) for _ in range(2)]
+        self._windows = [HostWindows(seconds, _WINDOWS) for seconds in _SECONDS]
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
         if self.knowledge.baseline is not None:  # which knows how many are usual

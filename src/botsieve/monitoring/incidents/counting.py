@@ -27,6 +27,7 @@ from .tallies import (
 )
 
 _LEAK = 0.0025  # what an ordinary flow takes from the tallies that it would have added to
+_NOTHING = 1e-6  # above the weights of flows that are only held in case an incident follows
 _PERSISTENT, _PERSISTENCE = 600.0, 0.05  # coming back after so many seconds adds up to this weight
 _MOMENT = 60.0  # seconds of traffic that are counted together before any of them is judged
 _PAUSE = 3.0  # times the crowd's usual gap between members, after which it has ended
@@ -197,5 +198,5 @@ def _leak(keys: np.ndarray, tallies: np.ndarray, finding: Record) -> None:
         lost = min(weights[kind], leaked if level == DEVICE else _LEAK)
         weights[kind] -= lost
         leaked = lost if level == SERVICE else leaked
-        if lost and total(weights) < 1e-6 and level != DEVICE:
+        if lost > _NOTHING > total(weights) and level != DEVICE:
             keys[slot] = tallies[slot].id = 0
