@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ..features.context.devices import Devices
+from ..features.context.domains import domain_of
 from ..features.context.services import INBOUND
 from ..features.context.temporary_addresses import PREFIX_SUFFIX
 from ..site_state.store import FLOW_COLUMNS, Changes, Entry
@@ -15,6 +17,7 @@ from .behaviours import Behaviour
 from .followed_lookups import followed
 from .incidents import reasons
 from .incidents.incident import FACTS, Incident
+from .owners import Owners, maker_of
 from .rows import UPLOAD_BYTES
 from .state import State
 from .suppression.allow_list import AllowList, AllowRule
@@ -27,9 +30,10 @@ MAX_UNSAVED = 20_000  # closed incidents and notices, while the disk is full
 
 
 class Alerter:
-    def __init__(self, state: State, *, live: bool = False) -> None:
+    def __init__(self, state: State, *, live: bool = False, asn: Path | None = None) -> None:
         """A `live` one announces every incident. Any other speaks of each once, at the end."""
         self._state, self._tracker, self._live = state, state.tracker, live
+        self.owners = Owners(asn)
         # These three may be replaced between batches.
         self.devices: Devices = state.devices
         self.allow, self.rules = AllowList(), list[AllowRule]()
@@ -164,6 +168,8 @@ class Alerter:
             "name": self.devices.name_of(device, address, hardware),
             "address": address,
             "hardware": hardware,
+            "maker": maker_of(hardware),
+            "host_name": self._state.names.host_name(address, hardware),
         }
 
     def _merge_lookups(self) -> None:
@@ -221,7 +227,8 @@ class Alerter:
             attack=incident.attack,
             disputed=incident.disputed,
             parts=tuple(sorted(facts.parts, key=lambda part: (-facts.parts[part], part))),
-            peers=incident.peers,
+            # The address of a lookup is its resolver's, and says nothing of the domain's owner.
+            peers=incident.peers if facts.of_lookups else self.owners.add_to(incident.peers),
             samples=tuple(facts.samples),
         )
 
@@ -268,10 +275,11 @@ def _entry(alert: Alert, incident: Incident | None = None, *, silenced: bool = F
     if incident is None:
         return entry
     facts = incident.facts
+    names = {name for peer in facts.peers for name in (peer.name, peer.trusted_name) if name}
     return entry._replace(
         service=facts.service,
         facts=FACTS.dump_json(facts).decode(),
         targets=incident.targets.astype("<u4").tobytes(),
         ports=incident.ports.astype("<u2").tobytes(),
-        peers=[peer.address for peer in facts.peers],
+        peers=[*(peer.address for peer in facts.peers), *sorted({*names, *map(domain_of, names)})],
     )

@@ -10,6 +10,7 @@ from communityid.error import FlowTupleError
 from pydantic import BaseModel, ConfigDict
 
 from .behaviours import BEHAVIOURS, Behaviour, Severity
+from .captions import device_caption, owner_caption, owners_remark
 
 Status = Literal["new", "update", "closed"]
 PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
@@ -66,6 +67,12 @@ class Peer(BaseModel):
     port: int | None  # the service's; None for ICMP and the like
     flows: int
     bytes: int  # both ways
+    asn: int | None = None  # of the autonomous system that has its address
+    owner: str | None = None  # of that system
+
+    @property
+    def network(self) -> str | None:
+        return owner_caption(self.asn, self.owner)
 
 
 class Alert(BaseModel):
@@ -85,6 +92,8 @@ class Alert(BaseModel):
     name: str | None = None  # what to call the device
     address: str | None = None
     hardware: str | None = None
+    maker: str | None = None  # to whom its hardware address is registered
+    host_name: str | None = None  # what it called itself in DHCP
     inbound: bool = False
     flows: int = 0
     hosts: int = 0
@@ -105,6 +114,15 @@ class Alert(BaseModel):
     def title(self) -> str:
         remark = ", disputed" * self.disputed
         return f"{self.kind.title} ({self.attack}{remark})" if self.attack else self.kind.title
+
+    @property
+    def caption(self) -> str | None:
+        """Of its device."""
+        return self.name and device_caption(self.name, self.host_name, self.maker)
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.title}: {self.reason}{owners_remark(peer.network for peer in self.peers)}"
 
     @property
     def is_incident(self) -> bool:

@@ -47,6 +47,7 @@ def detect(
     site: str | None = None,
     allow: _Path | None = None,
     intel: _Path | Sequence[_Path] = (),
+    asn: _Path | None = None,
     analysers: Given | Sequence[Given] = (),
     notify: str | Sequence[str] = (),
     scores: _Path | None = None,
@@ -67,7 +68,7 @@ def detect(
     outcome so far each minute, `progress` is called once, when following begins, and the call
     returns once `stop` is set. If `on_alert` raises an error, the next run with the same `state`
     sends that alert again. `analysers` are your own: instances, classes, or `module:Name`.
-    `intel` are files of threat lists.
+    `intel` are files of threat lists, and `asn` is an .mmdb file that names the peers' owners.
     `netflow` is the `[HOST:]PORT` at which routers' exports are taken, and implies `follow`;
     `exporters` are the addresses or networks that may send them.
     `options` are those of `Detector.score`.
@@ -94,6 +95,7 @@ def detect(
         site,
         None if state is None else Path(state),
         None if allow is None else Path(allow),
+        None if asn is None else Path(asn),
     )
     urls = [notify] if isinstance(notify, str) else notify
     sinks: list[Sink] = list({sink.name: sink for sink in map(SyslogTcp, urls)}.values())
@@ -111,7 +113,7 @@ def detect(
         reader = None if follow else Reader(sources, pipeline.reading, progress)
         if scores is not None:
             read = [*settings.detector_files, *settings.devices.several("dhcp"), settings.allow]
-            read += lists
+            read += [*lists, settings.asn]
             read += reader.paths if reader else _names(sources)
             write = stack.enter_context(exporting(Path(scores), inputs=read))
             write(pl.DataFrame(schema=SCORES))
@@ -145,7 +147,7 @@ def _keep_current(threats: ThreatList, pipeline: Pipeline) -> None:
         pipeline.gauges.reloads += reloads
 
     threats.on_reload = count
-    pipeline.on_look.append(lambda _: threats.refresh())
+    pipeline.on_look += [lambda _: threats.refresh(), lambda alerter: alerter.owners.refresh()]
 
 
 def _collect(

@@ -26,7 +26,7 @@ class Filters:
     """An incident must meet all that are given."""
 
     device: str | None = None  # a name or address that any of the device's incidents bears
-    peer: str | None = None
+    peer: str | None = None  # an address, a name or a registered domain
     behaviour: str | None = None
     severity: str | None = None  # or worse
     status: str | None = None  # open or closed
@@ -48,9 +48,8 @@ class Filters:
                 (f"device IN (SELECT device FROM incidents WHERE {named})", _spelt(self.device))
             )
         if self.peer is not None:
-            terms.append(
-                ("number IN (SELECT incident FROM peers WHERE address = ?)", _spelt(self.peer))
-            )
+            peer = _spelt(self.peer).lower().rstrip(".")
+            terms.append(("number IN (SELECT incident FROM peers WHERE address = ?)", peer))
         if behaviour:
             terms.append(
                 (

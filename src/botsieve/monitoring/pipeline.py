@@ -90,7 +90,7 @@ class Pipeline:
         )
         self._joiner = Joiner(self.state.conversations, live=self._live)
         self.enricher = stack.enter_context(closing(DeviceEnricher(self.state, settings.devices)))
-        self._alerter = Alerter(self.state, live=self._live)
+        self._alerter = Alerter(self.state, live=self._live, asn=settings.asn)
         self._recorder = None if folder is None else Recorder(folder)
         self._analysis = Analysis(self.state, analysers, self._alerter, self._recorder)
         self.on_findings = self._analysis.on_findings

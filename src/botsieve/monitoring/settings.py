@@ -24,6 +24,7 @@ class DetectSettings:
     site: str | None = None
     state: Path | None = None
     allow: Path | None = None
+    asn: Path | None = None
 
     @property
     def model_files(self) -> list[Path]:

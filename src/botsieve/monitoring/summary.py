@@ -24,6 +24,8 @@ class Device:
     name: str
     address: str | None
     hardware: str | None
+    maker: str | None
+    host_name: str | None
     baseline: str | None  # "own", "site" or "new"; None without a baseline
     flows: int
     flagged: int

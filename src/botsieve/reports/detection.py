@@ -19,7 +19,10 @@ from .plots import COLOURS, MUTED, embedded, figure
 
 MAX_INCIDENTS, MAX_DEVICES, MAX_NOTICES = 200, 500, 200
 _BARS = 150
-_INK = {Severity.HIGH: "#b3261e", Severity.MEDIUM: "#a85b00", Severity.LOW: COLOURS[0]}
+_INK = {
+    Severity.HIGH: "#b3261e", Severity.MEDIUM: "#a85b00", Severity.LOW: COLOURS[0],
+    Severity.INFO: "#566370",
+}  # fmt: skip
 
 
 def write_detection_report(detection: Detection, path: str | Path) -> None:
@@ -30,6 +33,7 @@ def write_detection_report(detection: Detection, path: str | Path) -> None:
         f"Incidents at {detection.site}",
         detection=detection,
         incidents=incidents,
+        urgent=sum(alert.severity >= Severity.MEDIUM for alert in detection.incidents),
         worst_of={alert.device: alert for alert in reversed(incidents)},
         devices=detection.devices[:MAX_DEVICES],
         notices=detection.notices[:MAX_NOTICES],

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator, FormatChecker
 from monitoring.outputs import published_schemas
 from monitoring.traffic import CAMERA, PLUG, T1, beacon, line, sweep, upload, usual, write
 
-from botsieve.monitoring.alerts import Alert, SampleFlow, moment
+from botsieve.monitoring.alerts import Alert, Peer, SampleFlow, moment
 from botsieve.monitoring.api import detect
 from botsieve.monitoring.behaviours import BEHAVIOURS
 from botsieve.monitoring.outputs.formats import ECS_VERSION, FORMATS, OCSF_VERSION
@@ -73,12 +73,14 @@ def alerts(model, tmp_path_factory):
         flow(target=None), flow(source="camera", protocol=None), flow("02:00:00:00:00:01"),
         SampleFlow(row=1),
     ]  # fmt: skip
+    named = Peer(address="198.51.100.7", name="<\0", port=23, flows=1, bytes=1, asn=1, owner="\\")
     return [
         *found.incidents,
         *found.notices,
         *(alert(kind, status=status) for kind, status in stages),
         *(alert(kind, ()) for kind in BEHAVIOURS.values()),
         *(alert(samples=(each,)) for each in odd),
+        alert(peers=(named,), maker="A, Inc.", host_name='"\n'),
         alert(attack="mirai", disputed=True, score=1, inbound=True, timed=False),
     ]
 

@@ -24,6 +24,9 @@ Intel = Annotated[
     list[Path] | None,
     typer.Option(metavar="LIST", help="A file of bad addresses or domains. May be repeated."),
 ]
+Asn = Annotated[
+    Path | None, typer.Option(metavar="FILE.mmdb", help="A database that names peers' owners.")
+]
 
 
 @with_groups
@@ -44,6 +47,7 @@ def command(
         Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
     ] = None,
     intel: Intel = None,
+    asn: Asn = None,
     analyser: Annotated[
         list[str] | None,
         typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
@@ -121,6 +125,7 @@ def command(
                 *(files or []),
                 allow,
                 intel,
+                asn,
                 devices.devices,
                 devices.dhcp,
                 join,
@@ -173,6 +178,7 @@ def command(
             site=site,
             allow=allow,
             intel=intel or (),
+            asn=asn,
             analysers=analyser or (),
             notify=notify or (),
             scores=scores,
@@ -219,9 +225,9 @@ def print_detection(detection: "Detection") -> None:
                 (
                     alert.id,
                     alert.severity.word,
-                    alert.name,
+                    alert.caption,
                     f"{alert.first:%Y-%m-%d %H:%M}" if alert.timed else None,
-                    f"{alert.title}: {alert.reason}",
+                    alert.sentence,
                     ", ".join(alert.parts) or None,
                 )
                 for alert in alerts

@@ -9,7 +9,7 @@ from ...storage.files import check_writable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, progress_bar
-from .detect import Intel, print_detection
+from .detect import Asn, Intel, print_detection
 
 
 @with_groups
@@ -25,6 +25,7 @@ def command(
         Path | None, typer.Option(metavar="RULES.toml", help="What not to list.")
     ] = None,
     intel: Intel = None,
+    asn: Asn = None,
     analyser: Annotated[
         list[str] | None,
         typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
@@ -41,7 +42,7 @@ def command(
 ) -> None:
     """Rank what deserves a look in traffic. It needs no model, and no clean day."""
     if report is not None:
-        check_writable(report, inputs=[*files, allow, intel, devices.devices, devices.dhcp])
+        check_writable(report, inputs=[*files, allow, intel, asn, devices.devices, devices.dhcp])
     from ...detector.footprint import keep_detection_small
 
     keep_detection_small(threads, None)
@@ -53,6 +54,7 @@ def command(
             site=site,
             allow=allow,
             intel=intel or (),
+            asn=asn,
             analysers=analyser or (),
             threads=threads,
             progress=progress,

@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ...errors import printable
+from ...monitoring.captions import device_caption, owner_caption, owners_remark
 from ..option_groups import option
 from ..printing import AsJson, print_json, print_table
 
@@ -22,7 +23,9 @@ def command(
     device: Annotated[
         str | None, option("Filters", "--device", "NAME", "By any name or address that it has had.")
     ] = None,
-    peer: Annotated[str | None, option("Filters", "--peer", "ADDRESS", "With this peer.")] = None,
+    peer: Annotated[
+        str | None, option("Filters", "--peer", "PEER", "With this address or domain.")
+    ] = None,
     behaviour: Annotated[
         str | None, option("Filters", "--behaviour", "NAME", "Such as upload, or new-device.")
     ] = None,
@@ -77,7 +80,7 @@ def _list(incidents: list[dict[str, Any]], total: int) -> None:
     print_table(
         ["incident", "status", "severity", "device", "last seen (UTC)", "what"],
         [
-            (each["id"], _status(each), each["severity"], each["name"], _when(each), _what(each))
+            (each["id"], _status(each), each["severity"], _who(each), _when(each), _what(each))
             for each in incidents
         ],
     )
@@ -87,10 +90,13 @@ def _list(incidents: list[dict[str, Any]], total: int) -> None:
 
 def _show(incident: dict[str, Any]) -> None:
     heading = f"{incident['id']}, {_status(incident)}, {incident['severity']}"
-    print(printable(f"{heading}, {incident['name'] or incident['site']}: {_what(incident)}"))
+    print(printable(f"{heading}, {_who(incident) or incident['site']}: {_what(incident)}"))
     if peers := incident["peers"]:
-        columns = ["address", "port", "flows", "bytes"]
-        print_table(["peer", *columns[1:]], [[peer[key] for key in columns] for peer in peers])
+        columns = ["address", "name", "port", "flows", "bytes"]
+        print_table(
+            ["peer", *columns[1:], "network"],
+            [[*map(peer.get, columns), _network(peer)] for peer in peers],
+        )
     if alerts := incident["alerts"]:
         print_table(
             ["alert", "severity", "last seen (UTC)", "what"],
@@ -107,4 +113,14 @@ def _when(alert: dict[str, Any]) -> str | None:
 
 
 def _what(alert: dict[str, Any]) -> str:
-    return f"{alert['title']}: {alert['reason']}"
+    return f"{alert['title']}: {alert['reason']}{owners_remark(map(_network, alert['peers']))}"
+
+
+# Alerts that an earlier release stored lack these keys.
+def _who(alert: dict[str, Any]) -> str | None:
+    name = alert["name"]
+    return name and device_caption(name, alert.get("host_name"), alert.get("maker"))
+
+
+def _network(peer: dict[str, Any]) -> str | None:
+    return owner_caption(peer.get("asn"), peer.get("owner"))

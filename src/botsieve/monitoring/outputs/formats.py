@@ -19,7 +19,7 @@ from ..behaviours import Severity
 OCSF_VERSION, ECS_VERSION = "1.1.0", "8.11.0"
 _EVE_SEVERITY = {Severity.HIGH: 1, Severity.MEDIUM: 2, Severity.LOW: 3, Severity.INFO: 4}
 _SYSLOG_SEVERITY = {Severity.HIGH: 2, Severity.MEDIUM: 4, Severity.LOW: 5, Severity.INFO: 6}
-_LOCAL0 = 16
+_LOCAL0, _DNS = 16, 53
 _ACTIVITY = {"new": 1, "update": 2, "closed": 3}
 _UNKNOWN, _INBOUND, _OUTBOUND, _LATERAL = range(4)  # OCSF's directions
 _LOCAL = [
@@ -41,7 +41,7 @@ def eve(alert: Alert) -> str:
         "parts": list(alert.parts),
         "community_ids": [each for s in alert.samples if (each := s.community_id)],
         "mitre_technique_id": [alert.kind.technique] if alert.kind.technique else [],
-        "peers": _peers(alert),
+        **_peers(alert),
         "reason": [alert.reason],
     }
     source, target = _ends(flow)
@@ -146,8 +146,8 @@ def ecs(alert: Alert) -> str:
                 "category": alert.kind.category,
             },
             "observer": {"name": alert.site, "product": "botsieve", "type": "ids"},
-            "source": source,
-            "destination": target,
+            "source": _described(source, alert),
+            "destination": _described(target, alert),
             "network": {"transport": flow.transport, "community_id": flow.community_id},
             "labels": {key: str(value) for key, value in _details(alert).items()},
         }
@@ -177,7 +177,7 @@ def text(alert: Alert) -> str:
     when = f"{alert.last:%Y-%m-%d %H:%M:%S}Z" if alert.timed else "(no time)"
     parts = f" [{', '.join(alert.parts)}]" if alert.parts else ""
     heading = f"{when}  {alert.id}  {alert.status:6}  {alert.severity.word:6}"
-    return printable(f"{heading}  {alert.name or alert.site}  {alert.title}: {alert.reason}{parts}")
+    return printable(f"{heading}  {alert.caption or alert.site}  {alert.sentence}{parts}")
 
 
 FORMATS: dict[str, Callable[[Alert], str]] = {
@@ -197,6 +197,8 @@ def _details(alert: Alert) -> dict[str, Any]:
             "device": alert.name,
             "device_ip": alert.address,
             "device_mac": alert.hardware,
+            "device_maker": alert.maker,
+            "device_host_name": alert.host_name,
             "attack": alert.attack,
             "disputed": "yes" if alert.disputed else None,
             "parts": ",".join(alert.parts) or None,
@@ -204,7 +206,7 @@ def _details(alert: Alert) -> dict[str, Any]:
             "flows": alert.flows or None,
             "hosts": alert.hosts or None,
             "ports": alert.ports or None,
-            "peers": ",".join(_peers(alert)) or None,
+            **{key: ",".join(values) or None for key, values in _peers(alert).items()},
             "first_seen": _iso(alert.first),
             "last_seen": _iso(alert.last),
             "time_source": "traffic" if alert.timed and alert.device else "run",
@@ -228,8 +230,22 @@ def _direction(alert: Alert, flow: SampleFlow) -> int:
     return _INBOUND if target else _UNKNOWN
 
 
-def _peers(alert: Alert) -> list[str]:
-    return list(dict.fromkeys(peer.name or peer.address for peer in alert.peers))
+def _peers(alert: Alert) -> dict[str, list[str]]:
+    listed: dict[str, list[str | None]] = {
+        "peers": [peer.address for peer in alert.peers],
+        "peer_names": [peer.name for peer in alert.peers],
+        "peer_owners": [peer.network for peer in alert.peers],
+    }
+    return {key: list(dict.fromkeys(filter(None, values))) for key, values in listed.items()}
+
+
+def _described(end: dict[str, Any], alert: Alert) -> dict[str, Any]:
+    """An end of a flow in ECS, with what is known of it as a peer."""
+    peer = next((peer for peer in alert.peers if peer.address == end["ip"]), None)
+    if peer is None or peer.port == _DNS:  # whose name is one that it was asked for
+        return end
+    system = {"number": peer.asn, "organization": {"name": peer.owner}}
+    return end | {"domain": peer.name, "as": system}
 
 
 def _lead(alert: Alert) -> SampleFlow:
