@@ -13,7 +13,7 @@ TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/formats/test_for
 # would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint types pytest rounding reference wheels lowest
+.PHONY: demo test slow lint types pytest rounding reference wheels lowest
 
 demo: .venv-demo/ready
 	.venv-demo/bin/botsieve demo
@@ -32,6 +32,10 @@ types: .venv/ready
 
 pytest: .venv/ready
 	$(PYTEST)
+
+# End-to-end tests that take too long for `make test`.
+slow: .venv/ready
+	$(PYTEST) -m slow
 
 rounding: .venv/ready
 	ROUNDING=$(ROUNDING) PYTHONPATH=$(CURDIR)/tests/rounding $(PYTEST)
