@@ -235,20 +235,23 @@ class Alerter:
 
 _NAMED_FLOWS = pl.Schema(
     {"group": pl.Int64(), "dst_port": pl.Int32()}
-    | dict.fromkeys(("protocol", "src_ip", "dst_ip", "device", "address", "hardware"), pl.String())
+    | dict.fromkeys(("protocol", "src_ip", "dst_ip", "trusted_name"), pl.String())
+    | dict.fromkeys(("device", "address", "hardware"), pl.String())
 )
 
 
 def _named_flows(incident: Incident) -> Iterator[tuple[Any, ...]]:
     facts = incident.facts
     own, lead = (facts.device, facts.address, facts.hardware), facts.samples[0]
+    names: dict[str | None, str | None] = {p.address: p.trusted_name for p in facts.peers}
     for flow in facts.samples:
-        yield facts.group, flow.dst_port, flow.protocol, flow.src_ip, flow.dst_ip, *own
+        name = names.get(flow.dst_ip)
+        yield facts.group, flow.dst_port, flow.protocol, flow.src_ip, flow.dst_ip, name, *own
     for peer in facts.peers:
         ends = (
             (peer.address, lead.dst_ip) if facts.service >= INBOUND else (lead.src_ip, peer.address)
         )
-        yield facts.group, peer.port, lead.protocol, *ends, *own
+        yield facts.group, peer.port, lead.protocol, *ends, peer.trusted_name, *own
 
 
 def _status(incident: Incident) -> Status:

@@ -10,6 +10,7 @@ import polars as pl
 
 from ..detector.part import undisputed
 from ..errors import InputError, require
+from ..features.context.domains import party_of
 from ..flows.datasets.labels import class_name, final_label
 from ..flows.options import ReadOptions
 from ..flows.record import COUNTS, SIDES
@@ -39,7 +40,7 @@ def mark(
         for found in find(incident, state)
     ]
     for each in marks:
-        if all(each.flows[name].is_null().all() for name in COUNTS):
+        if not each.verdict.of_lookups and not any(each.flows[name].count() for name in COUNTS):
             raise InputError(
                 f"Incident {each.verdict.incident} is of a table that is not flows. "
                 "Label its rows in that table."
@@ -145,6 +146,7 @@ def _draft(store: Store, row: _Row, earlier: Mark | None) -> Mark:
 
 def _record(alert_json: str, incident: Incident, earlier: Mark | None) -> MarkRecord:
     facts, totals, alert = incident.facts, incident.facts.totals, json.loads(alert_json)
+    shown = facts.peers[:PEERS_SHOWN]
     return MarkRecord(
         incident=facts.id,
         label=earlier.verdict.label if earlier else UNMARKED,
@@ -163,6 +165,10 @@ def _record(alert_json: str, incident: Incident, earlier: Mark | None) -> MarkRe
         peers=list(dict.fromkeys(peer.address for peer in incident.peers)),
         analyser=facts.analyser,
         signs=[name for name in facts.parts if name in facts.signs],
-        peer_keys=[peer.key for peer in facts.peers[:PEERS_SHOWN] if peer.key is not None],
+        peer_keys=[peer.key for peer in shown if peer.key is not None],
         names=list(dict.fromkeys(peer.name for peer in incident.peers if peer.name)),
+        parties=list(
+            dict.fromkeys(party_of(each.trusted_name) for each in shown if each.trusted_name)
+        ),
+        of_lookups=facts.of_lookups,
     )

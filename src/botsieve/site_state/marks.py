@@ -45,6 +45,8 @@ class MarkRecord(BaseModel):
     signs: list[str] = []  # and the analysers that had words of their own for the incident
     peer_keys: list[int] = []  # of its contacts: a party's where the peer had one
     names: list[str] = []  # of those peers
+    parties: list[str] = []  # behind those of the names that can be trusted
+    of_lookups: bool = False  # whether its flows stand for DNS lookups, and so measure nothing
 
 
 @dataclass(frozen=True)
@@ -86,5 +88,6 @@ def read_marks(state: str | Path, *, undone: bool = False, prefix: str = "") -> 
 
 
 def labelled(marks: Iterable[Mark]) -> Traffic:
+    marks = (mark for mark in marks if not mark.verdict.of_lookups)
     frames = (m.flows.with_columns(label=pl.lit(m.verdict.label)).select(*RECORD) for m in marks)
     return Traffic(pl.concat([pl.DataFrame(schema=RECORD), *frames]))

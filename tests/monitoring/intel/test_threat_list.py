@@ -3,7 +3,7 @@ import queue
 import threading
 
 import pytest
-from monitoring.named_traffic import PROXY, hello, lookup, named, proxied
+from monitoring.name_records import PROXY, hello, lookup, named, proxied
 from monitoring.traffic import CAMERA, PLUG, T1, beacon, line, probe, sweep, usual, write
 
 import botsieve

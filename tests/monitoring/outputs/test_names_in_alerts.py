@@ -3,7 +3,7 @@ from ipaddress import ip_network
 
 import polars as pl
 import pytest
-from monitoring.named_traffic import lookup, named
+from monitoring.name_records import lookup, named
 from monitoring.traffic import CAMERA, PLUG, T1, beacon, line
 
 import botsieve

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ...errors import InputError, printable
+from ...errors import InputError, listed, printable
 from ..printing import AsJson, print_json, print_table
 
 if TYPE_CHECKING:
@@ -80,8 +80,11 @@ def _list(marks: "list[tuple[MarkRecord, int]]", as_json: bool) -> None:
     rows = []
     for record, kept in marks:
         said = (record.label, f"{record.marked:%Y-%m-%d %H:%M}") if record.label else (None,) * 2
-        rows.append((record.incident, *said, record.name, kept, record.reason))
-    print_table(["incident", "marked as", "when (UTC)", "device", "flows kept", "what"], rows)
+        peers = listed(record.names or record.peers or [], 3, quoted=False) or None
+        rows.append((record.incident, *said, record.name, peers, kept, record.reason))
+    print_table(
+        ["incident", "marked as", "when (UTC)", "device", "peers", "flows kept", "what"], rows
+    )
 
 
 def _show(mark: "Mark", stored: bool) -> None:
@@ -100,9 +103,12 @@ def _show(mark: "Mark", stored: bool) -> None:
         print(printable(f"{shown.height} are shown, and {kept} are kept. It is {said}."))
         return
     print(printable(f"Marked {kept} as {verdict.label}."))
-    if mark.benign:
+    if mark.benign and verdict.names:
+        names = listed(verdict.names, quoted=False)
+        print(printable(f"Traffic like this, of this device with {names}, raises no more alarms."))
+    elif mark.benign:
         print("Flows like these, of this device, no longer raise an alarm.")
-    elif count < SMALLEST_GROUP and not verdict.share_few:
+    elif count < SMALLEST_GROUP and not (verdict.share_few or verdict.of_lookups):
         print(
             f"A class stays at this site until it has {SMALLEST_GROUP} flows. To share it with a "
             "federation now, repeat this with --share-few. Other sites may then be able to work "

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -68,6 +69,13 @@ def party_of(name: str) -> str:
     domain = domain_of(name)
     is_rented = domain in _hosting_domains() or _ACCOUNT.match(name)
     return name if is_rented else domain
+
+
+def as_in_dns(name: str) -> str:
+    """A name in another script, as traffic spells it."""
+    with suppress(UnicodeError):
+        return name.encode("idna").decode()
+    return name
 
 
 def is_shared(name: str) -> bool:

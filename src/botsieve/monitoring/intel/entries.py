@@ -1,13 +1,12 @@
 """From the text of a threat list's entries to numbers. No text is kept."""
 
-from contextlib import suppress
 from ipaddress import IPv4Network
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from ...features.context.domains import HOST_NAME
+from ...features.context.domains import HOST_NAME, as_in_dns
 from ...features.context.windows import stable_keys
 from ...flows.addresses import as_numbers, folded, is_public
 
@@ -86,14 +85,8 @@ def _hosts_of(entries: pl.DataFrame) -> pl.DataFrame:
         port=pl.when(has_port).then(port).fill_null(0),
     )
     foreign, entries = _split(entries, r"[^\x00-\x7f]")
-    spelt = pl.Series([_as_in_dns(name) for name in foreign["text"]], dtype=pl.String)
+    spelt = pl.Series([as_in_dns(name) for name in foreign["text"]], dtype=pl.String)
     return pl.concat([entries, foreign.with_columns(text=spelt)])
-
-
-def _as_in_dns(name: str) -> str:
-    with suppress(UnicodeError):
-        return name.encode("idna").decode()
-    return name
 
 
 def _as_hosts(entries: pl.DataFrame, keys: np.ndarray) -> np.ndarray:

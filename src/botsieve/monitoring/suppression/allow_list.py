@@ -11,8 +11,9 @@ import numpy as np
 import polars as pl
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
-from ...errors import InputError, InputWarning
+from ...errors import InputError, InputWarning, listed, warn
 from ...features.context.devices import Devices
+from ...features.context.domains import as_in_dns, covers, is_shared
 from ...flows.addresses import Network, as_numbers, canonical, parse_networks, within
 from ...flows.cells.numbers import in_ranges, port_range
 from ...storage.files import read_toml
@@ -28,6 +29,7 @@ class AllowRule(BaseModel):
 
     device: tuple[str, ...] = ()
     network: tuple[Network, ...] = ()
+    domain: tuple[str, ...] = ()
     port: tuple[tuple[int, int], ...] = ()
     behaviour: tuple[str, ...] = ()
     expires: datetime | None = None
@@ -42,6 +44,16 @@ class AllowRule(BaseModel):
     @classmethod
     def _networks(cls, value: object) -> tuple[Network, ...]:
         return parse_networks(_texts(value), "not a network")
+
+    @field_validator("domain", mode="before")
+    @classmethod
+    def _domains(cls, value: object) -> list[str]:
+        given = [each for text in _texts(value) for each in text.replace(",", " ").split()]
+        domains = [as_in_dns(each.lower().removeprefix("*.").strip(".")) for each in given]
+        for text, domain in zip(given, domains, strict=True):
+            if not re.fullmatch(r"([a-z0-9_-]+\.)*[a-z][a-z0-9_-]*", domain):
+                raise ValueError(f"expected a domain such as maker.example, got {text[:80]!r}")
+        return domains
 
     @field_validator("port", mode="before")
     @classmethod
@@ -71,6 +83,16 @@ class AllowRule(BaseModel):
                 raise ValueError(f"expected a date such as 2030-01-31, got {text!r}") from None
         return end if end.tzinfo else end.replace(tzinfo=UTC)
 
+    @property
+    def is_of_flows(self) -> bool:
+        return bool(self.device or self.network or self.domain or self.port)
+
+    def covered(self, names: pl.Series) -> np.ndarray:
+        """For each name, whether it meets the condition on the domain."""
+        likely = names.filter(names.str.contains_any(list(self.domain))).unique()
+        covered = [name for name in likely if any(covers(each, name) for each in self.domain)]
+        return names.is_in(covered).fill_null(False).to_numpy()
+
     def condition(self, devices: Devices) -> pl.Expr:
         """Whether a flow meets the conditions on device and port."""
         met = pl.lit(True)
@@ -99,6 +121,9 @@ class AllowList:
             met = rows.with_columns(met=rule.condition(devices))["met"].to_numpy(writable=True)
             if rule.network:
                 met[met] = np.logical_or(*(within(numbers[met], rule.network) for numbers in ends))
+            if rule.domain:
+                # Not `peer_name`, which may be no more than what the sender claims.
+                met[met] = rule.covered(rows["trusted_name"].filter(met))
             allowed[met] |= sum(map(self.bit, set(rule.behaviour))) or EVERYTHING
         return allowed
 
@@ -108,7 +133,7 @@ class AllowList:
 
     def silences_site(self, behaviour: str) -> bool:
         """Whether a rule allows an alert that has no flows."""
-        rules = (r for r in self.in_force() if not (r.device or r.network or r.port))
+        rules = (r for r in self.in_force() if not r.is_of_flows)
         return any(behaviour in rule.behaviour for rule in rules)
 
 
@@ -134,11 +159,16 @@ def _rule(entry: object, where: str, behaviours: Sequence[str]) -> AllowRule:
         fault = error.errors()[0]
         cause = fault["msg"].removeprefix("Value error, ").rstrip(".")
         if fault["type"] == "extra_forbidden":
-            cause = "expected device, network, port, behaviour, expires or reason"
+            cause = "expected device, network, domain, port, behaviour, expires or reason"
         raise InputError(f"{where}, {'.'.join(map(str, fault['loc']))!r}: {cause}.") from None
-    if not (rule.device or rule.network or rule.port or rule.behaviour):
+    if not (rule.is_of_flows or rule.behaviour):
         raise InputError(
-            f"{where} would allow everything. Give a device, network, port or behaviour."
+            f"{where} would allow everything. Give a device, network, domain, port or behaviour."
+        )
+    if shared := [domain for domain in rule.domain if is_shared(domain)]:
+        warn(
+            f"{where} allows no name below {listed(shared)}, since those have many owners. "
+            "Give the whole name that the device uses."
         )
     return rule
 

@@ -10,6 +10,7 @@ import polars as pl
 from ...detector.baseline.part import burst_limits
 from ...detector.baseline.profiles import MANY_RARE_PORTS, MIN_THRESHOLD, nearest
 from ...features.context.devices import Devices
+from ...features.context.domains import parties_of, party_of
 from ...features.context.observer import Observer, shapes_of
 from ...features.context.services import FIRST_HIGH_PORT, ICMP, INBOUND
 from ...site_state.marks import Mark, MarkRecord
@@ -56,6 +57,8 @@ class FalsePositives:
         if not (self.marks and flagged.any()):
             return cover
         owner = pl.col("device", "alias")
+        if "party" in rows:
+            rows = _with_parties(rows, flagged)
         for mark in (mark for mark in self.marks if analyser in mark.verdict.signs):
             # Such an analyser judges a peer, and not the shape of one flow.
             own = pl.any_horizontal(owner.is_in(list(_owners_of(mark))))
@@ -93,8 +96,12 @@ class FalsePositives:
                 minute_flows=pl.lit(mark.verdict.minute_flows, pl.Int32),
                 minute_peers=pl.lit(mark.verdict.minute_peers, pl.Int32),
             )
-            for mark in self.marks
+            for mark in self._of_flows
         ]
+
+    @cached_property
+    def _of_flows(self) -> list[Mark]:
+        return [mark for mark in self.marks if not mark.verdict.of_lookups]
 
     @cached_property
     def _owners(self) -> list[str]:
@@ -102,7 +109,7 @@ class FalsePositives:
 
     @cached_property
     def _patterns(self) -> list[_Pattern]:
-        marks = zip(self.marks, self.observed, strict=True)
+        marks = zip(self._of_flows, self.observed, strict=True)
         return [_pattern(m, rows) for m, rows in marks if m.verdict.analyser not in m.verdict.signs]
 
 
@@ -135,7 +142,26 @@ def _pattern(mark: Mark, rows: pl.DataFrame) -> _Pattern:
     return _Pattern(verdict.analyser, owners, like, peers, _is_peer(verdict, peers), many, shapes)
 
 
+def _with_parties(rows: pl.DataFrame, flagged: np.ndarray) -> pl.DataFrame:
+    names = rows.select(pl.when(pl.Series(flagged)).then(pl.col("trusted_name", "claim")))
+    return rows.with_columns(
+        trusted_party=parties_of(names["trusted_name"]), claimed_party=parties_of(names["claim"])
+    )
+
+
 def _is_peer(verdict: MarkRecord, addresses: list[str]) -> pl.Expr:
     """A marked domain is cleared at any address, and its addresses for no other domain."""
-    unnamed = pl.col("party").is_null() | (not verdict.names)
-    return pl.col("peer_key").is_in(verdict.peer_keys) | (pl.col("peer").is_in(addresses) & unnamed)
+    same_key, same_address = (
+        pl.col("peer_key").is_in(verdict.peer_keys),
+        pl.col("peer").is_in(addresses),
+    )
+    if verdict.of_lookups:  # whose contact may be all of a device's domains
+        return same_key & pl.col("peer_name").is_in(verdict.names)
+    if not verdict.names:
+        return same_key | same_address & ~pl.col("proxied")
+    # A flow's name may have been missed. But what goes to a proxy may be bound for anywhere.
+    by_address = same_address & pl.col("party").is_null() & ~pl.col("local_peer")
+    claimed = [*verdict.parties, *map(party_of, verdict.names)]
+    claims_other = pl.col("claim").is_not_null() & ~pl.col("claimed_party").is_in(claimed)
+    by_name = pl.col("trusted_party").is_in(verdict.parties).fill_null(False)
+    return by_name | (same_key | by_address) & ~claims_other
