@@ -1,10 +1,12 @@
 """A federation on loopback, with real TLS and real Flower, on threads or as processes."""
 
+import io
 import socket
 import subprocess
 import sys
 import threading
 import time
+import zipfile
 from concurrent.futures import Future
 
 import numpy as np
@@ -51,6 +53,14 @@ def generated(seed, kinds=("benign", "scan"), each=150, **names):
         for name, dtype in RECORD.items()
     )
     return Traffic(held.select(columns))
+
+
+def unzipped(data):
+    """Every byte of an archive, and of the archives within it."""
+    if not data.startswith(b"PK"):
+        return data
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return b"".join(name.encode() + unzipped(archive.read(name)) for name in archive.namelist())
 
 
 def free_port():

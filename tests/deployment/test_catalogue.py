@@ -1,11 +1,10 @@
 """When the catalogue goes out, and what is in it."""
 
-import io
 import threading
 import zipfile
 
 import numpy as np
-from deployment.rig import PATIENCE, generated
+from deployment.rig import PATIENCE, generated, unzipped
 
 from botsieve.deployment import admin
 from botsieve.federation.messages import Appraise, Publish, Summary
@@ -22,14 +21,6 @@ def reported(rig, site):
         return None
     catalogue = unpack_catalogue(path.read_bytes(), "it")
     return {catalogue.classes[label] for label in catalogue.labels}
-
-
-def unzipped(data):
-    """Every byte of an archive, and of the archives within it."""
-    if not data.startswith(b"PK"):
-        return data
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return b"".join(name.encode() + unzipped(archive.read(name)) for name in archive.namelist())
 
 
 def test_no_benign_mean_count_or_name_reaches_another_site(rig):

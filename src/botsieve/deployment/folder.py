@@ -22,6 +22,7 @@ class Folder:
         self.roster = root / "sites.json"
         self.status = root / "status.json"
         self.model = root / MODEL
+        self.peers = root / "peers.json"  # that sites have shared
         self.checkpoints = root / "checkpoints"
         self.authority = root / "authority.pem"  # each PEM file holds a key and its certificate
         self.certificate = root / "server.pem"

@@ -23,6 +23,7 @@ from .documents import FederationSettings
 from .enrolling import Enroller
 from .folder import CurrentRoster, Folder
 from .learning import Learning
+from .peer_exchange import PeerExchange
 from .publisher import Publisher
 from .quorum import Quorum
 from .reporting import Reporter
@@ -95,6 +96,7 @@ class _Service:
             certificates.renew(folder, settings.host)
         self.cohort = FlowerCohort(self.roster, settings, folder.certificate, deadline)
         self.enroller, self.publisher = Enroller(self.cohort), Publisher(self.cohort)
+        self.exchange = PeerExchange(self.cohort, folder)
         log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
 
     def run(self, rounds: int | None) -> None:
@@ -148,6 +150,7 @@ class _Service:
         learning.follow(self.roster())
         waiting = self._reason_to_wait()
         self._hand_out_catalogue()
+        self.exchange.turn(self.roster().keys)
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
             return True

@@ -1,4 +1,4 @@
-"""All that passes between the coordinator and a site: five requests, and their replies."""
+"""All that passes between the coordinator and a site: six requests, and their replies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -104,12 +104,24 @@ class Receipt:
 
 
 @dataclass(frozen=True)
+class SharePeers:
+    """Put only to a gateway that has said that it knows this request."""
+
+    published: bytes = b""  # what all sites share, to be kept; without it, the site is to offer
+
+
+@dataclass(frozen=True)
+class Offer:
+    peers: tuple[str, ...] = ()  # addresses and domains that the site's operator chose to share
+
+
+@dataclass(frozen=True)
 class Failure:
     reason: str
 
 
-Request = Describe | Summarise | Train | Appraise | Publish
-Reply = Description | Summary | Update | Appraisal | Receipt
+Request = Describe | Summarise | Train | Appraise | Publish | SharePeers
+Reply = Description | Summary | Update | Appraisal | Receipt | Offer
 
 
 class Cohort(Protocol):

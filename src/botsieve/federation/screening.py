@@ -15,10 +15,12 @@ from .messages import (
     Appraise,
     Describe,
     Description,
+    Offer,
     Publish,
     Receipt,
     Request,
     Schema,
+    SharePeers,
     Summarise,
     Summary,
     Train,
@@ -53,6 +55,8 @@ def screen(request: Request, reply: object) -> None:
                 _shares("vetoes", reply.vetoes, len(request.levels))
         case Publish(), Receipt():
             check(reply.round == request.round, "the receipt is for another round")
+        case SharePeers(), Offer():
+            pass  # an unfit entry is left out, and costs the site none of its others
         case _:
             raise Refused(f"{type(reply).__name__} is no answer to {type(request).__name__}")
 

@@ -21,11 +21,13 @@ from .messages import (
     Describe,
     Description,
     Failure,
+    Offer,
     Publish,
     Receipt,
     Reply,
     Request,
     Schema,
+    SharePeers,
     Summarise,
     Train,
     Update,
@@ -68,6 +70,8 @@ class Site:
             if self._keep_model:
                 self._keep_model(request)
             return Receipt(request.round)
+        if isinstance(request, SharePeers):
+            return Offer()  # its rows hold no peers
         if not len(self.rows):
             return Failure("it has no labelled rows")
         if isinstance(request, Describe):

@@ -18,10 +18,12 @@ from ..federation.messages import (
     Describe,
     Description,
     Failure,
+    Offer,
     Publish,
     Reply,
     Request,
     Schema,
+    SharePeers,
     Summarise,
     Train,
 )
@@ -31,6 +33,7 @@ from ..federation.summaries import SMALLEST_GROUP
 from ..flows.record import Traffic
 from ..models.network.perceptron import single_threaded_blas
 from ..site_state.own_model import CATALOGUE, FEDERATION, NETWORK
+from ..site_state.shared_peers import PEERS
 from ..storage.files import replacing
 from ..storage.folders import private_folder
 from ..storage.locks import sole_holder
@@ -38,6 +41,7 @@ from ..transport import wire
 from ..transport.flower import fleet
 from ..transport.flower.uplink import Away, Uplink
 from .labelled_files import hashed, relabelled
+from .offered_peers import OfferedPeers
 from .received import Received
 from .refitting import Refitter
 from .vetting import vet
@@ -62,6 +66,7 @@ class Gateway:
         self.invitation, self._rows, self.state = invitation, rows, state
         self._own = own or (lambda: self._held)
         self._received, self._refitter = Received(state), Refitter(state)
+        self.offered = OfferedPeers(state)
         self._take(rows())
 
     def run(self, stop: threading.Event) -> None:
@@ -85,9 +90,11 @@ class Gateway:
             vet(request)
         except InputError as fault:
             return Failure(f"it refuses the request: {fault}")
-        if len(self._held) < SMALLEST_GROUP and not isinstance(request, Publish):
+        if len(self._held) < SMALLEST_GROUP and not isinstance(request, Publish | SharePeers):
             return Failure(f"it has fewer than {SMALLEST_GROUP} labelled rows")
         try:
+            if isinstance(request, SharePeers):
+                return self._share(request)
             if isinstance(request, Summarise | Train | Appraise):
                 self._spell_as(request.schema.classes)
             return self._site.answer(request)
@@ -103,14 +110,22 @@ class Gateway:
             raise InputError(f"This site cannot train: {getattr(description, 'reason', '')}.")
         return first_schema([description], "bins", hidden)
 
-    def headers(self) -> tuple[str, str, str, bool]:
+    def headers(self) -> tuple[str, str, str, bool, str, str]:
         """What every call for work says.
 
-        That is a token for the rows, the fingerprints of the shared network and the catalogue, and
-        whether the site runs a model of its own.
+        That is a token for the rows, the fingerprints of the shared network and the catalogue,
+        whether the site runs a model of its own, and the fingerprints of the peers that it offers
+        and of those that it has been sent.
         """
-        network, catalogue = map(self._received.fingerprint, (NETWORK, CATALOGUE))
-        return self._rows_token, network, catalogue, self._refitter.has_own_model
+        network, catalogue, peers = map(self._received.fingerprint, (NETWORK, CATALOGUE, PEERS))
+        own_model, offer = self._refitter.has_own_model, self.offered.token()
+        return self._rows_token, network, catalogue, own_model, offer, peers
+
+    def _share(self, request: SharePeers) -> Offer:
+        if not request.published:
+            return Offer(self.offered())
+        self._received.keep_peers(request.published)
+        return Offer()
 
     def _keep_answering(self, uplink: Uplink, stop: threading.Event) -> None:
         pause, complaint = 0.0, None

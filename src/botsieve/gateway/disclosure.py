@@ -25,6 +25,8 @@ IN_WORDS = (
     "Groups of benign flows stay with the coordinator. Groups of attacks go on to every site in "
     "the catalogue, with their class but without this site's name or their number of rows.\n"
     "If asked, it also says what share of its rows each of a few shared networks gets wrong.\n"
+    "No address or domain leaves it, but for the peers of marks made with --share-peers. Those go "
+    "on to every site, without this site's name.\n"
     "This site receives that catalogue and the shared network. Its own model never leaves it."
 )
 
@@ -39,7 +41,7 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
     if last.exists():
         request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)
         request = _with_classes(request, alone.classes)
-    rows_token, model, catalogue, own_model = gateway.headers()
+    rows_token, model, catalogue, own_model, offer, peers = gateway.headers()
     yield {
         "sends": "presence",
         "to": gateway.invitation.address,
@@ -47,8 +49,16 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
         "model": model,
         "catalogue": catalogue,
         "own_model": own_model,
-        "receives": ["the shared network", "the catalogue of every site's groups of attacks"],
+        "offer": offer,
+        "peers": peers,
+        "receives": [
+            "the shared network",
+            "the catalogue of every site's groups of attacks",
+            "the peers that sites have shared",
+        ],
     }
+    if offered := gateway.offered():
+        yield {"sends": "peers", "peers": list(offered)}
     with single_threaded_blas():
         description, summary = gateway.answer(Describe("bins")), gateway.answer(request)
     assert isinstance(description, Description)

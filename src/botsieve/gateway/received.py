@@ -1,10 +1,11 @@
-"""The shared network and the catalogue that a gateway has been sent."""
+"""The shared network, the catalogue and the shared peers that a gateway has been sent."""
 
 from pathlib import Path
 
 from ..deployment import log
 from ..federation.messages import Publish
 from ..site_state.own_model import CATALOGUE, FEDERATION, NETWORK
+from ..site_state.shared_peers import PEERS
 from ..storage.files import replacing
 from ..storage.folders import private_folder
 from ..storage.reloading import Reloader
@@ -25,6 +26,12 @@ class Received:
         if published.catalogue:
             self._write(CATALOGUE, published.catalogue)
             log.info("Took a new catalogue of attacks.")
+
+    def keep_peers(self, published: bytes) -> None:
+        """As they came, for their fingerprint. Detection checks each entry as it reads them."""
+        private_folder(self._state, FEDERATION)
+        self._write(PEERS, published)
+        log.info("Took the peers that sites have shared.")
 
     def fingerprint(self, name: str) -> str:
         """Of a file in the state folder. Empty if there is none, so that it is sent again."""

@@ -8,10 +8,20 @@ from ..detector.shared_network import SharedNetwork
 from ..features.flow_encoding import flow_encoder
 from ..federation.appraisal import MOST_CANDIDATES
 from ..federation.catalogue import MOST_CENTRES, MOST_NUMBERS
-from ..federation.messages import Appraise, Describe, Publish, Request, Schema, Summarise, Train
+from ..federation.messages import (
+    Appraise,
+    Describe,
+    Publish,
+    Request,
+    Schema,
+    SharePeers,
+    Summarise,
+    Train,
+)
 from ..federation.screening import MAX_VALUE, check, check_schema, check_weights
 from ..federation.site_fit.catalogue import Catalogue
 from ..federation.summaries import SMALLEST_GROUP
+from ..site_state.shared_peers import MAX_BYTES
 from ..transport.catalogue_file import unpack_catalogue
 from ..transport.wire import MAX_REQUEST_BYTES, unpack
 
@@ -42,6 +52,8 @@ def vet(request: Request) -> None:
         case Appraise():
             _schema(request.schema)
             _appraisal(request)
+        case SharePeers():
+            check(len(request.published) <= MAX_BYTES, f"its peers exceed {MAX_BYTES:,} bytes")
         case Publish():
             check(request.model or request.catalogue, "it publishes nothing")
             if request.model:

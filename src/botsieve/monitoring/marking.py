@@ -13,11 +13,12 @@ from ..errors import InputError, require
 from ..features.context.domains import party_of
 from ..flows.datasets.labels import class_name, final_label
 from ..flows.options import ReadOptions
-from ..flows.record import COUNTS, SIDES
+from ..flows.record import BENIGN, COUNTS, SIDES
 from ..site_state.marks import FLOWS, Mark, MarkRecord, read_marks
 from ..site_state.store import Store
 from .history import SHORTEST_ID, ids_like
 from .incidents.incident import PEERS_SHOWN, Incident
+from .outside_peers import outside_peers
 from .state_folder import read_store
 
 UNMARKED = ""  # the label of an incident that has none
@@ -25,16 +26,25 @@ MAX_NAME = 64
 
 
 def mark(
-    incident: str | Sequence[str], label: str, state: str | Path, *, share_few: bool = False
+    incident: str | Sequence[str],
+    label: str,
+    state: str | Path,
+    *,
+    share_few: bool = False,
+    share_peers: bool = False,
 ) -> list[Mark]:
     """Store the flows of one incident or several as `benign`, or under an attack's name.
 
-    With `share_few`, they may leave the site in a summary even if they are fewer than 20.
+    With `share_few`, they may leave the site in a summary even if they are fewer than 20. With
+    `share_peers`, an attack's public addresses and domains go to every site of the federation.
     """
     name = final_label(class_name(undisputed(label.strip().lower())), ReadOptions())
     fit = name is not None and len(label) <= MAX_NAME and label.isprintable()
     require(fit, "--as", f"benign, or an attack's name of up to {MAX_NAME} characters", label)
-    change = {"label": name, "marked": datetime.now(UTC), "share_few": share_few}
+    if share_peers and name == BENIGN:
+        raise InputError("--share-peers is for attacks. No site takes another's word on benign.")
+    sharing = {"share_few": share_few, "share_peers": share_peers}
+    change = {"label": name, "marked": datetime.now(UTC), **sharing}
     marks = [
         replace(found, verdict=found.verdict.model_copy(update=change))
         for found in find(incident, state)
@@ -125,7 +135,9 @@ def _unmarked(store: Store, marks: list[Mark]) -> list[_Row]:
 
 
 def _as(mark: Mark, label: str) -> Mark:
-    return replace(mark, verdict=mark.verdict.model_copy(update={"label": label}))
+    return replace(
+        mark, verdict=mark.verdict.model_copy(update={"label": label, "share_peers": False})
+    )
 
 
 def _draft(store: Store, row: _Row, earlier: Mark | None) -> Mark:
@@ -141,7 +153,8 @@ def _draft(store: Store, row: _Row, earlier: Mark | None) -> Mark:
             port is None or pl.any_horizontal(pl.col("src_port", "dst_port") == port)
         )
         flows = flows.filter(~theirs.fill_null(False))
-    return Mark(_record(row[0], incident, earlier), flows)
+    record = _record(row[0], incident, earlier)
+    return Mark(record.model_copy(update={"outside_peers": outside_peers(incident.facts)}), flows)
 
 
 def _record(alert_json: str, incident: Incident, earlier: Mark | None) -> MarkRecord:
@@ -151,6 +164,8 @@ def _record(alert_json: str, incident: Incident, earlier: Mark | None) -> MarkRe
         incident=facts.id,
         label=earlier.verdict.label if earlier else UNMARKED,
         marked=earlier.verdict.marked if earlier else datetime.now(UTC),
+        share_few=bool(earlier and earlier.verdict.share_few),
+        share_peers=bool(earlier and earlier.verdict.share_peers),
         device=facts.device,
         name=alert["name"],
         reason=alert["reason"],

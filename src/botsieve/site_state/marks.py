@@ -29,6 +29,7 @@ class MarkRecord(BaseModel):
     label: str
     marked: datetime
     share_few: bool = False  # whether its flows may leave the site even if they are very few
+    share_peers: bool = False  # whether its `outside_peers` may
     device: str
     name: str  # what the device was called
     reason: str
@@ -46,6 +47,7 @@ class MarkRecord(BaseModel):
     peer_keys: list[int] = []  # of its contacts: a party's where the peer had one
     names: list[str] = []  # of those peers
     parties: list[str] = []  # behind those of the names that can be trusted
+    outside_peers: list[str] = []  # the public addresses and domains among its peers
     of_lookups: bool = False  # whether its flows stand for DNS lookups, and so measure nothing
 
 

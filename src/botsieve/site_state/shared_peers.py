@@ -61,15 +61,13 @@ class SharedPeers(BaseModel):
 def fit_to_share(peers: Iterable[str]) -> list[str]:
     """Single public addresses, and domains that have one owner, as far as a site has room."""
     offered = list(islice(dict.fromkeys(peers), MOST_OF_A_SITE))
-    addresses = [peer if _is_address(peer) else None for peer in offered]
-    public = is_public(as_numbers(pl.Series(addresses, dtype=pl.String)))
-    return [
-        peer for peer, fit in zip(offered, public, strict=True) if fit or is_public_domain(peer)
-    ]
+    addresses = pl.Series(list(filter(_is_address, offered)), dtype=pl.String)
+    public = set(addresses.filter(is_public(as_numbers(addresses)))) if len(addresses) else ()
+    return [peer for peer in offered if peer in public or is_public_domain(peer)]
 
 
 def _is_address(text: str) -> bool:
     try:
-        return str(ip_address(text)) == text
+        return "%" not in text and str(ip_address(text)) == text
     except ValueError:
         return False

@@ -32,14 +32,19 @@ def command(
         bool,
         typer.Option("--share-few", help="Let fewer than 20 flows leave this site in a summary."),
     ] = False,
+    share_peers: Annotated[
+        bool,
+        typer.Option("--share-peers", help="Tell the federation of this attack's outside peers."),
+    ] = False,
     undo: Annotated[bool, typer.Option("--undo", help="Remove these incidents' marks.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show an incident's flows, and label them as a false alarm or as an attack."""
     if undo and label is not None:
         raise InputError("--as makes a mark and --undo removes one. Give one of them.")
-    if share_few and label is None:
-        raise InputError("--share-few belongs to a mark. Give it with --as.")
+    if (share_few or share_peers) and label is None:
+        given = "--share-few" if share_few else "--share-peers"
+        raise InputError(f"{given} belongs to a mark. Give it with --as.")
     if not incidents and (undo or label is not None):
         raise InputError(f"Name an incident. `botsieve mark --state {state}` lists them.")
     from ...monitoring import marking
@@ -52,7 +57,7 @@ def command(
     elif label is None:
         marks = marking.find(incidents, state)
     else:
-        marks = marking.mark(incidents, label, state, share_few=share_few)
+        marks = marking.mark(incidents, label, state, share_few=share_few, share_peers=share_peers)
     if as_json:
         for each in marks:
             flows = json.loads(each.flows.drop("label").write_json())
@@ -79,7 +84,8 @@ def _list(marks: "list[tuple[MarkRecord, int]]", as_json: bool) -> None:
         return
     rows = []
     for record, kept in marks:
-        said = (record.label, f"{record.marked:%Y-%m-%d %H:%M}") if record.label else (None,) * 2
+        label = record.label + ", peers shared" * record.share_peers
+        said = (label, f"{record.marked:%Y-%m-%d %H:%M}") if record.label else (None,) * 2
         peers = listed(record.names or record.peers or [], 3, quoted=False) or None
         rows.append((record.incident, *said, record.name, peers, kept, record.reason))
     print_table(
@@ -98,11 +104,18 @@ def _show(mark: "Mark", stored: bool) -> None:
         [(at and f"{at:%Y-%m-%d %H:%M:%S}", *rest) for at, *rest in shown.select(_COLUMNS).rows()],
     )
     kept = f"{count:,} of its {verdict.total_flows:,} flows"
+    outside = ", ".join(verdict.outside_peers)
     if not stored:
         said = f"marked as {verdict.label}" if verdict.label else "not marked"
         print(printable(f"{shown.height} are shown, and {kept} are kept. It is {said}."))
+        if outside and not mark.benign:
+            print(f"--share-peers {'shares' if verdict.share_peers else 'would share'} {outside}.")
         return
     print(printable(f"Marked {kept} as {verdict.label}."))
+    if verdict.share_peers and outside:
+        print(f"This site's gateway will tell the federation of {outside}. --undo withdraws them.")
+    elif verdict.share_peers:
+        print("It has no public address or trusted domain, so no peer is shared.")
     if mark.benign and verdict.names:
         names = listed(verdict.names, quoted=False)
         print(printable(f"Traffic like this, of this device with {names}, raises no more alarms."))

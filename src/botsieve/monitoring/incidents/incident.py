@@ -81,6 +81,7 @@ class PeerCount:
     name: str | None = None
     trusted_name: str | None = None  # that allow rules may match
     key: int | None = None  # of the contact
+    local: bool = True  # whether its address is, or may be, on the site
 
 
 @dataclass(slots=True)

@@ -91,7 +91,14 @@ def add_ends(members: Members, incidents: list[Incident]) -> None:
     leaders = Groups(owner).leaders(PEERS_KEPT, size + flows / (flows + 1))
     busiest = leaders[leaders >= 0]
     peers = members.rows(
-        firsts[busiest], "peer", "port", "row", "peer_name", "trusted_name", "peer_key"
+        firsts[busiest],
+        "peer",
+        "port",
+        "row",
+        "peer_name",
+        "trusted_name",
+        "peer_key",
+        "local_peer",
     ).iter_rows()
     more: dict[int, list[PeerCount]] = {}
     counts = (column[busiest].tolist() for column in (owner, flows, size))

@@ -14,6 +14,9 @@ ROWS_HEADER = "botsieve-rows"  # changes when the site's rows do, and says nothi
 MODEL_HEADER = "botsieve-model"  # the fingerprint of the model that the gateway holds
 CATALOGUE_HEADER = "botsieve-catalogue"  # and of its catalogue; a gateway of 0.2.0 sends none
 OWN_MODEL_HEADER = "botsieve-own-model"  # "yes" if it runs a model of its own
+# The fingerprints of the peers that it offers, and of the shared ones that it holds. A gateway of
+# 0.2.0 sends neither, and a coordinator of 0.2.0 reads neither.
+OFFER_HEADER, PEERS_HEADER = "botsieve-offer", "botsieve-peers"
 
 
 def _protocol(*names: str) -> list[Any]:

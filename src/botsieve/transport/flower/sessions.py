@@ -19,6 +19,8 @@ class Presence:
     model: str = ""
     catalogue: str | None = None  # None from a gateway that cannot take one
     own_model: bool = False
+    offer: str | None = None  # None from a gateway that cannot share peers
+    peers: str = ""
 
     @property
     def online(self) -> bool:
@@ -26,7 +28,7 @@ class Presence:
 
     @property
     def news(self) -> tuple[object, ...]:
-        return self.rows, self.model, self.catalogue, self.own_model
+        return self.rows, self.model, self.catalogue, self.own_model, self.offer, self.peers
 
 
 @dataclass

@@ -146,6 +146,9 @@ class SuperLink:
         catalogue = request.headers.get(fleet.CATALOGUE_HEADER)
         presence.catalogue = catalogue and catalogue[:64]
         presence.own_model = request.headers.get(fleet.OWN_MODEL_HEADER) == "yes"
+        offer = request.headers.get(fleet.OFFER_HEADER)
+        presence.offer = offer and offer[:64]
+        presence.peers = request.headers.get(fleet.PEERS_HEADER, "")[:64]
         presence.lease = time.monotonic() + fleet.HOLD_SECONDS + _LEASE_SECONDS
         if before != (True, presence.news):
             self._on_change()

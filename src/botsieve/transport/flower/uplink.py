@@ -69,7 +69,15 @@ class Uplink:
         call = calls.ActivateNodeRequest(public_key=self._public_key)
         self.node_id = self.call("activate-node", call, calls.ActivateNodeResponse).node_id
 
-    def receive(self, rows: str, model: str, catalogue: str = "", own_model: bool = False) -> Any:
+    def receive(
+        self,
+        rows: str,
+        model: str,
+        catalogue: str = "",
+        own_model: bool = False,
+        offer: str = "",
+        peers: str = "",
+    ) -> Any:
         """A request's message, or None if there was none while the coordinator held the call."""
         call = calls.PullMessagesRequest(node={"node_id": self.node_id})
         news = {
@@ -77,6 +85,8 @@ class Uplink:
             fleet.MODEL_HEADER: model,
             fleet.CATALOGUE_HEADER: catalogue,
             fleet.OWN_MODEL_HEADER: "yes" if own_model else "no",
+            fleet.OFFER_HEADER: offer,
+            fleet.PEERS_HEADER: peers,
         }
         answer = self.call("pull-messages", call, calls.PullMessagesResponse, news)
         return next(iter(answer.messages_list), None)
