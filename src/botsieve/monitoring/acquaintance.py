@@ -1,21 +1,20 @@
 """Adds to each flow what kind of device it is from, and whether that device knows the peer."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
 from ..detector.baseline.peers import Acquaintance, key_of
+from ..detector.part import Finding
 from ..features.context.computers import WEB_PORTS, Computers
 from ..features.context.domains import parties_of
 from ..features.context.names import party_keys
 from ..features.context.windows import stable_keys
+from ..flows.record import BENIGN
 from ..site_state.marks import Mark
+from .analysers.base import Knowledge
 from .suppression.false_positives import FEW_PEERS
-
-if TYPE_CHECKING:
-    from ..detector.baseline.part import SiteBaseline
 
 _FIRST_HIGH_PORT = 1024
 _TIME_AND_NAMES = (53, 123)
@@ -47,16 +46,21 @@ _UNEXPLAINED = pl.all_horizontal(
 
 def with_acquaintance(
     rows: pl.DataFrame,
-    baseline: "SiteBaseline | None",
+    knowledge: Knowledge,
     computers: Computers,
     marks: Sequence[Mark] = (),
 ) -> pl.DataFrame:
     """`computers` learns from these flows. `marks` are of benign."""
     keys, nobody = rows["device_hash"].to_numpy(), np.zeros(rows.height, bool)
     met = Acquaintance(*[nobody] * len(Acquaintance._fields))
-    if baseline is not None and baseline.peers is not None:
-        keys = baseline.hashes_of(rows)
-        met = baseline.peers.meet(keys, rows)
+    unprofiled = ~nobody
+    if (baseline := knowledge.baseline) is not None:
+        keys, unprofiled = baseline.hashes_of(rows), nobody
+        if baseline.peers is not None:
+            met = baseline.peers.meet(keys, rows)
+        if knowledge.learning:
+            unprofiled = ~baseline.has_profile(keys) | rows["nat"].to_numpy()
+            rows = _unflagged(rows, unprofiled & rows["part"].eq_missing("baseline").to_numpy())
     if (tenant := met.known_party & ~met.known & ~met.suspect).any():
         claim = pl.when(pl.Series(tenant)).then("claim")
         claims = rows.select(claim).to_series()
@@ -73,6 +77,7 @@ def with_acquaintance(
     began_browsing[turning] = True
     columns = {
         "baseline_key": keys,
+        "unprofiled": unprofiled,  # no profile judges it, so scans and floods must be hunted for
         "learnt": met.learnt,
         "known_peer": met.known,
         "suspect_peer": met.suspect,
@@ -85,6 +90,20 @@ def with_acquaintance(
         named=pl.col("party").is_not_null(),
         harmless=_HARMLESS,
         unexplained=_UNEXPLAINED,
+    )
+
+
+def _unflagged(rows: pl.DataFrame, chosen: np.ndarray) -> pl.DataFrame:
+    """A device that is still being learnt is not held to other devices' habits."""
+    if not chosen.any():
+        return rows
+    plain = {"malicious": False, "part": None, "verdict": BENIGN, "score": 0.0}
+    return rows.with_columns(
+        pl.when(pl.Series(chosen))
+        .then(pl.lit(value, rows.schema[name]))
+        .otherwise(name)
+        .alias(name)
+        for name, value in (plain | {"finding": int(Finding.PLAUSIBLE)}).items()
     )
 
 

@@ -44,6 +44,7 @@ class Analysis:
         self._state, self._analysers = state, analysers
         self._alerter, self._recorder = alerter, recorder
         self.false_positives = FalsePositives()
+        self._knowledge = Knowledge()
         self._began = time.time()
         self._failed: set[str] = set()
         # Each sees every batch's rows, and what each analyser found in them.
@@ -84,6 +85,7 @@ class Analysis:
         return batch
 
     def learn(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
         for analyser in self._analysers:
             analyser.knowledge = knowledge
 
@@ -106,7 +108,7 @@ class Analysis:
 
     def _completed(self, rows: pl.DataFrame, computers: Computers) -> pl.DataFrame:
         alerter = self._alerter
-        rows = with_acquaintance(rows, alerter.baseline, computers, self.false_positives.marks)
+        rows = with_acquaintance(rows, self._knowledge, computers, self.false_positives.marks)
         return rows.hstack([pl.Series("allowed", alerter.allow.allowed(rows, alerter.devices))])
 
     def _ask(
@@ -173,7 +175,7 @@ class Analysis:
         ledger, timed = state.ledger, rows["start"].is_not_null().to_numpy()
         times = state.clock.advance(rows["end"].to_numpy(), trusted=not timed.any())
         entered = state.device_table.enter(rows, flagged, self._known, alerter.devices.listed)
-        notice_arrivals(alerter, state, rows, entered)
+        notice_arrivals(alerter, state, rows, entered, learning=self._knowledge.learning)
         streams = {a.name: findings for a, findings in found.items() if not a.joins}
         streams[Model.name] = joined([f for a, f in found.items() if a.joins])
         for analyser, findings in streams.items():

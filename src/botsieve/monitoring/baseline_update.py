@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from ..detector.baseline.cells import cells_of
 from ..detector.baseline.fitting import extend_profile, fit_profiles, totals_of
-from ..detector.baseline.learning import MAX_PROFILES, MIN_FLOWS, cells_of
+from ..detector.baseline.learning import MAX_PROFILES, MIN_FLOWS
 from ..detector.baseline.part import SiteBaseline
 from ..detector.baseline.profiles import Profile
 from ..detector.baseline.updates import in_force, save_update, undo_update
@@ -76,7 +77,7 @@ def update_baseline(
     rows = pl.concat([rows, *marked], how="diagonal_relaxed").filter(
         ~pl.col("device").is_in(SHARED),
         devices.is_called([device]) if device else True,
-        # A baseline knows no peers, so it would take a marked upload to excuse one to anywhere.
+        # A profile is not by peer, so it would take a marked upload to excuse one to anywhere.
         ~pl.col("marked") | (BYTES_SENT < BULK_BYTES),
     )
     clean = rows.filter(~pl.col("malicious")).sort("start", maintain_order=True)

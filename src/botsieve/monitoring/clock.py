@@ -46,6 +46,10 @@ class Clock:
     def now(self) -> float:
         return float(np.nan_to_num(self.state[_NOW]))
 
+    @property
+    def elapsed(self) -> float:
+        return float(self.state[_ELAPSED])
+
     def advance(self, ends: np.ndarray, *, trusted: bool = False) -> Times:
         """`trusted` times are this machine's, and need no run to bear them out."""
         times = Times(np.empty(len(ends)), np.empty(len(ends)), np.zeros(len(ends), bool))

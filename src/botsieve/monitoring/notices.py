@@ -16,7 +16,9 @@ from .words import span
 NOTICES_AN_HOUR = 50  # of new devices; any further one waits
 
 
-def notice_arrivals(alerter: Alerter, state: State, rows: pl.DataFrame, entered: Entered) -> None:
+def notice_arrivals(
+    alerter: Alerter, state: State, rows: pl.DataFrame, entered: Entered, *, learning: bool
+) -> None:
     ledger = state.ledger
     if entered.crowding is not None:
         now = rows["time"][entered.crowding]
@@ -30,6 +32,8 @@ def notice_arrivals(alerter: Alerter, state: State, rows: pl.DataFrame, entered:
     if alerter.baseline is None or not len(entered.newcomers):
         return
     why, announced = "it was not in the clean traffic, so the site-wide baseline judges it", []
+    if learning:
+        why = "it is new here, and will be learnt over its first day; check that it belongs"
     firsts = rows["device", "device_hash", "time", "position"][entered.newcomers]
     for device, key, now, position in firsts.iter_rows():
         if len(ledger.notices) < NOTICES_AN_HOUR or abs(now - ledger.notices[0]) > HOUR:

@@ -40,6 +40,7 @@ from .outputs.metrics import Gauges
 from .outputs.outbox import Outbox
 from .outputs.sinks import Sink
 from .saving import Attempts, open_state, retire_snapshot
+from .self_learning import SelfLearning, in_stretches
 from .settings import DetectSettings
 from .summary import Detection, summarise
 from .suppression.allow_list import AllowList, read_allow_list
@@ -64,14 +65,18 @@ class Pipeline:
         stack: ExitStack,
         *,
         sources: "Sources | None",
+        learn: bool = False,
     ) -> None:
-        """It is live unless it is given the `sources` that it will read. `stack` closes it."""
+        """It is live unless it is given the `sources` that it will read. `stack` closes it.
+
+        With `learn`, it makes a baseline of each device that the model lacks.
+        """
         self.settings, self._live, self._began = settings, sources is None, time.perf_counter()
         self.on_batch: list[Callable[[Scored], object]] = []
         self.on_look: list[Callable[[Alerter], object]] = []  # between looks at live input
         self.on_saved: list[Callable[[], object]] = []  # once the feeds' places are on disk
         self.gauges, self._past = Gauges(), deque[Alert](maxlen=MAX_PAST)
-        self._said_shared = self._started = self._unsaved = False
+        self._said_shared = self._ending = self._started = self._unsaved = False
         self._saving, self._recording, self._saved = Attempts(), Attempts(), time.monotonic()
         self._delivered: dict[str, int | None] = {}
         names, folder = behaviours_of(analysers), settings.state
@@ -94,6 +99,9 @@ class Pipeline:
         self._recorder = None if folder is None else Recorder(folder)
         self._analysis = Analysis(self.state, analysers, self._alerter, self._recorder)
         self.on_findings = self._analysis.on_findings
+        self._learning = SelfLearning(self._store, self.state, self._alerter) if learn else None
+        if self._learning is not None:
+            self.on_findings.append(self._learning.add)
         self._adopt_detector(sources)
         self._alerter.file_away(closed or [])
         self._marks = _reloader(
@@ -107,7 +115,7 @@ class Pipeline:
 
     @property
     def detector(self) -> Detector:
-        return self._detector.current
+        return self._in_use
 
     @property
     def reading(self) -> ReadOptions:
@@ -191,6 +199,8 @@ class Pipeline:
         return arrived
 
     def _take(self, arrivals: Iterable[Arrival], threads: int | None) -> None:
+        if self._learning is not None:
+            arrivals = (part for arrival in arrivals for part in in_stretches(arrival))
         for batch, is_new in overlapped(self._score, arrivals, 1 if self._live else threads):
             self._unsaved = True
             if batch is not None:
@@ -199,6 +209,8 @@ class Pipeline:
                 for listener in self.on_batch:
                     listener(batch)
                 self.gauges.last_flow = time.time()
+                if self._learning and self._learning.catch_up(self._analysis.false_positives):
+                    self._adopt_detector()
             del batch  # or it would stay in memory while the next is read
 
     def _score(self, arrival: Arrival) -> tuple[Scored | None, bool]:
@@ -258,9 +270,13 @@ class Pipeline:
             self.enricher.update_state()
             self._analysis.update_state()
             changes = replace(alerter.changes(), state=state.archives())
+            if self._learning is not None:
+                changes.state = {**changes.state, **self._learning.archives(final=self._ending)}
         alerts, delivered = self._outbox.unsaved(), self._outbox.delivered()
         self._store.save(replace(changes, alerts=alerts, delivered=delivered))
         self._outbox.saved(alerts)
+        if self._learning is not None:
+            self._learning.saved()
         for listener in self.on_saved:
             listener()
         retire_snapshot(self.settings)
@@ -272,6 +288,7 @@ class Pipeline:
         self._delivered = delivered
 
     def _finish(self, feeds: Sequence[Feed]) -> Detection:
+        self._ending = True
         if not self._live:
             self.enricher.observer.warn_of_strangers()
         detection = (
@@ -298,12 +315,18 @@ class Pipeline:
         return detector
 
     def _adopt_detector(self, sources: "Sources | None" = None) -> None:
+        self._in_use = given = self._detector.current
         if not self._started:
-            self.enricher.adopt(self.detector, sources)
+            self.enricher.adopt(given, sources)
+        if self._learning is not None:
+            self._in_use = self._learning.added_to(given)
         self._alerter.baseline = self.detector.baseline
         self._alerter.use(self._allow.current, self.enricher.devices)
         self._alerter.restate()
-        self._analysis.learn(Knowledge(self.detector.baseline, hunting=not self.detector.parts))
+        learning = self._learning is not None
+        self._analysis.learn(
+            Knowledge(self.detector.baseline, not (learning or given.parts), learning)
+        )
         # Said once, though the shared network is renewed every few seconds while it trains.
         named = (path.parent for path in self.settings.model_files if path.name == MODEL)
         folder = self.settings.state or next(named, None)

@@ -44,7 +44,7 @@ class DetectSettings:
         Either of those two is left out if it does not load and `on_damage` returns.
         """
         detector = self.models if isinstance(self.models, Detector) else load(*self.models)
-        if self.state is None or not detector.parts:
+        if self.state is None:
             return detector
         parts = list(detector.parts)
         try:
@@ -61,4 +61,4 @@ class DetectSettings:
                 parts.append(in_force(self.state, detector.baseline))
             except InputError as error:
                 on_damage(error)
-        return Detector({part.kind: part for part in parts}.values())
+        return Detector({part.kind: part for part in parts}.values()) if parts else detector

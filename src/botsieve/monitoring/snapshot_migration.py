@@ -24,6 +24,7 @@ from ..storage.damage import damage_in
 from .acquaintance import with_acquaintance
 from .alerter import Alerter
 from .alerts import POOLED, SHARED, Alert, SampleFlow
+from .analysers.base import Knowledge
 from .analysers.model import Model
 from .behaviours import SENSOR_SILENT
 from .clock import Clock, Times
@@ -169,7 +170,7 @@ def _rows(old: pl.DataFrame, state: State) -> pl.DataFrame:
     seen = Observer(state.devices).observe(flows)
     batch = Scored(Traffic(flows), scores, seen, old["finding"].to_numpy().astype(np.int8))
     rows = rows_of(batch, 0, old["time"][0]).with_columns(old["device", "group", "row"])
-    rows = with_acquaintance(rows, None, Computers())
+    rows = with_acquaintance(rows, Knowledge(), Computers())
     return rows.with_columns(device_hash=stable_keys(rows["device"]), allowed=pl.lit(0, pl.Int64))
 
 

@@ -3,30 +3,28 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from ...errors import InputError, listed, warn
+from ...features.context.contacts import Contacts
 from ...features.context.devices import Devices
-from ...features.context.observer import shapes_of
 from ...features.context.services import FIRST_HIGH_PORT, ICMP, may_be_reply, server_at
-from ...features.context.temporary_addresses import PREFIX_SUFFIX
 from ...features.context.windows import stable_keys
 from ...flows.record import Traffic
+from .cells import Cells
 from .fitting import fit_profiles, fit_site_profile, totals_of
 from .left_out import LeftOut
 from .part import SiteBaseline
-from .peer_learning import PeerLearner
+from .peer_learning import PeerLesson
 
 MIN_FLOWS = 50  # for a device to have its own profile
 MAX_PROFILES = 10_000
-MAX_CELLS = 1_000_000
 MAX_SERVERS = 10_000
+_UNJOINED = 300_000  # contacts
 _MIN_SITE_FLOWS = 10
 _PROBES = 10  # flows on a service, up to which it may have been only scanned
 _FAILED = 8  # among a shape's numbers
 _FULL_DAY = 20  # hours; devices have daily habits
-_GRID = 4  # steps in each unit of a shape, within which flows are counted as one
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Suspects(NamedTuple):
 
 class Learner:
     def __init__(self) -> None:
-        self._counts, self._peers = _Counts(), PeerLearner()
+        self._counts, self._history, self._peers = Cells(), Contacts(), [PeerLesson()]
         self._servers = pl.Series(dtype=pl.String)
 
     @property
@@ -66,25 +64,35 @@ class Learner:
         self._servers = servers.unique(maintain_order=True).head(MAX_SERVERS)
 
     def add_peers(self, rows: pl.DataFrame) -> None:
-        self._peers.add(rows)
+        self._peers.append(PeerLesson.of(rows, self._history))
+        if sum(each.contacts.height for each in self._peers[1:]) > _UNJOINED:
+            self._peers = [PeerLesson.joined(self._peers)]
 
     def finish(self, devices: Devices, suspects: Suspects, labelled: int) -> LearntBaseline:
         """`labelled` flows were attacks by their labels, and have not been added."""
         _check_enough(self.flows)
         every = self._counts.merged()
-        found = _services_left_out(every, suspects, self._peers.only_with(suspects.peers))
-        cells = every.join(
-            found, on=["device", "service"], how="anti", nulls_equal=True, maintain_order="left"
-        )
+        cells, found, lesson = screened(every, PeerLesson.joined(self._peers), suspects)
         _check_enough(int(cells["count"].sum()))
-        services = found.select(device_hash=stable_keys(found["device"]), service_id="service")
-        peers = self._peers.finish(services, suspects.peers["device_hash", "peer_key"])
+        peers = lesson.known_peers(suspects.peers)
         baseline, table = _fitted(every, cells, found, devices)
         devices = replace(baseline.devices, servers=tuple(self._servers.sort()))
         baseline = replace(baseline, devices=devices, peers=peers)
         _say_where_thin(baseline, table)
         flows = baseline.site.flows
         return LearntBaseline(baseline, flows, labelled + self.flows - flows, table, suspects.words)
+
+
+def screened(
+    cells: pl.DataFrame, lesson: PeerLesson, suspects: Suspects
+) -> tuple[pl.DataFrame, pl.DataFrame, PeerLesson]:
+    """The cells that may be learnt, each `device` and `service` that may not, and the peers."""
+    found = _services_left_out(cells, suspects, lesson.only_with(suspects.peers))
+    kept = cells.join(
+        found, on=["device", "service"], how="anti", nulls_equal=True, maintain_order="left"
+    )
+    services = found.select(device_hash=stable_keys(found["device"]), service_id="service")
+    return kept, found, lesson.without(services, suspects.peers["device_hash", "peer_key"])
 
 
 def _services_left_out(cells: pl.DataFrame, suspects: Suspects, more: pl.DataFrame) -> pl.DataFrame:
@@ -154,56 +162,6 @@ def _lasting_addresses(cells: pl.DataFrame) -> pl.DataFrame:
     pooled = cells.filter(pl.col("pooled_address").is_not_null())
     lasting = pooled.filter(pl.col("count").sum().over("pooled_address") >= MIN_FLOWS)
     return lasting.with_columns(device="pooled_address")
-
-
-class _Counts:
-    """A row for each distinct device, service and shape."""
-
-    def __init__(self) -> None:
-        self.flows = 0
-        self._parts: list[pl.DataFrame] = []
-
-    def add(self, traffic: Traffic, seen: pl.DataFrame) -> None:
-        shapes = np.round(shapes_of(traffic.flows, seen) * _GRID) / _GRID
-        position = pl.int_range(pl.len()) + self.flows
-        rows = seen.with_columns(traffic.flows["start"], pl.Series("shape", shapes)).select(
-            "device", "address", "hardware", "shape",
-            pooled_address=pl.when(pl.col("device").str.ends_with(PREFIX_SUFFIX)).then("address"),
-            # A NAT is many hosts, and a probe of an address does not show that anything holds it.
-            owned=~pl.col("nat") & ~(pl.col("inbound") & pl.col("failed")),
-            service="service_id", count=pl.lit(1, pl.Int64), first=position, last=position,
-            since="start", until="start", peak_flows="minute_flows", peak_peers="minute_peers",
-        )  # fmt: skip
-        self.flows += len(traffic)
-        self._parts.append(_counted(rows))
-        if sum(part.height for part in self._parts) > 1.5 * MAX_CELLS:
-            self.merged()
-
-    def merged(self) -> pl.DataFrame:
-        if len(self._parts) > 1:
-            cells = _counted(pl.concat(self._parts))
-            if cells.height > MAX_CELLS:
-                # Every service keeps its commonest shapes before any keeps its rare ones.
-                rank = pl.col("count").rank("ordinal", descending=True).over("device", "service")
-                cells = cells.bottom_k(MAX_CELLS, by=[rank, "first"])
-            self._parts = [cells.sort("first")]
-        return self._parts[0]
-
-
-def _counted(rows: pl.DataFrame) -> pl.DataFrame:
-    cell = "device", "pooled_address", "owned", "service", "shape"
-    return rows.group_by(cell, maintain_order=True).agg(
-        pl.col("address", "hardware").last(),
-        pl.col("count").sum(),
-        pl.col("first", "since").min(),
-        pl.col("last", "until", "peak_flows", "peak_peers").max(),
-    )
-
-
-def cells_of(flows: pl.DataFrame, seen: pl.DataFrame) -> pl.DataFrame:
-    counts = _Counts()
-    counts.add(Traffic(flows), seen)
-    return counts.merged()
 
 
 def _check_enough(flows: int) -> None:

@@ -28,6 +28,12 @@ class LeftOut:
         devices = tuple(keys.unique().sort())
         return cls(devices, np.unique(_pairs(devices, keys, found["service"].to_numpy())))
 
+    def rows(self) -> pl.DataFrame:
+        """The reverse of `of`."""
+        devices = pl.Series(self.devices, dtype=pl.String).gather(self.pairs >> SERVICE_BITS)
+        services = (self.pairs & (1 << SERVICE_BITS) - 1).astype(np.int32)
+        return pl.DataFrame({"device": devices, "service": services})
+
     def holds(self, keys: pl.Series | None, services: np.ndarray) -> np.ndarray:
         """`keys` may be None where none of them is among the `devices`."""
         if keys is None or not len(self.pairs):

@@ -160,6 +160,9 @@ class SiteBaseline:
         has_hashes = "device_hash" in seen and seen["alias"].null_count() == seen.height
         return seen["device_hash"].to_numpy() if has_hashes else stable_keys(self._keys(seen))
 
+    def has_profile(self, hashes: np.ndarray) -> np.ndarray:
+        return self._profiles_of(hashes) > 0
+
     def habit(self, device: str, alias: str | None, nat: bool, service: int) -> Habit:
         key = self.key_of(device, alias)
         device = "" if nat else key

@@ -1,5 +1,9 @@
 """Learns each device's peers from clean traffic, in one pass and in bounded memory."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
 import numpy as np
 import polars as pl
 
@@ -18,47 +22,87 @@ _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "cl
 _SUMS = ("new_hours", "new_answered_hours", "answered", "bytes_sent", "seconds")
 
 
-class PeerLearner:
-    def __init__(self) -> None:
-        self._history = Contacts()
-        self._parts: list[pl.DataFrame] = []
-        self._spans: list[pl.DataFrame] = []
+_SPANS = pl.Schema(
+    {
+        "device_hash": pl.UInt64(),
+        "time": pl.Float64(),
+        "end": pl.Float64(),
+        "computer": pl.Boolean(),
+    }
+)
+_CONTACTS = pl.Schema(
+    {"device_hash": pl.UInt64(), "service_id": pl.Int32(), "peer_key": pl.Int64()}
+    | {"address_key": pl.Int64(), "named": pl.Boolean(), "claimed": pl.Int64()}
+    | dict.fromkeys(_SUMS, pl.Float64())
+    | {"outside": pl.Boolean(), "beats": pl.UInt64()}
+)
 
-    def add(self, rows: pl.DataFrame) -> None:
-        """`rows` are as analysers see them."""
-        own = rows["device_hash", "time", "end", "computer"].filter(~rows["inbound"] & ~rows["nat"])
-        self._spans = [
-            pl.concat([*self._spans, own])
-            .group_by("device_hash")
-            .agg(pl.col("time").min(), pl.col("end", "computer").max())
-        ]
+
+@dataclass(frozen=True)
+class PeerLesson:
+    """All that is needed of some traffic in order to know its devices' peers."""
+
+    spans: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_SPANS))
+    contacts: pl.DataFrame = field(default_factory=lambda: pl.DataFrame(schema=_CONTACTS))
+
+    @classmethod
+    def of(cls, rows: pl.DataFrame, history: Contacts) -> Self:
+        """`rows` are as analysers see them, and `history` goes on to count them."""
+        spans = rows[_SPANS.names()].filter(~rows["inbound"] & ~rows["nat"])
         rows = rows.filter(~pl.col("inbound"), ~pl.col("upkeep"))
-        history = self._history.add(rows)
-        contacts = rows.hstack(history[_SUMS[:2]]).with_columns(
-            named=pl.col("party").is_not_null(),
+        counts = history.add(rows)
+        contacts = rows.hstack(counts[_SUMS[:2]]).with_columns(
             claimed=stable_keys(parties_of(rows["claim"])).view(np.int64),
             seconds=pl.col("end") - pl.col("time"),
             answered=~pl.col("failed"),
-            beats=beat_bits(history["beat"].to_numpy()) * (history["rhythm"] >= _TIMER).to_numpy(),
+            beats=beat_bits(counts["beat"].to_numpy()) * (counts["rhythm"] >= _TIMER).to_numpy(),
         )
-        self._parts.append(_summed(contacts.with_columns(pl.col(_SUMS).cast(pl.Float64))))
-        if sum(part.height for part in self._parts) > 1.5 * MAX_CONTACTS:
+        return cls.joined([cls(spans, contacts[_CONTACTS.names()].cast(_CONTACTS))])
+
+    @classmethod
+    def joined(cls, lessons: Sequence["PeerLesson"], most: int = MAX_CONTACTS) -> Self:
+        spans = pl.concat([each.spans for each in lessons]).group_by("device_hash")
+        contacts = (
+            pl.concat([each.contacts for each in lessons])
+            .group_by(_CONTACT)
+            .agg(pl.col(_SUMS).sum(), pl.col("outside").any(), pl.col("beats").bitwise_or())
+        )
+        if contacts.height > most:
             # Every device keeps its most lasting peers before any keeps its rare ones.
             rank = pl.col("new_hours").rank("ordinal", descending=True).over("device_hash")
-            self._parts = [_summed(pl.concat(self._parts)).bottom_k(MAX_CONTACTS, by=rank)]
+            contacts = contacts.bottom_k(most, by=rank)
+        return cls(spans.agg(pl.col("time").min(), pl.col("end", "computer").max()), contacts)
+
+    def where(self, chosen: pl.Expr) -> Self:
+        """Of the devices that are `chosen` by their `device_hash`."""
+        return type(self)(self.spans.filter(chosen), self.contacts.filter(chosen))
+
+    def without(self, *left_out: pl.DataFrame) -> Self:
+        """Each has rows of a `device_hash`, and a `service_id` or a `peer_key`."""
+        contacts = self.contacts
+        for rows in left_out:
+            contacts = contacts.join(rows, on=rows.columns, how="anti")
+        return type(self)(self.spans, contacts)
 
     def only_with(self, peers: pl.DataFrame) -> pl.DataFrame:
-        """The services that a device used with none but these, by `device_hash` and `peer_key`."""
-        service, contacts = ["device_hash", "service_id"], pl.concat(self._parts)
-        others = contacts.join(peers, on=["device_hash", "peer_key"], how="anti")
-        return contacts.join(others, on=service, how="anti")[service].unique()
+        """The services that a device used with none but these peers."""
+        service = ["device_hash", "service_id"]
+        others = self.without(peers["device_hash", "peer_key"]).contacts
+        return self.contacts.join(others, on=service, how="anti")[service].unique()
 
-    def finish(self, services: pl.DataFrame, peers: pl.DataFrame) -> KnownPeers:
-        """Without the contacts of some rows of a `device_hash` and a `service_id` or `peer_key`."""
-        contacts = _summed(pl.concat(self._parts))
-        for left_out in (services, peers):
-            contacts = contacts.join(left_out, on=left_out.columns, how="anti")
-        devices = self._spans[0].sort("device_hash")
+    def later(self, news: "PeerLesson", days: float) -> Self:
+        """With the lasting peers of some later days. A service's habits stay as first learnt."""
+        service = ["device_hash", "service_id"]
+        had = self.contacts[service].unique().with_columns(share=0.0)
+        contacts = news.contacts.filter(pl.col("new_hours").sum().over(*service, "peer_key") > 1)
+        contacts = contacts.join(had, on=service, how="left").with_columns(
+            pl.col(_SUMS) * pl.col("share").fill_null(1 / days)
+        )
+        return self.joined([self, PeerLesson(contacts=contacts.drop("share"))])
+
+    def known_peers(self, suspects: pl.DataFrame) -> KnownPeers:
+        """`suspects` has rows of a `device_hash` and a `peer_key`."""
+        contacts, devices = self.contacts, self.spans.sort("device_hash")
         span = (pl.col("end") - pl.col("time")) / 3600
         whole = (pl.col("end").max() - pl.col("time").min()) / 3600
         devices = devices.with_columns(hours=pl.max_horizontal(span, whole.clip(1, HOURS)))
@@ -87,17 +131,13 @@ class PeerLearner:
             devices["device_hash"].to_numpy(),
             devices["family"].to_numpy(),
             devices["computer"].to_numpy(),
-            np.unique(np.concatenate([*keys, key_of(SUSPECT, *peers["device_hash", "peer_key"])])),
+            np.unique(
+                np.concatenate([*keys, key_of(SUSPECT, *suspects["device_hash", "peer_key"])])
+            ),
             habits["key"].to_numpy(),
             habits[_SUMS].to_numpy().astype(np.float32).reshape(-1, len(HABITS)),
             habits["beats"].to_numpy(),
         )
-
-
-def _summed(contacts: pl.DataFrame) -> pl.DataFrame:
-    return contacts.group_by(_CONTACT).agg(
-        pl.col(_SUMS).sum(), pl.col("outside").any(), pl.col("beats").bitwise_or()
-    )
 
 
 def _families(contacts: pl.DataFrame) -> pl.DataFrame:

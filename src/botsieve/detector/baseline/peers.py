@@ -89,6 +89,20 @@ class KnownPeers:
         family = self.families[self.devices == np.uint64(device)]
         return max(int(np.isin(self.families, family).sum()) - 1, 0)
 
+    def plus(self, other: "KnownPeers") -> Self:
+        """With those of other devices."""
+        both = {
+            name: np.concatenate([own, getattr(other, name)]) for name, own in vars(self).items()
+        }
+        for order in (
+            ("devices", "families", "computers"),
+            ("keys",),
+            ("services", "habits", "beats"),
+        ):
+            first = np.unique(both[order[0]], return_index=True)[1]
+            both |= {name: both[name][first] for name in order}
+        return type(self)(**both)
+
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {f"peer_{name}": array for name, array in vars(self).items()}
 

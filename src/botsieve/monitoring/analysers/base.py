@@ -27,6 +27,7 @@ class Knowledge:
 
     baseline: "SiteBaseline | None" = None
     hunting: bool = False  # there is no model, and the user wants all that deserves a look
+    learning: bool = False  # devices that the baseline lacks are being learnt, and it judges none
 
 
 class Analyser:

@@ -4,7 +4,7 @@ import polars as pl
 
 from ..behaviours import BOTNET_SERVICE
 from .base import Analyser
-from .history import only
+from .history import LEFT_TO_HUNT, only
 
 _PORTS, _SERVICES = (23, 2323, 6667), ("telnet", "irc")
 _FLOWS, _SECONDS = 10, 3600  # either of which is an incident
@@ -16,11 +16,11 @@ class BotnetService(Analyser):
     joins = True
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if self.knowledge.baseline is not None:  # to which it is a new service
+        if not flows["unprofiled"].any():
             return flows.clear()
         speaks = pl.col("port").is_in(_PORTS) | pl.col("service").is_in(_SERVICES)
         calls = only(
-            flows, speaks & pl.col("outside") & (pl.col("protocol") == "tcp") & ~pl.col("malicious")
+            flows, speaks & pl.col("outside") & (pl.col("protocol") == "tcp") & LEFT_TO_HUNT
         )
         if calls.is_empty():
             return calls

@@ -8,7 +8,7 @@ import polars as pl
 from ..behaviours import FLOOD
 from ..rows import FLOOD_RATE
 from .base import FAINT, Analyser
-from .history import only, worded
+from .history import LEFT_TO_HUNT, only, worded
 
 _FLOOD_FLOWS, _FLOOD_FLOWS_A_PEER = 1000, 50  # in a minute
 _BUSY = 100  # from which flows are held, in case a flood follows
@@ -25,7 +25,7 @@ class Flood(Analyser):
     joins = True
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if self.knowledge.baseline is not None:  # which knows how many are usual
+        if not flows["unprofiled"].any():
             return flows.clear()
         busy = (pl.col("minute_flows") >= _BUSY) & (
             pl.col("minute_flows") >= _FLOOD_FLOWS_A_PEER * pl.col("minute_peers")
@@ -33,7 +33,7 @@ class Flood(Analyser):
         large = (pl.col("minute_flows") >= _FLOOD_FLOWS) | (
             pl.col("src_packets") >= _SYN_FLOOD_PACKETS
         )
-        if (found := only(flows, (large | busy) & ~pl.col("malicious"))).is_empty():
+        if (found := only(flows, (large | busy) & LEFT_TO_HUNT)).is_empty():
             return found
         found = found.with_columns(in_one=_is_flood().fill_null(False) & ~pl.col("inbound"))
         flooding = pl.col("in_one") | _is_torrent()

@@ -13,6 +13,8 @@ from .base import Analyser
 CONTACT_COLUMNS = ("device_hash", "peer_key", "service_id", "time", "end", "bytes_sent", "failed")
 # Unknown peers that no baseline can judge: those of computers, and of devices that it lacks.
 UNJUDGED = ~pl.col("known_peer") & (pl.col("computer") | ~pl.col("learnt"))
+# No profile judges it, and no trained part has flagged it.
+LEFT_TO_HUNT = pl.col("unprofiled") & ~pl.col("malicious")
 # Such probes would only crowd a table of contacts.
 SCANNING = pl.col("failed") & (pl.col("minute_peers") > 100)
 # Its device's lookups are seen, and none led there.

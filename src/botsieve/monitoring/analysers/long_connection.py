@@ -25,6 +25,10 @@ _SIGNS = {
     "heartbeat": (1.0, "it carries only a heartbeat of a few bytes"),
 }
 _OPENED = ("S1", "SF", "S2", "S3", "RSTO", "RSTR")  # states in which the sensor saw it begin
+# Such a connection may have begun in the clean traffic, and been logged only after it.
+_SILENT_ON_THE_WEB = pl.all_horizontal(
+    pl.col("service") == "none", pl.col("port").is_in(WEB_PORTS), pl.col("party").is_null()
+)
 
 
 class LongConnection(ContactAnalyser):
@@ -42,7 +46,9 @@ class LongConnection(ContactAnalyser):
             self._names_services = flows.select(tells.last()).item()
         crosses = pl.col("outside") | (pl.col("inbound") & ~pl.col("upkeep"))
         lasting = (pl.col("duration") >= _PIECE) & ~pl.col("failed") & ~pl.col("asks_time")
-        held = self.with_history(flows.with_columns(tells=tells), UNJUDGED & crosses & lasting)
+        held = self.with_history(
+            flows.with_columns(tells=tells), (UNJUDGED | _SILENT_ON_THE_WEB) & crosses & lasting
+        )
         if held.is_empty() or (held := held.filter(pl.col("seconds") >= _LONG)).is_empty():
             return held
         payloads = pl.col("src_bytes", "dst_bytes")
@@ -67,7 +73,9 @@ class LongConnection(ContactAnalyser):
         )
         found = found.with_columns(severity=severity, weight=1 + signs)
         if not self.knowledge.hunting:
-            found = found.filter(signs >= 1)
+            found = found.filter(
+                signs >= 1, UNJUDGED | (pl.col("known_peer") & pl.col("heartbeat"))
+            )
         return worded(found, _words)
 
     def to_stored(self) -> Stored:

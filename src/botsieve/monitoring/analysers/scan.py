@@ -11,7 +11,7 @@ from ...features.context.services import FIRST_HIGH_PORT
 from ...features.context.windows import HostWindows
 from ...storage.archive import Stored
 from .base import FAINT, Analyser
-from .history import only
+from .history import LEFT_TO_HUNT, only
 
 _SECONDS, _WINDOWS = (3600, 7200), 4096
 _HOSTS, _HOSTS_OF_ALL = 30, 150  # on one service; more on those that an outage fails everywhere
@@ -29,10 +29,12 @@ class Scan(Analyser):
         self._windows = [HostWindows(seconds, _WINDOWS) for seconds in _SECONDS]
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
-        if self.knowledge.baseline is not None:  # which knows how many are usual
+        if not flows["unprofiled"].any():
             return flows.clear()
         guessed = pl.col("failed") & pl.col("party").is_null() & pl.col("start").is_not_null()
-        probes = only(flows, guessed & ~pl.any_horizontal("inbound", "upkeep", "vague"))
+        probes = only(
+            flows, guessed & pl.col("unprofiled") & ~pl.any_horizontal("inbound", "upkeep", "vague")
+        )
         if probes.is_empty():
             return probes
         device, peer, service, time, failed = (
@@ -52,10 +54,12 @@ class Scan(Analyser):
         scans |= by_device[:, 1:3].max(axis=1) >= _TARGETS
         # A contact that is tried again and again is no part of a scan, even while one runs.
         fresh = ~(by_service[:, 4] > _TRIES)
-        held = self.knowledge.hunting & (aimed | (by_service[:, 1] > _TRIES))
+        held = (self.knowledge.hunting or self.knowledge.learning) & (
+            aimed | (by_service[:, 1] > _TRIES)
+        )
         weight = np.where(scans, _WEIGHT, FAINT * held) * fresh
         return probes.select("position", weight=pl.Series(weight)).filter(
-            pl.col("weight") > 0, ~probes["malicious"]
+            pl.col("weight") > 0, probes.select(LEFT_TO_HUNT).to_series()
         )
 
     def to_stored(self) -> Stored:
