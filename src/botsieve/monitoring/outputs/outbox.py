@@ -14,7 +14,8 @@ from itertools import islice
 from ...errors import InputError, warn
 from ...site_state.store import Store
 from ..alerts import Alert
-from .sinks import Callback, Sink
+from ..behaviours import Severity
+from .sinks import Callback, Gathering, Sink, cause_of
 
 _IN_MEMORY, _MOST_UNSAVED = 1000, 20_000
 _IN_A_PIPE = 1000  # the last alerts written to a pipe that broke, any of which may have been lost
@@ -87,6 +88,12 @@ class Outbox:
             )
             return list(enumerate(alerts, start))
 
+    def worst_until(self, number: int, incident: str) -> int:
+        """The highest severity of an incident's saved alerts up to that number, or 0."""
+        sql = "SELECT DISTINCT json_extract(alert, '$.severity') FROM alerts"
+        words = self._store.query(f"{sql} WHERE id = ? AND number <= ?", incident, number)
+        return max((Severity[word.upper()] for (word,) in words), default=0)
+
     @property
     def waiting(self) -> int:
         """Alerts that the slowest sink has yet to be sent."""
@@ -123,10 +130,17 @@ class _Delivery:
 
     def __init__(self, outbox: Outbox, sink: Sink, delivered: int) -> None:
         self.sink, self._outbox = sink, outbox
-        self.delivered = self.sent = self._first = min(delivered, outbox.released)
+        self.delivered = self._handed = self._first = min(delivered, outbox.released)
         self.complaint, self.gone, self.ending = "", False, False
         self._abandoned, self._woken = False, threading.Event()
         self._thread = threading.Thread(target=self._run, name=sink.label, daemon=True)
+        if isinstance(sink, Gathering):
+            sink.worst_delivered = lambda incident: outbox.worst_until(self.delivered, incident)
+
+    @property
+    def sent(self) -> int:
+        """The last alert that has left this process."""
+        return self.delivered if isinstance(self.sink, Gathering) else self._handed
 
     def start(self) -> None:
         if not isinstance(self.sink, Callback):
@@ -146,33 +160,38 @@ class _Delivery:
         self._woken.set()
 
     def _catch_up(self, *, ending: bool) -> None:
-        while not self._abandoned and (alerts := self._outbox.after(self.sent)):
+        while not self._abandoned and (alerts := self._outbox.after(self._handed)):
             for number, alert in alerts:
                 self.sink.send(alert)
-                self.sent = number
+                self._handed = number
                 if self.sink.confirm(ending=False):
                     self.delivered = number
+        self.sink.flush(ending=ending)
         if self.sink.confirm(ending=ending):
-            self.delivered = self.sent
+            self.delivered = self._handed
 
     def _run(self) -> None:
         pause, warned, gives_up = _LOOK_EVERY, -float("inf"), float("inf")
         while not (self._abandoned or self.gone):
-            ending = self.ending
+            ending, began = self.ending, time.monotonic()
             self._woken.clear()
             try:
                 self._catch_up(ending=ending)
             except (OSError, InputError) as error:
-                cause = getattr(error, "strerror", None) or error
-                self.complaint = f"Cannot send alerts to {self.sink.label}: {cause}."
-                self.sent, now = self.delivered, time.monotonic()
+                self.complaint = f"Cannot send alerts to {self.sink.label}: {cause_of(error)}."
+                now = failing_since = time.monotonic()
+                if isinstance(self.sink, Gathering):
+                    # Its time-outs are long, so the end of a run waits for only one.
+                    ending, failing_since = self.ending, began
+                else:
+                    self._handed = self.delivered
                 if isinstance(error, BrokenPipeError) and not self.sink.reconnects:
-                    self.delivered, self.gone = max(self.sent - _IN_A_PIPE, self._first), True
+                    self.delivered, self.gone = max(self._handed - _IN_A_PIPE, self._first), True
                     break
                 if now - warned >= 60 and not ending:
                     warned = now
                     warn(f"{self.complaint} They wait, and are sent once it is back.")
-                if ending and now >= (gives_up := min(gives_up, now + _PATIENCE)):
+                if ending and now >= (gives_up := min(gives_up, failing_since + _PATIENCE)):
                     break
                 # A new alert is reason to try again at once; else the pauses grow.
                 self._woken.wait(_LOOK_EVERY if ending else pause)
@@ -180,6 +199,6 @@ class _Delivery:
             else:
                 if ending:
                     break
-                pause = _LOOK_EVERY if self.delivered == self.sent else pause
+                pause = _LOOK_EVERY if self.delivered == self._handed else pause
                 self._woken.wait(_LOOK_EVERY)
         self.sink.close()

@@ -18,6 +18,9 @@ class Sink:
     def send(self, alert: Alert) -> None:
         raise NotImplementedError
 
+    def flush(self, *, ending: bool) -> None:
+        """It has been sent all that there is for now."""
+
     def confirm(self, *, ending: bool) -> bool:
         """Return whether all that was sent has arrived. It is also called while there is nothing
         to send, so that a receiver which has gone is noticed."""
@@ -25,6 +28,20 @@ class Sink:
 
     def close(self) -> None:
         pass
+
+
+class Gathering(Sink):
+    """Only gathers in `send`, and passes on in `flush`. An error there costs it nothing that it
+    holds, so it is sent nothing twice in a run."""
+
+    reconnects = True
+    # The outbox's answer to how severe an incident was in the alerts that this sink has confirmed,
+    # in any run; 0 if there were none.
+    worst_delivered: Callable[[str], int] = staticmethod(lambda incident: 0)
+
+
+def cause_of(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error)
 
 
 class Callback(Sink):
