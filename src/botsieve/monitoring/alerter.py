@@ -273,6 +273,7 @@ def _entry(alert: Alert, incident: Incident | None = None, *, silenced: bool = F
         service=None,
         first=alert.first.timestamp(),
         last=alert.last.timestamp(),
+        strength=alert.strength,
         alert=json.dumps(alert.to_json()),
     )
     if incident is None:

@@ -140,12 +140,11 @@ class DeviceTable:
         self._columns["announced"] |= np.isin(self._columns["key"], np.array(keys, np.uint64))
 
     def listed(self, besides: Collection[str] = ()) -> pl.DataFrame:
-        """The NAMES, `flows` and `flagged`. Crowds share one row, but for the devices `besides`."""
+        """The NAMES, counts and times. Crowds share one row, but for the devices `besides`."""
         device = pl.col("device")
         table = self.names.with_columns(
             pl.when(~device.is_in(SHARED)).then(pl.col("address", "hardware")),
-            flows=self._columns["flows"],
-            flagged=self._columns["flagged"],
+            **{name: self._columns[name] for name in ("flows", "flagged", "first", "last")},
         )
         hidden = pl.lit(pl.Series(self._in_crowd())) & ~device.is_in(list(besides)) | (
             device == POOLED

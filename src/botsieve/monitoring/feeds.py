@@ -22,6 +22,12 @@ class Arrival(NamedTuple):
 
 class Feed(Protocol):
     @property
+    def name(self) -> str: ...
+
+    @property
+    def skipped(self) -> int: ...
+
+    @property
     def ended(self) -> bool: ...
 
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
@@ -63,6 +69,8 @@ class Joiner:
 class Files:
     """Input that is read to its end. Its place is the count of each file's records."""
 
+    name, skipped = "the files", 0  # the reader reports their damage
+
     def __init__(self, reader: Reader, counted: Counted) -> None:
         self.ended, self._reader, self._counted = False, reader, counted
         reader.new_marker = lambda: partial(counted.mark_names, at=Start())
@@ -96,6 +104,14 @@ class Followed:
     @property
     def ended(self) -> bool:
         return self._source.ended
+
+    @property
+    def name(self) -> str:
+        return self._source.name
+
+    @property
+    def skipped(self) -> int:
+        return self._source.skipped
 
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
         source = self._source

@@ -6,14 +6,20 @@ import numpy as np
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
+def mixed(*keys: np.ndarray) -> np.ndarray:
+    """One 64-bit key for each combination of these."""
+    key = keys[0].astype(np.uint64)
+    for more in keys[1:]:
+        key = (key ^ key >> np.uint64(29)) * _MIX + more.astype(np.uint64)
+    return key
+
+
 class Groups:
     """Numbers the distinct combinations of some integer keys, in the order of their first rows."""
 
     def __init__(self, *keys: np.ndarray) -> None:
-        mixed = np.zeros(len(keys[0]), np.uint64)
-        for key in keys:
-            mixed = (mixed ^ mixed >> np.uint64(29)) * _MIX + key.astype(np.uint64)
-        self.numbers, self.firsts = _number(mixed)  # each row's group, and each group's first row
+        # Each row's group, and each group's first row.
+        self.numbers, self.firsts = _number(mixed(*keys))
 
     def __len__(self) -> int:
         return len(self.firsts)

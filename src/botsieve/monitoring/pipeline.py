@@ -7,7 +7,7 @@ once, at its end. The second does so as soon as there is news, and takes up file
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import Any
@@ -39,6 +39,7 @@ from .notices import notice_silence
 from .outputs.metrics import Gauges
 from .outputs.outbox import Outbox
 from .outputs.sinks import Sink
+from .overview import Overview
 from .saving import Attempts, open_state, retire_snapshot
 from .self_learning import SelfLearning, in_stretches
 from .settings import DetectSettings
@@ -75,6 +76,8 @@ class Pipeline:
         self.on_batch: list[Callable[[Scored], object]] = []
         self.on_look: list[Callable[[Alerter], object]] = []  # between looks at live input
         self.on_saved: list[Callable[[], object]] = []  # once the feeds' places are on disk
+        # How far each device's learning has got, from 0 to 1, by its key.
+        self.progress: Callable[[], Mapping[str, float]] = dict
         self.gauges, self._past = Gauges(), deque[Alert](maxlen=MAX_PAST)
         self._said_shared = self._ending = self._started = self._unsaved = False
         self._saving, self._recording, self._saved = Attempts(), Attempts(), time.monotonic()
@@ -111,6 +114,8 @@ class Pipeline:
         )
         self._analysis.use(self._marks.current)
         self._outbox = stack.enter_context(Outbox(self._store, sinks))
+        self._overview = Overview(self.state, self._alerter, self.gauges, self._outbox, self._live)
+        self.on_findings += [self._overview.traffic.observe] if folder else []
         self._started = True
 
     @property
@@ -139,6 +144,7 @@ class Pipeline:
         """Return when every feed has ended or, if live, when told to stop."""
         stop = stop if stop and self._live else threading.Event()
         if self._live:
+            self._overview.expect(feeds)
             self._warm_up()
             self._commit(feeds)
             if on_start is not None:
@@ -193,6 +199,7 @@ class Pipeline:
         def noted(arrival: Arrival) -> Arrival:
             nonlocal arrived
             arrived = self._unsaved = True
+            self._overview.heard(feed, arrival.traffic)
             return arrival
 
         self._take(self._joiner.join(map(noted, feed.poll(enough))), threads)
@@ -245,6 +252,8 @@ class Pipeline:
             self._commit(feeds, alerts)
         elif self._outbox.delivered() != self._delivered:
             self._saving.make(self._save_deliveries)
+        elif self.settings.state is not None and self._overview.is_due and not self._unsaved:
+            self._saving.make(lambda: self._save_with_overview(Changes()))
         if self._recorder is not None:
             self._recording.make(self._recorder.write)
         self._update_gauges()
@@ -257,12 +266,12 @@ class Pipeline:
             alerts = self._alerter.news(ongoing=self._live)
         self._past += filter(_is_final, alerts)
         self._outbox.add(alerts if self._live else worst_first(alerts))
-        self._saving.make(lambda: self._save(feeds), now=now)
+        self._saving.make(lambda: self._save(feeds, final=now), now=now)
         self.gauges.alerts = self.gauges.alerts + Counter(alert.behaviour for alert in alerts)
         self._update_gauges()
         self._outbox.release()
 
-    def _save(self, feeds: Sequence[Feed]) -> None:
+    def _save(self, feeds: Sequence[Feed], *, final: bool) -> None:
         alerter, state, changes = self._alerter, self.state, Changes()
         if self.settings.state is not None:
             for feed in feeds:
@@ -273,7 +282,7 @@ class Pipeline:
             if self._learning is not None:
                 changes.state = {**changes.state, **self._learning.archives(final=self._ending)}
         alerts, delivered = self._outbox.unsaved(), self._outbox.delivered()
-        self._store.save(replace(changes, alerts=alerts, delivered=delivered))
+        self._save_with_overview(replace(changes, alerts=alerts, delivered=delivered), final=final)
         self._outbox.saved(alerts)
         if self._learning is not None:
             self._learning.saved()
@@ -282,6 +291,14 @@ class Pipeline:
         retire_snapshot(self.settings)
         alerter.saved(plotted=_PLOTTED if self.settings.state is None else None)
         self._saved, self._unsaved, self._delivered = time.monotonic(), False, delivered
+
+    def _save_with_overview(self, changes: Changes, *, final: bool = False) -> None:
+        if self.settings.state is None:
+            self._store.save(changes)
+            return
+        parts = [part.kind for part in self.detector.parts]
+        with self._overview.added_to(changes, parts, self.progress, final=final) as whole:
+            self._store.save(whole)
 
     def _save_deliveries(self) -> None:
         self._store.save(Changes(delivered=(delivered := self._outbox.delivered())))
@@ -341,6 +358,7 @@ class Pipeline:
         self.gauges.reloads += sum(changed)
         if changed[0]:
             self._adopt_detector()
+            self._overview.traffic.restate()
         if changed[1] or self._allow.current.in_force() != self._alerter.rules:
             self._alerter.use(self._allow.current, self.enricher.devices)
         if changed[2]:

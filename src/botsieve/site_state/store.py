@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
+from .device_tables import DeviceChanges, write_devices
 
 STORE = "detect.sqlite"
 KEPT_FLOWS = 256  # of each incident
@@ -66,6 +67,36 @@ MIGRATIONS = (
     CREATE TABLE sinks (name TEXT PRIMARY KEY, delivered INTEGER, written REAL);
     CREATE TABLE state (name TEXT PRIMARY KEY, archive BLOB);
     """,
+    """
+    ALTER TABLE incidents ADD strength REAL DEFAULT 0;
+    UPDATE incidents SET strength = coalesce(
+        (SELECT json_extract(alert, '$.strength') FROM details WHERE incident = number), 0
+    );
+    CREATE INDEX worst_incidents ON incidents (severity, open, strength, last);
+    CREATE INDEX incidents_by_device ON incidents (device);
+    CREATE TABLE devices (
+        number INTEGER PRIMARY KEY, key TEXT NOT NULL UNIQUE, name TEXT, address TEXT,
+        hardware TEXT, maker TEXT, host_name TEXT, kind TEXT, baseline TEXT, progress REAL,
+        first REAL, last REAL, flows INTEGER, flagged INTEGER, bytes REAL DEFAULT 0,
+        sent REAL DEFAULT 0, peers INTEGER DEFAULT 0
+    );
+    CREATE TABLE device_hours (
+        device INTEGER REFERENCES devices ON DELETE CASCADE, slot INTEGER, hour INTEGER,
+        flows INTEGER, flagged INTEGER, bytes REAL, sent REAL, PRIMARY KEY (device, slot)
+    ) WITHOUT ROWID;
+    CREATE TABLE device_peers (
+        device INTEGER REFERENCES devices ON DELETE CASCADE, address TEXT, name TEXT,
+        service INTEGER, flows INTEGER, flagged INTEGER, bytes REAL, known INTEGER, first REAL,
+        last REAL, PRIMARY KEY (device, address, name, service)
+    ) WITHOUT ROWID;
+    CREATE INDEX device_peers_by_address ON device_peers (address);
+    CREATE INDEX device_peers_by_name ON device_peers (name) WHERE name > '';
+    CREATE TRIGGER peer_added AFTER INSERT ON device_peers
+        BEGIN UPDATE devices SET peers = peers + 1 WHERE number = new.device; END;
+    CREATE TRIGGER peer_dropped AFTER DELETE ON device_peers
+        BEGIN UPDATE devices SET peers = peers - 1 WHERE number = old.device; END;
+    CREATE TABLE health (only INTEGER PRIMARY KEY, report TEXT);
+    """,
 )
 
 
@@ -93,6 +124,7 @@ class Entry(NamedTuple):
     service: int | None
     first: float
     last: float
+    strength: float
     alert: str  # JSON
     facts: str | None = None  # JSON
     targets: bytes = b""
@@ -117,6 +149,8 @@ class Changes:
     alerts: Iterable[tuple[int, str, str]] = ()  # a number, an id and JSON
     delivered: Mapping[str, int | None] = field(default_factory=dict)  # None forgets the sink
     state: Mapping[str, bytes] = field(default_factory=dict)
+    devices: DeviceChanges | None = None
+    health: str | None = None  # JSON
 
 
 class Store:
@@ -300,3 +334,7 @@ def _write(db: sqlite3.Connection, changes: Changes, now: float) -> None:
         else:
             db.execute("REPLACE INTO sinks VALUES (?, ?, ?)", [name, number, now])
     db.executemany("REPLACE INTO state VALUES (?, ?)", changes.state.items())
+    if changes.devices is not None:
+        write_devices(db, changes.devices)
+    if changes.health is not None:
+        db.execute("REPLACE INTO health VALUES (1, ?)", [changes.health])

@@ -32,7 +32,7 @@ _EARLIEST = datetime(2000, 1, 1, tzinfo=UTC)
 class NetflowFeed:
     """Its place is the list of files that have been read and are still in the backlog."""
 
-    ended = False
+    ended, skipped = False, 0
     place = None
 
     def __init__(

@@ -41,6 +41,10 @@ class AwaitedFolder:
         self._looked, self._warned = time.monotonic(), False
         self.place: Place | None = None
 
+    @property
+    def skipped(self) -> int:
+        return sum(feed.skipped for feed in self._feeds)
+
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
         if not self._feeds and time.monotonic() - self._looked >= _LOOK_EVERY:
             self._feeds, self._looked = self._find(), time.monotonic()

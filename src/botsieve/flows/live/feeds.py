@@ -35,6 +35,10 @@ class Source(Protocol):
     def ended(self) -> bool: ...
 
     @property
+    def skipped(self) -> int:
+        """Damaged lines of a followed log."""
+
+    @property
     def place(self) -> Place | None:
         """Of the file whose batches `poll` is yielding, if the input is made of files."""
 
@@ -94,7 +98,7 @@ class FlowFeed(LogFeed):
         self._proven = any(place.lines > 1 for place in self.logs.places)
         self._noted: set[str] = set()
         self._warned = -_WARN_EVERY
-        self._skipped = 0
+        self.skipped = 0
         if not path.exists():
             warn(f"{path} does not exist yet. Waiting for it.")
 
@@ -166,10 +170,10 @@ class FlowFeed(LogFeed):
         return batches
 
     def _complain(self, lines: int, cause: str) -> None:
-        self._skipped += lines
+        self.skipped += lines
         if time.monotonic() - self._warned >= _WARN_EVERY:
             self._warned = time.monotonic()
-            warn(f"{cause} Skipped {self._skipped:,} damaged lines so far.")
+            warn(f"{cause} Skipped {self.skipped:,} damaged lines so far.")
 
 
 def _reach(place: Place) -> dict[str, Any]:
@@ -181,6 +185,7 @@ class StreamFeed:
 
     name = "the stream"
     place = None
+    skipped = 0
 
     def __init__(self, batches: Callable[[], Iterable[Traffic]]) -> None:
         self.ended = False

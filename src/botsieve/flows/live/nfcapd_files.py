@@ -36,7 +36,7 @@ class NfcapdFeed:
     The time is that of a file's last change of status, so one that is copied in late is still new.
     """
 
-    ended = False
+    ended, skipped = False, 0
 
     def __init__(self, folder: Path, saved: dict[str, Any], options: ReadOptions) -> None:
         self.name = str(folder)

@@ -95,6 +95,10 @@ class ZeekFeed:
                     seen = (place.seen for place in self._conn.logs.places)
                     feed.logs.pass_over_past(max(seen, default=0))
 
+    @property
+    def skipped(self) -> int:
+        return sum(feed.skipped for feed in (self._conn, *self._names, *self._interim))
+
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
         is_current = self._conn.place is not None and self._conn.place.live
         if is_current and time.monotonic() - self._looked >= _LONGEST_WAIT:

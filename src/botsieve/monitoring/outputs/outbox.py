@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from ...errors import InputError, warn
+from ...site_state.health import Receiver
 from ...site_state.store import Store
 from ..alerts import Alert
 from ..behaviours import Severity
@@ -98,6 +99,16 @@ class Outbox:
     def waiting(self) -> int:
         """Alerts that the slowest sink has yet to be sent."""
         return max((self.released - each.sent for each in self._deliveries), default=0)
+
+    def receivers(self) -> list[Receiver]:
+        return [
+            Receiver(
+                label=each.sink.label,
+                waiting=(waiting := self.released - each.sent),
+                complaint=each.complaint if waiting else "",
+            )
+            for each in self._deliveries
+        ]
 
     @property
     def is_broken(self) -> bool:
