@@ -62,7 +62,7 @@ def test_the_command(state, cli):
     assert "The latest 2 of 3" in table and r"Hall \x1b[2Jcamera" in table and "\x1b" not in table
     one = json.loads(cli("incidents", listed[1]["id"][:5], "--state", state, "--json").stdout)
     assert [alert["status"] for alert in one["alerts"]] == ["new"]
-    assert "198.51.100.7   6667   8" in cli("incidents", one["id"], "--state", state).stdout
+    assert "198.51.100.7   -      6667   8" in cli("incidents", one["id"], "--state", state).stdout
     for wrong in ("--since", "01/02/2026"), ("--severity", "grave"), ("ffffffff",), ("--limit", -1):
         assert cli("incidents", "--state", state, *wrong, status=2).stderr.startswith("error: ")
 
