@@ -2,9 +2,9 @@
 
     python benchmarks/intel.py prepare FOLDER    write the lists, the logs and a baseline
     python benchmarks/intel.py load FOLDER       read each list, in a process of its own
-    python benchmarks/intel.py detect FOLDER     the command with the mixed list and without
+    python benchmarks/intel.py detect FOLDER     the command with no list, and with a million
 
-All is generated. Each flow has a lookup, and a few of the peers are listed.
+All is generated. Each flow has a lookup, and with "hits" five devices keep calling a listed peer.
 """
 
 import os
@@ -16,7 +16,7 @@ import numpy as np
 import polars as pl
 
 INDICATORS, FLOWS, DEVICES, PEERS = 1_000_000, 2_000_000, 200, 5000
-RUNS = 3
+RUNS = 4
 LOAD = """
 import resource, sys, time
 from botsieve.detector.footprint import keep_detection_small
@@ -51,8 +51,8 @@ def prepare(folder):
         "rpz": names + " CNAME .",
         "urls": urls,
         "csv": '"2026-01-01 10:00:00","1","' + ips + ':443","ip:port","https://a.example/1"',
-        "mixed": pl.concat([ips[:450_000], networks[-100_000:], names[:450_000]]),
-        "few": pl.concat([ips[:3], networks[:3], names[:3]]),
+        "mixed": pl.concat([ips[5:450_005], networks[-100_000:], names[:450_000]]),
+        "few": pl.concat([ips[:5], networks[-3:], names[:3]]),
     }
     for name, lines in lists.items():
         (folder / f"{name}.txt").write_text(lines.str.join("\n").item() + "\n")
@@ -92,11 +92,13 @@ def load(folder):
 
 def detect(folder):
     plain = "detect", folder / "site.botsieve", folder / "day1", "--json"
-    listed = *plain, "--intel", folder / "mixed.txt"
-    without, with_list = np.min([(command(*plain), command(*listed)) for _ in range(RUNS)], axis=0)
-    for name, (seconds, memory) in ("without", without), ("with", with_list):
-        print(f"{name:8} {seconds:.2f} s, {memory:.0f} MB")
-    print(f"cost     {with_list[0] / without[0] - 1:.1%}, {with_list[1] - without[1]:.0f} MB")
+    million, few = (("--intel", folder / f"{name}.txt") for name in ("mixed", "few"))
+    cases = {"none": (), "million": million, "and hits": (*million, *few)}
+    runs = [[command(*plain, *more) for more in cases.values()] for _ in range(RUNS)]
+    best = np.min(runs, axis=0)
+    for name, (seconds, memory) in zip(cases, best, strict=True):
+        more = f"{seconds / best[0, 0] - 1:+.1%}, {memory - best[0, 1]:+.0f} MB"
+        print(f"{name:9} {seconds:.2f} s, {memory:.0f} MB ({more})")
 
 
 if __name__ == "__main__":

@@ -106,6 +106,7 @@ FEEDS = {
         "putty.exe\tIntel::FILE_NAME\tx\t-\t-\ngood.example\tIntel::DOMAIN\tx\t-\tT\n",
         {A, B, EVIL},
     ),
+    "zeek, no header": (f"{A},Intel::ADDR,x\nputty.exe,Intel::FILE_NAME,x\n", {A}),
     "spreadsheet": (
         f"Blocked by us;;\nReference;IP address;Domain\nhttps://good.example;{A};\nx;;{EVIL}\n;;\n",
         {A, EVIL},

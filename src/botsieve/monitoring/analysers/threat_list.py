@@ -79,7 +79,7 @@ class ThreatList(Analyser):
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
         if not self._has_entries():
             return flows.clear()
-        names = pl.concat([flows["peer_name"], flows["claim"]])
+        names = pl.concat([flows["peer_name"], flows["claim"].drop_nulls()])
         if not any(hits := self._hits(names, flows)):
             return flows.clear()
         named = [*hits.names, *hits.reported]

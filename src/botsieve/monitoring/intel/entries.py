@@ -27,7 +27,7 @@ _DEFANGED = {
     "[/]": "/", "\\.": ".",
 }  # fmt: skip
 # What the top of a hosts file says of the machine itself.
-_OWN_NAMES = r"^(?:localhost.*|local|broadcasthost|ip6-[a-z]+)$"
+_OWN_NAMES = r"localhost[46]?|local|broadcasthost|ip6-[a-z]+"
 
 
 class Entries(NamedTuple):
@@ -43,13 +43,14 @@ def refanged(text: pl.Expr) -> pl.Expr:
 def parse(entries: pl.DataFrame) -> tuple[Entries, pl.DataFrame]:
     """Of rows with a `line` and a `text`, those on the Internet, and those that are unreadable."""
     entries = entries.with_columns(port=pl.lit(0, pl.UInt16), page=False, written=_TEXT)
-    simple, rest = _split(entries, rf"^(?:{IPV4}|{HOST_NAME})$")
+    names, rest = _split(entries, f"^{HOST_NAME}$")
+    addresses, rest = _split(rest, f"^{IPV4}$")
     ranges, rest = _split(rest, rf"^(?:{IPV4}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)[/-][0-9a-f.:]+$")
     if len(rest):
-        simple = pl.concat(
-            [simple, _hosts_of(rest.filter(~_TEXT.str.contains(f"^(?:{FOREIGN})$")))]
-        )
-    names, addresses = _split(simple.filter(~_TEXT.str.contains(_OWN_NAMES)), f"^{HOST_NAME}$")
+        rest = _hosts_of(rest.filter(~_TEXT.str.contains(f"^(?:{FOREIGN}|{_OWN_NAMES})$")))
+        more_names, rest = _split(rest, f"^{HOST_NAME}$")
+        names, addresses = pl.concat([names, more_names]), pl.concat([addresses, rest])
+    names = names.filter(~names["text"].str.contains(r"\.localdomain[46]?$"))
     numbers = as_numbers(addresses["text"])
     public = is_public(numbers)
     hosts = [

@@ -35,6 +35,7 @@ _REMARK = re.compile("ref|link|report|source|meta|comment|desc|note|mail|contact
 _END = re.compile("(end|last|to)(ip)?|ip(end|to)")
 _PORT, _TYPE = re.compile("(dst|dest)?port"), re.compile("(indicator|ioc)?type")
 _FOREIGN_TYPE = "hash|file|mail|user|software|cert|md5|sha|ja3|mutex|cve|path|yara|regkey"
+_FOREIGN_ROW = rf"intel::\w*(?:{_FOREIGN_TYPE})"  # of Zeek's, with a header or without
 
 _SINKHOLE = r"(?:0|(?:0|10|127|192\.168|255)\.[\d.]+|::[01]?|f[ef][0-9a-f]{2}::\S+)"
 _RECORD = r"^\S+\s+(?:\d+\s+)?(?:in\s+)?(?:cname|a|aaaa)\s"
@@ -43,6 +44,7 @@ _NO_ENTRY = "|".join(
         r"^(?:@@|[$@(\[\]),]+(?:\s|$)|\$\w|\[adblock|server:$|[\d\s]+\)?$)",  # headings, exceptions
         r"#[@?$%]?#|\$.*(?:badfilter|domain=|denyallow|client=)|^/.*/(?:\$.*)?$",  # other filters
         r"(?:^|\s)(?:soa|ns|txt)\s+\S+\.|rpz-(?:passthru|nsdname|nsip|client-ip)|transparent$",
+        _FOREIGN_ROW,
         r"^server=/.*/[^/]+$",  # which forwards a domain, and does not block it
     ]
 )
@@ -163,7 +165,7 @@ def _rows(
     separator: str, heading: str, header: list[str], columns: list[int], lines: pl.DataFrame
 ) -> pl.DataFrame:
     """The first of `columns` that a row fills holds its entry."""
-    lines = lines.filter(~_TEXT.str.contains(f"^{_COMMENT}"), heading != _TEXT)
+    lines = lines.filter(~_TEXT.str.contains(f"^{_COMMENT}|{_FOREIGN_ROW}"), heading != _TEXT)
     mark = re.escape(separator)
     # A separator at the front makes every cell a match, the empty ones too.
     cells = (separator + _TEXT).str.extract_all(rf'{mark}(?: *"[^"]*")*[^{mark}]*')
@@ -185,7 +187,7 @@ def _rows(
         "line",
         text=pl.coalesce(map(cell, columns)),
         end=under(_END),
-        port=under(_PORT),
+        port=under(_PORT).str.strip_suffix(".0"),
     ).with_columns(refanged(_TEXT), refanged(pl.col("end")))
     is_address = _TEXT.str.contains(f"^{_ADDRESS}$")
     return rows.drop_nulls("text").select(

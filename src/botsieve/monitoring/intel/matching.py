@@ -85,12 +85,15 @@ def listed_names(lists: Sequence[Indicators], names: pl.Series) -> dict[str, lis
 
 
 def with_domains(names: pl.Series) -> pl.DataFrame:
-    """A row for each distinct `name`, and each `domain` of two labels or more that it ends in."""
+    """A row for each distinct `name` and each `domain` that it ends in, but for the top one."""
     names = names.drop_nulls().unique()
-    table = pl.DataFrame({"name": names, "labels": names.str.split(".")})
-    starts = pl.int_ranges(pl.col("labels").list.len().cast(pl.Int64) - 1)
-    table = table.with_columns(start=starts).explode("start").drop_nulls()
-    return table.select("name", domain=pl.col("labels").list.slice("start").list.join("."))
+    tables = [pl.DataFrame({"name": names, "domain": names})]
+    while True:
+        name, domain = tables[-1]
+        parent = domain.str.splitn(".", 2).struct.field("field_1")
+        if not (deeper := parent.str.contains(".", literal=True)).any():
+            return pl.concat(tables)
+        tables.append(pl.DataFrame({"name": name.filter(deeper), "domain": parent.filter(deeper)}))
 
 
 def address_matches(address: str, port: int | None, listings: list[Listing]) -> Iterator[Match]:
