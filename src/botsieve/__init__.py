@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .monitoring.api import detect as detect
     from .monitoring.baseline_update import undo_baseline as undo_baseline
     from .monitoring.baseline_update import update_baseline as update_baseline
+    from .monitoring.blocking.api import block as block
     from .monitoring.history import incidents as incidents
     from .monitoring.hunting import hunt as hunt
     from .monitoring.marking import mark as mark
@@ -30,6 +31,7 @@ _HOMES = {
     "Detector": "detector.detector",
     "InputError": "errors",
     "InputWarning": "errors",
+    "block": "monitoring.blocking.api",
     "detect": "monitoring.api",
     "hunt": "monitoring.hunting",
     "incidents": "monitoring.history",

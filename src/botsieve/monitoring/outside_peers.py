@@ -15,15 +15,15 @@ def outside_peers(facts: Facts) -> list[str]:
         # A lookup's address is the resolver's, and a proxy is on the site.
         if not (peer.local or facts.of_lookups):
             peers.append(peer.address)
-        if peer.trusted_name and (not peer.local or facts.of_lookups or _is_proxied(peer)):
+        if peer.trusted_name and (not peer.local or facts.of_lookups or is_confirmed(peer)):
             peers.append(_domain(peer.trusted_name))
     return fit_to_share(peers)
 
 
-def _is_proxied(peer: PeerCount) -> bool:
-    """A contact on the site goes by its address, unless it is with a name beyond a proxy."""
-    key = stable_keys(pl.Series([party_of(peer.trusted_name or "")])).view("i8")[0]
-    return bool(peer.key == key)
+def is_confirmed(peer: PeerCount) -> bool:
+    """Whether DNS or a proxy led to it by its name. Any other contact goes by its address."""
+    key = stable_keys(pl.Series([party_of(peer.name or "")])).view("i8")[0]
+    return bool(peer.name and peer.key == key)
 
 
 def _domain(name: str) -> str:
