@@ -1,0 +1,1 @@
+"""From confirmed incidents to lists for a firewall or a resolver."""

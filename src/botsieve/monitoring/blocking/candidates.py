@@ -1,0 +1,85 @@
+"""What one incident offers for blocking, and what in the incident itself speaks against each."""
+
+from collections import Counter
+from collections.abc import Iterator
+from ipaddress import IPv6Address
+from typing import NamedTuple
+
+from ...features.context.domains import party_of
+from ...features.context.services import INBOUND
+from ..behaviours import (
+    DNS_TUNNEL,
+    FLOOD,
+    GENERATED_DOMAINS,
+    HOST_SCAN,
+    PASSWORD_GUESSING,
+    PORT_SCAN,
+)
+from ..incidents.incident import Incident, PeerCount
+from ..incidents.reasons import behaviours_of
+from ..outside_peers import is_confirmed
+from .entries import LONGEST_DOMAIN, kind_of
+
+RESOLVER_PORTS = (53, 853)
+RESOLVER, LOCAL = "it is a resolver, or is asked on a resolver's port", "it is on the site"
+_CLAIMED = "the device only claimed this name, and no DNS answer confirmed it"
+_WITH_VICTIMS = {
+    PORT_SCAN: "a scan", HOST_SCAN: "a scan", FLOOD: "a flood", PASSWORD_GUESSING: "guessing",
+}  # fmt: skip
+_CROWD = 5  # hosts, from which detection too takes them for targets
+_ROTATING = 3  # names of one domain, after which the next is sure to come
+
+
+class Candidate(NamedTuple):
+    peer: str
+    objection: str | None
+
+
+def candidates_of(incident: Incident) -> Iterator[Candidate]:
+    facts, behaviours = incident.facts, behaviours_of(incident)
+    confirmed = {peer.name for peer in facts.peers if peer.name and is_confirmed(peer)}
+    spread = Counter(map(party_of, confirmed))
+    for peer in facts.peers:
+        if facts.of_lookups:
+            # Here `name` is the registered domain, and `trusted_name` all that was asked for.
+            whole = DNS_TUNNEL in behaviours or GENERATED_DOMAINS in behaviours
+            if name := peer.name if whole else peer.trusted_name:
+                yield Candidate(_shortened(name), None)
+            yield Candidate(_unmapped(peer.address), RESOLVER)
+            continue
+        objection = _role(incident, peer)
+        if peer.name and not is_confirmed(peer):
+            yield Candidate(peer.name, objection or (LOCAL if peer.local else _CLAIMED))
+        elif peer.name:
+            party = party_of(peer.name)
+            yield Candidate(
+                party if spread[party] >= _ROTATING else _shortened(peer.name), objection
+            )
+        if peer.port in RESOLVER_PORTS and facts.service < INBOUND:
+            objection = RESOLVER
+        # An earlier release stored neither a key nor the side, and the site's networks tell then.
+        is_local = peer.local and peer.key is not None
+        yield Candidate(_unmapped(peer.address), LOCAL if is_local else objection)
+
+
+def _role(incident: Incident, peer: PeerCount) -> str | None:
+    """Why the peer may be no party to the attack."""
+    behaviours = behaviours_of(incident)
+    if incident.facts.service >= INBOUND:
+        return "the sources of a flood may be forged" if FLOOD in behaviours else None
+    if attack := next(filter(None, map(_WITH_VICTIMS.get, behaviours)), None):
+        return f"it is a victim of {attack}"
+    if incident.host_count >= _CROWD and not is_confirmed(peer):
+        return "it is one of many nameless hosts, as the victims of a scan are"
+    return None
+
+
+def _shortened(name: str) -> str:
+    """Or a bot could escape by lengthening its name."""
+    return party_of(name) if len(name) > LONGEST_DOMAIN else name
+
+
+def _unmapped(address: str) -> str:
+    """On the wire, ::ffff:192.0.2.1 is IPv4."""
+    mapped = kind_of(address) == "ipv6" and IPv6Address(address).ipv4_mapped
+    return str(mapped) if mapped else address
