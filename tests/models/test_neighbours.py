@@ -55,3 +55,23 @@ def test_within_gives_every_group_in_reach_and_no_other(n_points, width, seed):
         for group in set(groups[row < 2])
     }
     assert set(zip(*pairs, strict=True)) == expected
+
+
+@cases
+def test_of_equal_leads_the_nearest_wins_and_then_the_first(n_points, width, seed):
+    index, queries, groups, gaps, rng = case(n_points, width, seed)
+    gaps, rivals = gaps.astype("f4"), rng.integers(1, 9, len(queries)).astype("f4")
+    worth = rng.choice([0.5, 1], 4).astype("f4")
+    leads = worth[groups] * lead(gaps, rivals[:, None])
+    first = np.lexsort((gaps, -leads))[:, 0]
+    expected = np.where(leads.max(axis=1) > 0, first, -1)
+    assert index.best(queries, rivals, worth).point.tolist() == expected.tolist()
+
+
+def test_a_distance_is_the_least_to_its_last_bit():
+    """Against a far rival, two distances that differ in their last bits have one lead."""
+    rng = np.random.default_rng(0)
+    points = np.zeros((500, 15), "f4")
+    points[:, :2] = 1 + rng.random((500, 2)) * 1e-6
+    queries = np.zeros((1, 15), "f4")
+    assert Neighbours(points, CAP).distances(queries)[0] == (points[:, 0] + points[:, 1]).min()

@@ -41,7 +41,7 @@ class Neighbours:
         bounds = np.flatnonzero(np.diff(groups[order], prepend=-1, append=-1))
         self._cap, self.n_groups = np.float32(cap), int(groups.max(initial=-1)) + 1
         self._members = _blocks(np.nan_to_num(points), order, bounds, self._cap)
-        self._groups = groups[self._members[:, 0]]
+        self._groups, self._firsts = groups[self._members[:, 0]], self._members.min(axis=1)
         self._points = np.ascontiguousarray(points[self._members].transpose(0, 2, 1))
         self._low, self._high = (
             np.ascontiguousarray(edge(self._points, axis=2).T) for edge in (np.min, np.max)
@@ -60,13 +60,18 @@ class Neighbours:
         worth: np.ndarray,
         but: np.ndarray | None = None,
     ) -> Best:
-        """The point with the highest `lead` above 0, after multiplying by its group's worth."""
+        """The point with the highest `lead` above 0, after multiplying by its group's worth.
+
+        Of several, it is the nearest, and then the first. So the answer is that of a search
+        through all points, however they were put in blocks.
+        """
         found = _best(
             np.ascontiguousarray(queries, np.float32),
             rivals.astype(np.float32),
             np.full(len(queries), -1) if but is None else but.astype(np.int64),
             worth.astype(np.float32)[self._groups],
             self._members,
+            self._firsts,
             *self._geometry,
         )
         return Best(*found)
@@ -120,6 +125,7 @@ def _best(
     but: np.ndarray,
     worth: np.ndarray,
     members: np.ndarray,
+    firsts: np.ndarray,
     points: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
@@ -128,28 +134,45 @@ def _best(
     found, leads = np.full(len(queries), -1), np.zeros(len(queries), np.float32)
     distances = np.full(len(queries), np.inf, np.float32)
     hopes, gaps = np.empty(len(points), np.float32), np.empty(_BLOCK, np.float32)
-    one = np.float32(1)
+    least, one = np.empty(len(points), np.float32), np.float32(1)
     for row in range(len(queries) if len(points) else 0):
         rival, most = rivals[row], np.float32(0)
-        _to_boxes(queries[row], low, high, cap, hopes)
+        _to_boxes(queries[row], low, high, cap, least)
         for block in range(len(hopes)):
-            hopes[block] = worth[block] * ((rival - hopes[block]) / (rival + hopes[block] + one))
+            hopes[block] = worth[block] * ((rival - least[block]) / (rival + least[block] + one))
         likeliest = int(hopes.argmax())
         for turn in range(-1, len(hopes)):
             block = likeliest if turn < 0 else turn
-            if hopes[block] <= most:
+            if not _beats(
+                hopes[block], least[block], firsts[block], most, distances[row], found[row]
+            ):
                 continue
             hopes[block] = 0
             _to_points(queries[row], points[block], cap, gaps)
             nearest, gap = -1, np.float32(np.inf)
             for at in range(_BLOCK):
-                if gaps[at] < gap and members[block, at] != but[row]:
-                    nearest, gap = members[block, at], gaps[at]
+                point = members[block, at]
+                if gaps[at] <= gap and point != but[row] and (gaps[at] < gap or point < nearest):
+                    nearest, gap = point, gaps[at]
             ahead = worth[block] * ((rival - gap) / (rival + gap + one))
-            if ahead > most:
+            if _beats(ahead, gap, nearest, most, distances[row], found[row]):
                 most, found[row], distances[row] = ahead, nearest, gap
         leads[row] = most
     return found, distances, leads
+
+
+@numba.njit(cache=True, nogil=True, inline="always")
+def _beats(
+    ahead: np.float32,
+    gap: np.float32,
+    point: int,
+    most: np.float32,
+    best_gap: np.float32,
+    best: int,
+) -> bool:
+    if ahead != most or most == 0:
+        return bool(ahead > most)
+    return bool(gap < best_gap or (gap == best_gap and point < best))
 
 
 @numba.njit(cache=True, nogil=True)

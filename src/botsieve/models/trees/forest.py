@@ -68,10 +68,12 @@ class Forest:
         if not self.boosted:
             sums /= len(self.roots)
             return sums
-        # Transposed, because NumPy is slow to reduce along a short axis.
-        logits = np.ascontiguousarray(sums.T)
+        # Transposed, because NumPy is slow to reduce along a short axis. In float64, because the
+        # last bit of a float32 exponential differs between processors and runtimes, and a
+        # threshold is exactly some flow's score.
+        logits = np.ascontiguousarray(sums.T, np.float64)
         odds = np.exp(logits - logits.max(axis=0))
-        return np.ascontiguousarray((odds / odds.sum(axis=0)).T)
+        return np.ascontiguousarray((odds / odds.sum(axis=0)).T, np.float32)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return {field.name: np.asarray(getattr(self, field.name)) for field in fields(self)}

@@ -8,7 +8,7 @@ import numpy as np
 # An operation on two earlier columns, which may be combinations themselves.
 Combination = tuple[Literal["-", "/"], int, int]
 
-_LARGEST = 1e30
+LARGEST = 1e30
 
 
 def filled(values: np.ndarray, fill: np.ndarray | None) -> np.ndarray:
@@ -26,7 +26,7 @@ def extended(values: np.ndarray, combinations: Sequence[Combination]) -> np.ndar
         for position, (operation, first, second) in enumerate(combinations, width):
             a, b = wider[:, first], wider[:, second]
             result = a - b if operation == "-" else a / np.where(b == 0, np.inf, b)
-            wider[:, position] = result.clip(-_LARGEST, _LARGEST)
+            wider[:, position] = result.clip(-LARGEST, LARGEST)
     return wider
 
 

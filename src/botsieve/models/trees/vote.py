@@ -8,7 +8,8 @@ import numpy as np
 from .forest import Forest
 
 _MAX_MEMBERS = 16
-_TIE_BREAK = 1e-3  # the soft vote's part in a hard one: enough to settle a tie, and nothing else
+TIE_BREAK = 1e-3  # the soft vote's part in a hard one: enough to settle a tie, and nothing else
+SETTLED = 0.9999  # the least sum of squared probabilities that counts as one sure class
 
 
 def combine(opinions: Sequence[np.ndarray], weights: Sequence[float], hard: bool) -> np.ndarray:
@@ -17,15 +18,15 @@ def combine(opinions: Sequence[np.ndarray], weights: Sequence[float], hard: bool
     for opinion, weight in zip(opinions, weights, strict=True):
         share = np.float32(weight / sum(weights))
         if hard:
-            total[np.arange(len(total)), opinion.argmax(axis=1)] += share * (1 - _TIE_BREAK)
-            share *= _TIE_BREAK
+            total[np.arange(len(total)), opinion.argmax(axis=1)] += share * (1 - TIE_BREAK)
+            share *= TIE_BREAK
         total += share * opinion
     return total
 
 
 def unsettled(shortcut: np.ndarray) -> np.ndarray:
     """The positions of the rows to which a shortcut gives no class a probability of one."""
-    return np.flatnonzero(np.einsum("ij,ij->i", shortcut, shortcut) < 0.9999)
+    return np.flatnonzero(np.einsum("ij,ij->i", shortcut, shortcut) < SETTLED)
 
 
 @dataclass(frozen=True, eq=False)
