@@ -61,6 +61,11 @@ def check_writable(path: str | Path, *, inputs: object = (), is_model: bool = Fa
     earlier report may be replaced, or an earlier model if the output `is_model`.
     """
     target = Path(path)
+    if is_model and is_onnx_name(target):
+        raise InputError(
+            f"Cannot write {target}: a model file is not ONNX. Save it as {target.stem}.botsieve, "
+            f"and then run `botsieve export {target.stem}.botsieve --out {target.name}`."
+        )
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write {target}: it is not a plain file. Give a file name.")
     if not target.parent.is_dir():
@@ -81,6 +86,10 @@ def check_writable(path: str | Path, *, inputs: object = (), is_model: bool = Fa
                 "Use another name."
             )
     return target
+
+
+def is_onnx_name(path: str | Path) -> bool:
+    return Path(path).name.lower().endswith(".onnx")
 
 
 def _named_by(inputs: object) -> Iterator[str]:
