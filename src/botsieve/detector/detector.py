@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
+from zipfile import BadZipFile
 
 import numpy as np
 import polars as pl
@@ -17,15 +18,16 @@ from ..features.context.site_files import devices_of
 from ..features.site_options import SiteOptions, split_options
 from ..flows.options import FeatureChoice, ReadOptions
 from ..flows.reading import Reader, Sources
-from ..flows.record import MEASURES, Traffic
+from ..flows.record import BENIGN, MEASURES, Traffic
 from ..storage import archive
 from ..storage.archive import Stored
 from ..storage.damage import damage_in
+from ..storage.files import check_writable, is_onnx_name
 from ..threads import overlapped
 from .batching import merged
-from .combining import SCORES, combine
+from .combining import SCORES, class_probabilities, combine, probability_columns
 from .evaluation import Tally
-from .part import Finding, Judgement, Part
+from .part import ANOMALY, Classifier, Finding, Judgement, Part
 
 if TYPE_CHECKING:
     from .baseline.part import SiteBaseline
@@ -45,7 +47,7 @@ class Scored:
     """A batch, and all that was made of it. Each member has a row per flow."""
 
     traffic: Traffic
-    scores: pl.DataFrame  # of SCORES
+    scores: pl.DataFrame  # of SCORES, and then any class probabilities
     seen: pl.DataFrame | None  # what an Observer added
     finding: np.ndarray  # the baseline's Finding
 
@@ -67,15 +69,29 @@ class Detector:
         return next((cast("SiteBaseline", p) for p in self.parts if p.kind == "baseline"), None)
 
     @property
+    def classifiers(self) -> list[Classifier]:
+        return [cast(Classifier, part) for part in self.parts if part.kind != "baseline"]
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """Those of all its parts. A baseline's are benign and anomaly."""
+        names = [name for part in self.classifiers for name in part.classes]
+        return tuple(dict.fromkeys(names + ([BENIGN, ANOMALY] if self.baseline else [])))
+
+    @property
     def features(self) -> FeatureChoice:
         """What input must be read as, for every part to have what it takes."""
         return "flow" if all(part.from_flows for part in self.parts) else "columns"
 
-    def score(self, sources: Sources, **options: Any) -> pl.DataFrame:
+    def score(
+        self, sources: Sources, *, probabilities: bool = False, **options: Any
+    ) -> pl.DataFrame:
         """A row per flow, in input order: `malicious`, `label`, `score` and the `part` that
-        raised it. `options` are those of `read_flows`, and the fields of SiteOptions."""
-        scores = [scores for _, scores in self.scan(sources, *split_options(options))]
-        return pl.concat([pl.DataFrame(schema=SCORES), *scores])
+        raised it. `probabilities` adds a column `p_CLASS` for each of the detector's `classes`.
+        `options` are those of `read_flows`, and the fields of SiteOptions."""
+        batches = self.scan(sources, *split_options(options), probabilities=probabilities)
+        schema = SCORES | probability_columns(self.classes if probabilities else ())
+        return pl.concat([pl.DataFrame(schema=schema), *(scores for _, scores in batches)])
 
     def evaluate(self, sources: Sources, **options: Any) -> dict[str, Any]:
         """The metrics on the labelled rows of `sources`."""
@@ -85,7 +101,12 @@ class Detector:
         return tally.metrics()
 
     def scan(
-        self, sources: Sources, options: ReadOptions, site: SiteOptions | None = None
+        self,
+        sources: Sources,
+        options: ReadOptions,
+        site: SiteOptions | None = None,
+        *,
+        probabilities: bool = False,
     ) -> Iterator[tuple[Traffic, pl.DataFrame]]:
         """Each batch of the input with its scores, in bounded memory."""
         observer = None
@@ -95,7 +116,8 @@ class Detector:
         batches = merged(Reader(sources, replace(options, features=self.features)))
 
         def scored(traffic: Traffic) -> Scored:
-            return self.examine(traffic, observer.observe(traffic.flows) if observer else None)
+            seen = observer.observe(traffic.flows) if observer else None
+            return self.examine(traffic, seen, probabilities)
 
         for batch in overlapped(scored, batches):
             yield batch.traffic, batch.scores
@@ -105,7 +127,9 @@ class Detector:
         seen = Observer(self.baseline.devices).observe(traffic.flows) if self.baseline else None
         return self.examine(traffic, seen).scores
 
-    def examine(self, traffic: Traffic, seen: pl.DataFrame | None) -> Scored:
+    def examine(
+        self, traffic: Traffic, seen: pl.DataFrame | None, probabilities: bool = False
+    ) -> Scored:
         """The one scoring path. `seen` comes from an Observer; only a baseline needs it."""
         judgements: dict[str, Judgement] = {}
         finding = np.full(len(traffic), Finding.PLAUSIBLE, np.int8)
@@ -114,19 +138,22 @@ class Detector:
             assert seen is not None
             assessment = self.baseline.assess(traffic, seen)
             finding = assessment.finding
-        if others := [part for part in self.parts if part is not self.baseline]:
+        if others := self.classifiers:
             sample, source = _worth_judging(traffic, finding, self.features == "flow")
             for part in others:
-                made = part.judge(sample)
-                judgements[part.kind] = Judgement(
-                    made.classes, made.predicted[source], made.score[source]
-                )
+                made = part.judge(sample, True) if probabilities else part.judge(sample)
+                judgements[part.kind] = made.take(source)
         if assessment is not None:
             judgements["baseline"] = assessment
-        return Scored(traffic, combine(judgements, finding), seen, finding)
+        scores = combine(judgements, finding)
+        if probabilities:
+            shares = class_probabilities(judgements, finding, scores["part"], self.classes)
+            scores = scores.hstack(shares)
+        return Scored(traffic, scores, seen, finding)
 
     def save(self, path: str | Path) -> None:
-        archive.write(path, "model", self._stored())
+        """Write a model file. For a name that ends in `.onnx`, use `export`."""
+        archive.write(check_writable(path, is_model=True), "model", self._stored())
 
     def to_bytes(self) -> bytes:
         """What `save` writes."""
@@ -143,7 +170,19 @@ class Detector:
 def load(path: str | Path, *others: str | Path) -> Detector:
     """Open a model file, or several that each hold other parts."""
     files = (path, *others)
-    return Detector(p for file in files for p in _parts(archive.read(file, "model"), str(file)))
+    return Detector(p for file in files for p in _parts(_read(file), str(file)))
+
+
+def _read(path: str | Path) -> Stored:
+    try:
+        return archive.read(path, "model")
+    except InputError as error:
+        if is_onnx_name(path) and isinstance(error.__cause__, BadZipFile):
+            raise InputError(
+                f"{path} is not a model file, and botsieve does not read ONNX. Give the model "
+                "that it was exported from."
+            ) from error
+        raise
 
 
 def _worth_judging(

@@ -1,5 +1,6 @@
 """The site ensemble: a vote of trees, learnt from one site's own labelled flows."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Self
 
@@ -82,21 +83,29 @@ class SiteEnsemble:
     def from_flows(self) -> bool:
         return self.fields.from_flows
 
-    def judge(self, traffic: Traffic) -> Judgement:
+    def judge(self, traffic: Traffic, probabilities: bool = False) -> Judgement:
+        count = len(traffic)
+        predicted, score = np.empty(count, np.int64), np.empty(count, np.float32)
+        kept = np.empty((count, len(self.classes)), np.float32) if probabilities else None
+        for rows, shares in self._shares(traffic):
+            if kept is not None:
+                kept[rows] = shares
+            predicted[rows], score[rows] = self._decide(shares)
+        return Judgement(self.classes, predicted, score, probabilities=kept)
+
+    def _shares(self, traffic: Traffic) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Some rows' positions and their class probabilities, until all rows have had them."""
         values = self.fields.values(traffic)
         strange, spare_values = np.zeros(len(values), bool), values
         if self.stand_in is not None:
             strange = ~np.isin(gaps(values), self.stand_in.familiar)
             spare_values = self.stand_in.fields.values(traffic) if strange.any() else values
-        predicted, score = np.empty(len(values), np.int64), np.empty(len(values), np.float32)
         for rows in _batches(~strange):
             inputs = extended(filled(values[rows], self.fill), self.combinations)
-            predicted[rows], score[rows] = self._decide(self.vote.probabilities(inputs))
+            yield rows, self.vote.probabilities(inputs)
         for rows in _batches(strange):
             assert self.stand_in is not None
-            shares = self.stand_in.forest.probabilities(spare_values[rows])
-            predicted[rows], score[rows] = self._decide(shares)
-        return Judgement(self.classes, predicted, score)
+            yield rows, self.stand_in.forest.probabilities(spare_values[rows])
 
     def _decide(self, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if BENIGN not in self.classes:

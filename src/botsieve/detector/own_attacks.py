@@ -14,11 +14,11 @@ class OwnAttacks:
     likeness: Resemblance  # to its own attack flows
 
     def weigh(self, rows: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's evidence, which is exact above `least`, and its likeliest attack class."""
+        """Each row's evidence, which is exact above `least`, and the trees' attack shares."""
         shares = self.trees.probabilities(rows)
         attack, lead = 1 - shares[:, 0], np.zeros(len(rows), np.float32)
         lead[attack > least] = self.likeness.measure(rows[attack > least]).lead
-        return evidence(attack, lead), 1 + shares[:, 1:].argmax(axis=1)
+        return evidence(attack, lead), shares[:, 1:]
 
 
 def evidence(share: np.ndarray, lead: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What the parts of a detector have in common."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import ClassVar, Protocol, Self
 
@@ -30,6 +30,12 @@ class Judgement:
     classes: tuple[str, ...]
     predicted: np.ndarray  # positions in `classes`
     score: np.ndarray  # float32 from 0 to 1; higher is more likely malicious
+    # Where asked for, a float32 column for each class. Disputed names come last, and have none.
+    probabilities: np.ndarray | None = field(default=None, kw_only=True)
+
+    def take(self, rows: np.ndarray | slice) -> "Judgement":
+        shares = None if self.probabilities is None else self.probabilities[rows]
+        return Judgement(self.classes, self.predicted[rows], self.score[rows], probabilities=shares)
 
 
 class Part(Protocol):
@@ -48,6 +54,22 @@ class Part(Protocol):
     @classmethod
     def from_stored(cls, stored: Stored) -> Self:
         """Raise ValueError, KeyError or TypeError for anything that `judge` could not survive."""
+
+
+class Classifier(Part, Protocol):
+    """A part that was trained on labelled flows, which is any but the baseline."""
+
+    @property
+    def classes(self) -> tuple[str, ...]: ...
+
+    def judge(self, traffic: Traffic, probabilities: bool = False) -> Judgement: ...
+
+
+def shared_out(score: np.ndarray, attacks: np.ndarray) -> np.ndarray:
+    """Class probabilities, benign first, that divide `score` in proportion to `attacks`."""
+    attacks = np.where(attacks.any(axis=1, keepdims=True), attacks, 1)
+    shares = attacks / attacks.sum(axis=1, keepdims=True)
+    return np.column_stack([1 - score, score[:, None] * shares])
 
 
 def undisputed(label: str) -> str:

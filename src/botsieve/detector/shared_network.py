@@ -12,7 +12,7 @@ from ..models.learner import Learner
 from ..models.network.perceptron import Network
 from ..models.trees.forest import MAX_CLASSES, Forest
 from ..storage.archive import Stored
-from .part import Judgement
+from .part import Judgement, shared_out
 
 _ROWS_AT_ONCE = 2048  # their inputs stay in the processor's cache
 _INPUTS_AT_ONCE = 1 << 22
@@ -58,18 +58,21 @@ class SharedNetwork:
     def network(self) -> Learner:
         return Network((self.encoder.width, *self.hidden, len(self.classes)))
 
-    def judge(self, traffic: Traffic) -> Judgement:
+    def judge(self, traffic: Traffic, probabilities: bool = False) -> Judgement:
         values = self.encoder.fields.values(traffic)
         predicted, score = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
+        shares = np.empty((len(values), len(self.classes)), np.float32) if probabilities else None
         at_once = min(_ROWS_AT_ONCE, _INPUTS_AT_ONCE // self.encoder.width + 1)
         for start in range(0, len(values), at_once):
             rows = slice(start, start + at_once)
-            predicted[rows], score[rows] = self._judge(self.encoder.expand(values[rows]))
-        return Judgement(self.classes, predicted, score)
+            predicted[rows], score[rows], logits = self._judge(self.encoder.expand(values[rows]))
+            if shares is not None:
+                shares[rows] = _probabilities(logits, predicted[rows], score[rows])
+        return Judgement(self.classes, predicted, score, probabilities=shares)
 
-    def _judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _judge(self, inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         logits = np.nan_to_num(self.network.logits(self.weights, inputs), posinf=1e30, neginf=-1e30)
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        odds = _odds(logits)
         predicted, score = logits.argmax(axis=1), 1 - odds[:, 0] / odds.sum(axis=1)
         if self.guard:
             benign = np.flatnonzero(predicted == 0)
@@ -77,7 +80,7 @@ class SharedNetwork:
             vetoed = support < self.least_support
             predicted[benign[vetoed]] = 1 + logits[benign[vetoed], 1:].argmax(axis=1)
             score[benign[vetoed]] = 1 - support[vetoed]
-        return predicted, score
+        return predicted, score, logits
 
     def to_stored(self) -> Stored:
         settings = _NetworkSettings(
@@ -94,3 +97,16 @@ class SharedNetwork:
             Forest.from_arrays(stored.member("guard").arrays) if stored.settings["guard"] else None
         )
         return cls(**settings, weights=stored.arrays["weights"], guard=guard)
+
+
+def _odds(logits: np.ndarray) -> np.ndarray:
+    return np.exp(logits - logits.max(axis=1, keepdims=True))
+
+
+def _probabilities(logits: np.ndarray, predicted: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """The softmax. Where the guard has overruled it, the attacks share the guard's score."""
+    odds = _odds(logits)
+    shares = odds / odds.sum(axis=1, keepdims=True)
+    if (vetoed := predicted != logits.argmax(axis=1)).any():
+        shares[vetoed] = shared_out(score[vetoed], _odds(logits[vetoed, 1:]))
+    return shares

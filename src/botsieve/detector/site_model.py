@@ -13,7 +13,7 @@ from ..flows.record import BENIGN, Traffic
 from ..models.trees.forest import MAX_CLASSES, Forest
 from ..storage.archive import Stored
 from .own_attacks import OwnAttacks
-from .part import DISPUTED, Judgement
+from .part import DISPUTED, Judgement, shared_out
 from .resemblance import Resemblance
 
 _ROWS_AT_ONCE = 16_384
@@ -64,30 +64,44 @@ class SiteModel:
     def from_flows(self) -> bool:
         return self.encoder.fields.from_flows
 
-    def judge(self, traffic: Traffic) -> Judgement:
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The classes, and then each attack as it is named where sites dispute the name."""
+        return (*self.classes, *(name + DISPUTED for name in self.classes[1:]))
+
+    def judge(self, traffic: Traffic, probabilities: bool = False) -> Judgement:
         values = self.encoder.fields.values(traffic)
         predicted, score = np.empty(len(values), np.int32), np.empty(len(values), np.float32)
+        shares = np.empty((len(values), len(self.classes)), np.float32) if probabilities else None
         for start in range(0, len(values), _ROWS_AT_ONCE):
             rows = slice(start, start + _ROWS_AT_ONCE)
-            predicted[rows], score[rows] = self._judge(positions(self.encoder, values[rows]))
-        names = (*self.classes, *(name + DISPUTED for name in self.classes[1:]))
-        return Judgement(names, predicted, score)
+            placed = positions(self.encoder, values[rows])
+            predicted[rows], score[rows], attacks = self._judge(placed, probabilities)
+            if shares is not None:
+                shares[rows] = shared_out(score[rows], attacks)
+        return Judgement(self.labels, predicted, score, probabilities=shares)
 
-    def _judge(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _judge(self, rows: np.ndarray, name_all: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Verdicts, scores, and the attack shares of the trees behind each score.
+
+        Without `name_all`, those shares are worked out only for the rows that are flagged.
+        """
         predicted, score = np.zeros(len(rows), np.int64), np.zeros(len(rows), np.float32)
+        attacks = np.zeros((len(rows), len(self.classes) - 1), np.float32)
         if self.own:
-            evidence, name = self.own.weigh(rows, self.least_evidence)
-            predicted = (evidence > self.least_evidence) * name
+            evidence, attacks = self.own.weigh(rows, self.least_evidence)
+            predicted = (evidence > self.least_evidence) * (1 + attacks.argmax(axis=1))
             score = _scaled(evidence, self.least_evidence)
         if self.naming_trees:
             passed = np.flatnonzero(predicted == 0)
             lead, nearest = strongest_lead(self.views, rows[passed])
-            score[passed] = np.maximum(score[passed], _scaled(lead, self.least_lead))
-            raised = lead > self.least_lead
-            name = 1 + self.naming_trees.probabilities(rows[passed[raised]])[:, 1:].argmax(axis=1)
+            reported, raised = _scaled(lead, self.least_lead), lead > self.least_lead
+            named = passed[raised | (name_all & (reported > score[passed]))]
+            attacks[named] = self.naming_trees.probabilities(rows[named])[:, 1:]
+            score[passed] = np.maximum(score[passed], reported)
             marked = self.disputed[nearest[raised]] * (len(self.classes) - 1)
-            predicted[passed[raised]] = name + marked
-        return predicted, score
+            predicted[passed[raised]] = 1 + attacks[passed[raised]].argmax(axis=1) + marked
+        return predicted, score, attacks
 
     def to_stored(self) -> Stored:
         settings = _SiteModelSettings(
