@@ -51,7 +51,7 @@ class Encoder:
 
     @property
     def field_of_input(self) -> np.ndarray:
-        return self._table[0]
+        return self.table[0]
 
     def encode(self, traffic: Traffic) -> np.ndarray:
         return self.expand(self.fields.values(traffic))
@@ -60,10 +60,11 @@ class Encoder:
         """Encode a matrix from `Fields.values`."""
         if values.shape[1:] != (len(self.fields.fields),):
             raise ValueError(f"expected {len(self.fields.fields)} fields, got {values.shape}")
-        return _expand(np.ascontiguousarray(values, np.float32), *self._table)
+        return _expand(np.ascontiguousarray(values, np.float32), *self.table)
 
     @cached_property
-    def _table(self) -> tuple[np.ndarray, ...]:
+    def table(self) -> tuple[np.ndarray, ...]:
+        """Each input's field, code, origin and scale, and where each run of like inputs starts."""
         field, code, origin, span = np.array(self.inputs, np.float64).T
         # Neighbouring inputs of one field and code form a run, which the kernel vectorises.
         starts = np.flatnonzero(np.diff(field * len(Code) + code, prepend=-1, append=-1))
