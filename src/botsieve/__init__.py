@@ -20,8 +20,10 @@ if TYPE_CHECKING:
     from .monitoring.hunting import hunt as hunt
     from .monitoring.marking import mark as mark
     from .monitoring.marking import unmark as unmark
+    from .onnx_export.api import export as export
     from .papers.api import reproduce as reproduce
     from .reports.simulation import write_report as write_report
+    from .simulation.classifier import FederatedClassifier as FederatedClassifier
     from .simulation.grid import simulate_grid as simulate_grid
     from .simulation.run import simulate as simulate
     from .training.api import train as train
@@ -29,10 +31,12 @@ if TYPE_CHECKING:
 # Imported on first use, so that `--help` and `detect` never pay for the training libraries.
 _HOMES = {
     "Detector": "detector.detector",
+    "FederatedClassifier": "simulation.classifier",
     "InputError": "errors",
     "InputWarning": "errors",
     "block": "monitoring.blocking.api",
     "detect": "monitoring.api",
+    "export": "onnx_export.api",
     "hunt": "monitoring.hunting",
     "incidents": "monitoring.history",
     "inspect": "flows.inspection",
