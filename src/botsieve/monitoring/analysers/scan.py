@@ -43,7 +43,8 @@ class Scan(Analyser):
         )
         common = np.isin(service, _USED_BY_ALL)
         udp = probes["protocol"].eq_missing("udp").to_numpy()
-        aimed = ~common & (~udp | (service < FIRST_HIGH_PORT) | probes["local_peer"].to_numpy())
+        local = probes["local_peer"].to_numpy()
+        aimed = (local & ~udp) | (~common & (~udp | (service < FIRST_HIGH_PORT) | local))
         by_service, by_device = (
             windows.advance_keys(key, peer.view(np.uint64), service, time, failed)
             for windows, key in zip(

@@ -1,0 +1,1 @@
+"""`botsieve watch`: the one service of a site."""
