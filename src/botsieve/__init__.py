@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from .simulation.grid import simulate_grid as simulate_grid
     from .simulation.run import simulate as simulate
     from .training.api import train as train
+    from .watching.api import watch as watch
 
 # Imported on first use, so that `--help` and `detect` never pay for the training libraries.
 _HOMES = {
@@ -50,6 +51,7 @@ _HOMES = {
     "undo_baseline": "monitoring.baseline_update",
     "unmark": "monitoring.marking",
     "update_baseline": "monitoring.baseline_update",
+    "watch": "watching.api",
     "write_report": "reports.simulation",
 }
 __all__ = list(_HOMES)

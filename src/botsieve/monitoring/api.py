@@ -3,6 +3,7 @@
 import math
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -30,8 +31,10 @@ from .pipeline import Pipeline
 from .settings import DetectSettings
 from .state_folder import claimed
 from .summary import Detection
+from .words import counted
 
 SILENCE = 900.0
+_REPORT_EVERY = 2.0  # seconds
 _Path = str | os.PathLike[str]
 
 
@@ -40,6 +43,7 @@ def detect(
     sources: "Sources" = (),
     *,
     follow: bool = False,
+    learn: bool = False,
     interface: str | Sequence[str] = (),
     netflow: str | int | None = None,
     exporters: str | Sequence[str] = (),
@@ -68,6 +72,7 @@ def detect(
     outcome so far each minute, `progress` is called once, when following begins, and the call
     returns once `stop` is set. If `on_alert` raises an error, the next run with the same `state`
     sends that alert again. `analysers` are your own: instances, classes, or `module:Name`.
+    With `learn` it follows, and learns each device that the model lacks, as `watch` does.
     `intel` are files of threat lists, and `asn` is an .mmdb file that names the peers' owners.
     `netflow` is the `[HOST:]PORT` at which routers' exports are taken, and implies `follow`;
     `exporters` are the addresses or networks that may send them.
@@ -80,7 +85,7 @@ def detect(
     if exporters and netflow is None:
         raise InputError("--exporter lists the routers that may send to --netflow. Add that.")
     listening = None if netflow is None else Listening.parse(netflow, exporters)
-    follow = follow or listening is not None
+    follow = follow or learn or listening is not None
     if not follow and (interfaces or metrics is not None):
         raise InputError("--interface and --metrics are for live traffic. Add --follow.")
     if follow and options.get("labels") is not None:
@@ -108,7 +113,9 @@ def detect(
     with ExitStack() as stack:
         if settings.state is not None:
             stack.enter_context(claimed(settings.state))
-        pipeline = Pipeline(settings, chosen, sinks, stack, sources=None if follow else sources)
+        pipeline = Pipeline(
+            settings, chosen, sinks, stack, sources=None if follow else sources, learn=learn
+        )
         pipeline.on_batch += [on_batch] if on_batch else []
         reader = None if follow else Reader(sources, pipeline.reading, progress)
         if scores is not None:
@@ -124,15 +131,18 @@ def detect(
         if metrics is not None:
             stack.enter_context(serving(pipeline.gauges, str(metrics)))
         names, parts = _names(sources), " and ".join(p.kind for p in pipeline.detector.parts)
-        places, counted = pipeline.state.places, pipeline.counted
+        places = pipeline.state.places
         collector = _collect(listening, pipeline, silence, stack) if listening else None
         lag, reading = pipeline.enricher.lag, pipeline.reading
         followed = following.follow(
-            names, interfaces, places, counted, reading, stack, lag=lag, collector=collector
-        )
+            names, interfaces, places, pipeline.counted, reading, stack,
+            lag=lag, collector=collector, history=learn,
+        )  # fmt: skip
         pipeline.enricher.follow(following.lease_logs(names, settings.devices.several("dhcp")))
         inputs = [*names, *interfaces, *([collector.name] if collector else [])]
-        opening = f"Following {listed(inputs)} with the {parts}."
+        opening = f"Following {listed(inputs)}{f' with the {parts}' if parts else ''}."
+        if learn and progress:
+            pipeline.on_look.append(_reporter(pipeline, progress))
         return pipeline.run(
             followed,
             stop=stop,
@@ -140,6 +150,30 @@ def detect(
             on_start=progress and (lambda: progress(opening, 0, 0)),
             on_summary=on_summary,
         )
+
+
+def _reporter(
+    pipeline: Pipeline, progress: Callable[[str, float, float], None]
+) -> Callable[[object], None]:
+    """Says how far learning has got whenever that changes, and at most every few seconds."""
+    said, looked = "", -math.inf
+
+    def report(_: object) -> None:
+        nonlocal said, looked
+        if time.monotonic() - looked < _REPORT_EVERY:
+            return
+        shares, looked = list(pipeline.progress().values()), time.monotonic()
+        waiting = [share for share in shares if share < 1]
+        words = f"Learnt {len(shares) - len(waiting):,} of {counted(len(shares), 'device')}."
+        if waiting:
+            hours = math.ceil(24 * (1 - max(waiting)))
+            words += (
+                f" The next needs {counted(hours, 'hour')} more, and is hunted through meanwhile."
+            )
+        if shares and words != said:
+            progress(said := words, len(shares) - len(waiting), len(shares))
+
+    return report
 
 
 def _keep_current(threats: ThreatList, pipeline: Pipeline) -> None:

@@ -127,3 +127,15 @@ class Followed:
 
     def places(self) -> dict[str, Any]:
         return self._source.places()
+
+
+class Idle:
+    """Keeps a service running once its files have been read."""
+
+    ended = False
+
+    def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
+        return iter(())
+
+    def places(self) -> dict[str, Any]:
+        return {}

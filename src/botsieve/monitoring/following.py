@@ -9,13 +9,13 @@ from typing import Any
 
 from ..errors import InputError, warn
 from ..features.context.site_files import DHCP_LOG
-from ..flows.live.discovery import Lag, brings, feeds_of
+from ..flows.live.discovery import Lag, brings, feeds_of, is_finished
 from ..flows.live.feeds import Source, StreamFeed, log_paths
 from ..flows.names.finding import name_log
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, read_interface
 from .counted import Counted
-from .feeds import Followed
+from .feeds import Feed, Files, Followed, Idle
 
 
 def follow(
@@ -28,9 +28,13 @@ def follow(
     *,
     lag: Lag,
     collector: Source | None = None,
-) -> list[Followed]:
-    """A feed for each, which `stack` closes, and one for a `collector` that is already open."""
-    feeds = []
+    history: bool = False,
+) -> list[Feed]:
+    """A feed for each, which `stack` closes, and one for a `collector` that is already open.
+
+    With `history`, what cannot be followed, such as a capture file, is read once instead.
+    """
+    feeds: list[Feed] = []
 
     def add(source: Source) -> None:
         stack.callback(source.close)
@@ -41,6 +45,9 @@ def follow(
     for name in filter(_is_stream, dict.fromkeys(sources)):
         add(StreamFeed(Reader(name, reading).__iter__))
     paths = _logs(sources)
+    if history and (past := [path for path in paths if is_finished(path, reading)]):
+        feeds += [Files(Reader(past, reading), counted), Idle()]
+        paths = [path for path in paths if path not in past]
     if reading.names:
         paths = [log for log in paths if not any(brings(other, log) for other in paths)]
         paths.sort(key=lambda path: name_log(str(path), reading) is None)  # names before flows

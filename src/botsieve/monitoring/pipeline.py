@@ -105,6 +105,7 @@ class Pipeline:
         self._learning = SelfLearning(self._store, self.state, self._alerter) if learn else None
         if self._learning is not None:
             self.on_findings.append(self._learning.add)
+            self.progress = self._learning.progress
         self._adopt_detector(sources)
         self._alerter.file_away(closed or [])
         self._marks = _reloader(

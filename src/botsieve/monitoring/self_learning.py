@@ -70,8 +70,7 @@ class _Notes:
 
     def take(self, devices: list[str]) -> tuple[pl.DataFrame, PeerLesson]:
         """Part with these devices' cells and peers."""
-        cells, hashes = self.cells.merged(), stable_keys(pl.Series(devices, dtype=pl.String))
-        named, hashed = pl.col("device").is_in(devices), pl.col("device_hash").is_in(hashes)
+        cells, named, hashed = self.cells.merged(), pl.col("device").is_in(devices), _is_of(devices)
         taken = cells.filter(named), self.peers.where(hashed)
         self.cells, self.peers = Cells(_MOST_ROWS, cells.filter(~named)), self.peers.where(~hashed)
         return taken
@@ -213,10 +212,7 @@ class SelfLearning:
         profiles = fit_profiles(cells.filter(np.isin(stable_keys(cells["device"]), real)))
         if not profiles:
             return
-        hashes = stable_keys(pl.Series(list(profiles)))
-        self._peers = PeerLesson.joined(
-            [self._peers, lesson.where(pl.col("device_hash").is_in(hashes))]
-        )
+        self._peers = PeerLesson.joined([self._peers, lesson.where(_is_of(list(profiles)))])
         self._suspect_peers = pl.concat([self._suspect_peers, suspects.peers.filter(theirs)])
         if self._baseline is None:
             # It judges no device here, but a baseline must have one.
@@ -293,6 +289,11 @@ def in_stretches(arrival: Arrival) -> Iterator[Arrival]:
             due = pl.col("start").dt.epoch("s") <= ends[:last].max() + 60  # type: ignore[operator]
             now, names = names.filter(due), names.filter(~due)
         yield Arrival(replace(traffic.slice(first, last - first), names=now), is_new)
+
+
+def _is_of(devices: list[str]) -> pl.Expr:
+    hashes = stable_keys(pl.Series(devices, dtype=pl.String))
+    return pl.col("device_hash").is_in(pl.Series(hashes).implode())
 
 
 def _frames(**frames: pl.DataFrame) -> Stored:

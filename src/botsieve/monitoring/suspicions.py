@@ -14,6 +14,9 @@ from .incidents.tracker import Findings
 _MOST_FOUND = 200_000  # contacts with findings
 # What these find taints a whole service. Any other finding taints only its peer.
 _OF_SERVICES = ("scan", "flood", "botnet-service")
+# The strength from which a low finding is not learnt either: a jittered beacon, say. To learn a
+# bot's server is never to hear of it, and to leave out a maker's costs one mark.
+_SUSPICIOUS = 2.0
 _SCANS = (behaviours.HOST_SCAN, behaviours.PORT_SCAN)
 
 
@@ -29,9 +32,11 @@ class Suspicions:
         self.contacts = pl.DataFrame(schema=types | {"peer_key": pl.Int64, "finder": pl.String})
 
     def add(self, rows: pl.DataFrame, found: dict[Analyser, Findings]) -> None:
+        doubtful = rows["outside"].to_numpy() & ~rows["computer"].to_numpy()
         for analyser, findings in found.items():
-            serious = (findings.weight > FAINT) & (
-                findings.plain | (findings.severity >= Severity.MEDIUM)
+            serious = findings.plain | (findings.severity >= Severity.MEDIUM)
+            serious = (serious | ((findings.weight >= _SUSPICIOUS) & doubtful)) & (
+                findings.weight > FAINT
             )
             if (serious := serious & rows["unprofiled"].to_numpy()).any():
                 contacts = rows[self.contacts.columns[:-1]].filter(serious)
@@ -42,8 +47,17 @@ class Suspicions:
                 self.contacts = contacts.unique(maintain_order=True).head(_MOST_FOUND)
 
     def suspects(self, incidents: list[Alert]) -> Suspects:
-        """What stands behind those of these incidents that are of medium severity or more."""
-        incidents = [each for each in incidents if each.severity >= Severity.MEDIUM]
+        """What stands behind those of these incidents that are serious enough."""
+        found = set(self.contacts["device", "finder"].rows())
+        incidents = [
+            each
+            for each in incidents
+            if each.severity >= Severity.MEDIUM
+            or (
+                each.strength >= _SUSPICIOUS
+                and any((each.device_key, p) in found for p in each.parts)
+            )
+        ]
         raised = [(each.device_key, part) for each in incidents for part in each.parts]
         finders = pl.DataFrame(raised, {"device": pl.String, "finder": pl.String}, orient="row")
         of_crowds = finders.filter(pl.col("device").is_in(SHARED))["finder"]

@@ -23,6 +23,10 @@ def _as_text(value: object) -> object:
     return str(value) if type(value) is int else value
 
 
+def _as_switch(value: object) -> object:
+    return False if _as_word(value) in ("off", "no", "false", "none") else _as_text(value)
+
+
 def _as_word(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -53,12 +57,14 @@ class WatchSettings(BaseModel):
     dhcp: _Texts = ()
     timezone: str | None = None
     input_format: str | None = None
-    console: Annotated[str | bool, BeforeValidator(_as_text)] = True
+    console: Annotated[str | bool, BeforeValidator(_as_switch)] = True
     console_certificate: Path | None = None
     console_key: Path | None = None
     console_proxy: str | None = None
     notify: _Texts = Field((), repr=False)
-    notify_severity: Annotated[Literal["info", "low", "medium", "high"], BeforeValidator(_as_word)] = "medium"
+    notify_severity: Annotated[
+        Literal["info", "low", "medium", "high"], BeforeValidator(_as_word)
+    ] = "medium"
     join: Path | None = None
     metrics: _Listen = None
     silence: float = Field(900, ge=0, allow_inf_nan=False)
@@ -102,7 +108,9 @@ def _spelt(content: dict[str, Any], origin: str) -> dict[str, Any]:
         stem = re.sub("[- ]", "_", key.strip("- ").lower()).replace("analyz", "analys")
         if (name := known.get(stem.removesuffix("s"))) is None:
             near = difflib.get_close_matches(stem, known.values(), 1)
-            hint = f"Did you mean {near[0]!r}?" if near else f"There are: {', '.join(known.values())}."
+            hint = (
+                f"Did you mean {near[0]!r}?" if near else f"There are: {', '.join(known.values())}."
+            )
             raise InputError(f"{origin}: there is no setting {key[:40]!r}. {hint}")
         if name in spelt:
             raise InputError(f"{origin} gives {name!r} twice. Put the values in one list.")

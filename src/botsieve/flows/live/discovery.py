@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import InputError, listed, warn
+from ..formats.base import Format
 from ..formats.nfcapd import Nfcapd
 from ..io.folders import traffic_files
 from ..io.streams import Stream
+from ..io.unpacking import SUFFIXES
 from ..names.finding import siblings
 from ..options import ReadOptions
 from ..parsing.recognition import binary_format
@@ -84,6 +86,19 @@ def feeds_of(
     return [AwaitedFolder(path, saved, options, lag)]
 
 
+def is_finished(path: Path, options: ReadOptions) -> bool:
+    """Whether it holds traffic that can be read, but cannot be followed."""
+    if not path.is_dir():
+        return path.is_file() and (
+            path.suffix[1:] in SUFFIXES or _binary_format(path, options) is not None
+        )
+    with warnings.catch_warnings(action="ignore"):
+        feeds = _folder_feeds(path, {}, options, lambda: 0)
+    for feed in feeds:
+        feed.close()
+    return not feeds and bool(_other_traffic(path, options))
+
+
 def brings(followed: Path, log: Path) -> bool:
     """Whether this log of names is followed anyway, with that folder or conn log."""
     if followed.is_dir():
@@ -138,12 +153,13 @@ def _not_followed(folder: Path, files: list[str]) -> str:
     )
 
 
-def _refuse_binary(path: Path, options: ReadOptions) -> None:
-    if not path.is_file():
-        return
+def _binary_format(path: Path, options: ReadOptions) -> type[Format] | None:
     with Stream(str(path), FileReport(str(path), silent=True)) as stream:
-        kind = binary_format(stream, options)
-    if kind is not None:
+        return binary_format(stream, options)
+
+
+def _refuse_binary(path: Path, options: ReadOptions) -> None:
+    if path.is_file() and (kind := _binary_format(path, options)) is not None:
         remedy = "Follow its folder" if kind is Nfcapd else "Read it without --follow"
         raise InputError(
             f"Cannot follow {path}: it is a binary file ({kind.name}), and not a log that grows "

@@ -21,8 +21,8 @@ _HEARTBEAT = 8  # bytes a packet; the smallest record of TLS has 21
 
 _SIGNS = {
     "unnamed": (0.5, "no lookup led there"),
-    "disguised": (1.5, "it does not speak its port's protocol"),
-    "heartbeat": (1.0, "it carries only a heartbeat of a few bytes"),
+    "disguised": (0.75, "it does not speak its port's protocol"),
+    "heartbeat": (0.5, "it carries only a heartbeat of a few bytes"),
 }
 _OPENED = ("S1", "SF", "S2", "S3", "RSTO", "RSTR")  # states in which the sensor saw it begin
 # Such a connection may have begun in the clean traffic, and been logged only after it.
@@ -52,20 +52,20 @@ class LongConnection(ContactAnalyser):
         if held.is_empty() or (held := held.filter(pl.col("seconds") >= _LONG)).is_empty():
             return held
         payloads = pl.col("src_bytes", "dst_bytes")
-        disguised = pl.all_horizontal(
-            "tells", "outside", pl.col("protocol") == "tcp", pl.col("port").is_in(WEB_PORTS),
-            pl.col("service") == "none", pl.col("state").is_in(_OPENED),
-            payloads >= _ENOUGH_PAYLOAD, pl.col("claim").is_null(),
+        unknown = pl.all_horizontal(
+            "tells", "outside", pl.col("protocol") == "tcp", pl.col("service") == "none",
+            pl.col("state").is_in(_OPENED), payloads >= _ENOUGH_PAYLOAD, pl.col("claim").is_null(),
         )  # fmt: skip
         found = held.with_columns(
             unnamed=NEVER_LOOKED_UP & pl.col("outside") & pl.col("state").is_in(_OPENED),
-            disguised=disguised,
-            heartbeat=disguised & (pl.sum_horizontal(payloads) <= _HEARTBEAT * pl.col("packets")),
+            disguised=unknown & pl.col("port").is_in(WEB_PORTS),
+            heartbeat=unknown & (pl.sum_horizontal(payloads) <= _HEARTBEAT * pl.col("packets")),
         ).with_columns(pl.col(*_SIGNS).fill_null(False))
         signs = pl.sum_horizontal(pl.col(name) * weight for name, (weight, _) in _SIGNS.items())
         # A maker's own protocol may use such a port too, but the device then looks the maker up.
+        covert = pl.col("disguised") & pl.col("heartbeat") & pl.col("party").is_null()
         severity = (
-            pl.when(pl.col("heartbeat") & pl.col("party").is_null())
+            pl.when(covert)
             .then(int(Severity.MEDIUM))
             .when(signs > 0)
             .then(int(Severity.LOW))
@@ -73,9 +73,7 @@ class LongConnection(ContactAnalyser):
         )
         found = found.with_columns(severity=severity, weight=1 + signs)
         if not self.knowledge.hunting:
-            found = found.filter(
-                signs >= 1, UNJUDGED | (pl.col("known_peer") & pl.col("heartbeat"))
-            )
+            found = found.filter(signs >= 1, UNJUDGED | (pl.col("known_peer") & covert))
         return worded(found, _words)
 
     def to_stored(self) -> Stored:
