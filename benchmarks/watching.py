@@ -78,8 +78,11 @@ def main(args):
             # One run has the attack in every device, each to a server of its own.
             onset, parts = first + day * DAY + timedelta(minutes=40), []
             for count, device in enumerate(devices):
-                made = attacks(device, onset, args.dir, names=not args.no_names)
-                if attack := next((each for each in made if each.name == name), None):
+                made = (
+                    attacks(device, at, args.dir, names=not args.no_names)
+                    for at in (onset, onset + DAY)
+                )
+                for attack in (each for day in made for each in day if each.name == name):
                     server = pl.col("dst_ip").replace(ADDRESS, f"198.51.{number}.{count}")
                     parts.append(
                         type(site)(

@@ -18,14 +18,23 @@ from .suppression.false_positives import FEW_PEERS
 
 _FIRST_HIGH_PORT = 1024
 _TIME_AND_NAMES = (53, 123)
+_DNS_OVER_TLS = 853
 _SMALL = 200  # bytes of a packet that asks the time or a name, or answers
 
 # A device may change these servers at any time. A flow that carries more is no such question.
-_ASKS_TIME_OR_NAME = (
-    pl.col("port").is_in(_TIME_AND_NAMES)
-    & (pl.col("protocol") == "udp")
-    & (pl.col("bytes_sent") <= _SMALL * pl.col("src_packets"))
+_ASKS_TIME_OR_NAME = pl.all_horizontal(
+    pl.col("port").is_in(_TIME_AND_NAMES),
+    pl.col("protocol") == "udp",
+    pl.col("bytes_sent") <= _SMALL * pl.col("src_packets"),
+    (pl.col("port") == 53) | (pl.col("bytes") <= _SMALL * pl.col("packets")),
 ).fill_null(False)
+# Whether the Internet is there, as devices ask in an outage.
+_PINGS = pl.all_horizontal(
+    "outside", pl.col("protocol") == "icmp", pl.col("bytes") <= _SMALL * pl.col("packets")
+).fill_null(False)
+# Music, video or an update. No order to a bot is so large.
+_STREAM, _received = 500_000, pl.col("bytes") - pl.col("bytes_sent")
+_STREAMS = ((_received >= _STREAM) & (_received >= 5 * pl.col("bytes_sent"))).fill_null(False)
 # A call, on whatever port the other end's NAT may have opened.
 _PUNCHES = (
     pl.col("outside")
@@ -34,13 +43,18 @@ _PUNCHES = (
     & (pl.col("one_way_packets") == 0)
     & ~(pl.col("failed") & pl.col("bulk"))
 ).fill_null(False)
-_on_the_web = pl.col("port").is_in(WEB_PORTS).fill_null(False) & pl.col("learnt")
+_on_the_web = pl.col("port").is_in([*WEB_PORTS, _DNS_OVER_TLS]).fill_null(False) & pl.col("learnt")
 # A new service of these kinds is no alarm by itself. If it lasts, its peer is judged.
-_HARMLESS = _ASKS_TIME_OR_NAME | _PUNCHES | pl.col("outside") & (pl.col("known_peer") | _on_the_web)
+_HARMLESS = pl.any_horizontal(
+    _ASKS_TIME_OR_NAME,
+    _PINGS,
+    _PUNCHES,
+    pl.col("outside") & (pl.col("known_peer") | _on_the_web | (_STREAMS & pl.col("learnt"))),
+)
 # A fixed-function device has a whole exchange with a stranger whom it did not look up.
 _UNEXPLAINED = pl.all_horizontal(
     "outside", "learnt", ~pl.any_horizontal("computer", "known_peer", "probe"),
-    pl.col("party").is_null(), pl.col("protocol").eq_missing("tcp"),
+    pl.col("party").is_null(), pl.col("protocol").eq_missing("tcp"), ~_STREAMS,
 )  # fmt: skip
 
 
@@ -87,6 +101,9 @@ def with_acquaintance(
     return rows.hstack([*map(pl.Series, columns, columns.values())]).with_columns(
         asks_time=_ASKS_TIME_OR_NAME,
         punches=_PUNCHES,
+        pings=_PINGS,
+        streams=_STREAMS,
+        to_maker=pl.col("known_peer") & pl.col("party").is_not_null(),
         named=pl.col("party").is_not_null(),
         harmless=_HARMLESS,
         unexplained=_UNEXPLAINED,

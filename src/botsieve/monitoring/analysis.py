@@ -49,6 +49,7 @@ class Analysis:
         self._failed: set[str] = set()
         # Each sees every batch's rows, and what each analyser found in them.
         self.on_findings: list[Callable[[pl.DataFrame, dict[Analyser, Findings]], object]] = []
+        self.on_lookups: list[Callable[[pl.DataFrame], object]] = []
         self._of_lookups = [
             each for each in analysers if type(each).observe_lookups is not Analyser.observe_lookups
         ]
@@ -151,6 +152,8 @@ class Analysis:
         state, devices = self._state, self._alerter.devices
         if not self._of_lookups or (lookups := lookups_of(names, devices)).is_empty():
             return
+        for listener in self.on_lookups:
+            listener(lookups)
         for analyser in self._of_lookups:
             answer = self._ask(analyser, analyser.observe_lookups, lookups)
             if answer is None or not len(at := np.flatnonzero(answer.weight > 0)):

@@ -129,13 +129,9 @@ class Followed:
         return self._source.places()
 
 
-class Idle:
-    """Keeps a service running once its files have been read."""
-
-    ended = False
+class History(Files):
+    """Files that a service reads once. It goes on running when they are read."""
 
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
-        return iter(())
-
-    def places(self) -> dict[str, Any]:
-        return {}
+        yield from super().poll(enough)
+        self.ended = False

@@ -15,7 +15,7 @@ from ..flows.names.finding import name_log
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, read_interface
 from .counted import Counted
-from .feeds import Feed, Files, Followed, Idle
+from .feeds import Feed, Followed, History
 
 
 def follow(
@@ -46,7 +46,7 @@ def follow(
         add(StreamFeed(Reader(name, reading).__iter__))
     paths = _logs(sources)
     if history and (past := [path for path in paths if is_finished(path, reading)]):
-        feeds += [Files(Reader(past, reading), counted), Idle()]
+        feeds.append(History(Reader(past, reading), counted))
         paths = [path for path in paths if path not in past]
     if reading.names:
         paths = [log for log in paths if not any(brings(other, log) for other in paths)]

@@ -49,6 +49,7 @@ def learn_baseline(
         pipeline = Pipeline(settings, analysers_of(()), [], stack, sources=sources)
         pipeline.on_batch.append(learn)
         pipeline.on_findings += [found.add, lambda rows, _: learner.add_peers(rows)]
+        pipeline.on_lookups.append(learner.add_lookups)
         incidents = pipeline.run_over(clean()).incidents
     if labelled:
         warn(f"{labelled:,} flows are labelled as attacks, and are left out of the baseline.")

@@ -101,10 +101,11 @@ class Pipeline:
         self._alerter = Alerter(self.state, live=self._live, asn=settings.asn)
         self._recorder = None if folder is None else Recorder(folder)
         self._analysis = Analysis(self.state, analysers, self._alerter, self._recorder)
-        self.on_findings = self._analysis.on_findings
+        self.on_findings, self.on_lookups = self._analysis.on_findings, self._analysis.on_lookups
         self._learning = SelfLearning(self._store, self.state, self._alerter) if learn else None
         if self._learning is not None:
             self.on_findings.append(self._learning.add)
+            self.on_lookups.append(self._learning.add_lookups)
             self.progress = self._learning.progress
         self._adopt_detector(sources)
         self._alerter.file_away(closed or [])

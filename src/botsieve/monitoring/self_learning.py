@@ -122,6 +122,12 @@ class SelfLearning:
         if (rows := only(rows, news)).height:
             self._newer.add(rows, rows.filter(is_new), self._history)
 
+    def add_lookups(self, lookups: pl.DataFrame) -> None:
+        learnt = list(self._baseline.profiles) if self._baseline else []
+        if (lookups := lookups.filter(~pl.col("device").is_in(learnt))).height:
+            lessons = [self._first.peers, PeerLesson.of_lookups(lookups)]
+            self._first.peers = PeerLesson.joined(lessons, _MOST_ROWS)
+
     def catch_up(self, false_positives: FalsePositives) -> bool:
         """Learn what is due, and return whether there was any."""
         if self._age - self._checked < HOUR / 4:

@@ -143,7 +143,8 @@ def browsing(calls, start, hours=8):
 
 def test_a_computer_may_browse_and_keep_new_peers(judge):
     later = browsing(usual(T1), T1).add(every(600, T1), STRANGER)
-    assert not judge(browsing(usual(T0), T0), later).incidents
+    (note,) = judge(browsing(usual(T0), T0), later).incidents
+    assert (note.severity.word, note.peers[0].address) == ("low", STRANGER)
 
 
 def test_a_device_cannot_turn_into_a_computer_in_silence(judge):

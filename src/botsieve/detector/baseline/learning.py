@@ -64,7 +64,13 @@ class Learner:
         self._servers = servers.unique(maintain_order=True).head(MAX_SERVERS)
 
     def add_peers(self, rows: pl.DataFrame) -> None:
-        self._peers.append(PeerLesson.of(rows, self._history))
+        self._add_lesson(PeerLesson.of(rows, self._history))
+
+    def add_lookups(self, lookups: pl.DataFrame) -> None:
+        self._add_lesson(PeerLesson.of_lookups(lookups))
+
+    def _add_lesson(self, lesson: PeerLesson) -> None:
+        self._peers.append(lesson)
         if sum(each.contacts.height for each in self._peers[1:]) > _UNJOINED:
             self._peers = [PeerLesson.joined(self._peers)]
 

@@ -10,12 +10,35 @@ import polars as pl
 from ...features.context.contacts import HOURS, Contacts
 from ...features.context.domains import parties_of
 from ...features.context.windows import stable_keys
-from .peers import ADDRESS, BARE_ADDRESS, HABITS, PARTY, SUSPECT, KnownPeers, beat_bits, key_of
+from ...flows.names.record import NO_SUCH_DOMAIN
+from .peers import (
+    ADDRESS,
+    BARE_ADDRESS,
+    HABITS,
+    PARTY,
+    STEM,
+    SUSPECT,
+    KnownPeers,
+    beat_bits,
+    key_of,
+    stems_of,
+)
 
 MAX_CONTACTS = 1_000_000
 _USED_BY_ALL = (53, 123)  # sharing a name or time server makes no two devices alike
 _ROUNDS = 4
 _TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day has of a slow timer
+
+_ANY = pl.lit(0, pl.Int64)
+_LAST_HOURS, _GOING_ON = 12 * 3600, 3 * 3600
+# A peer that came only late, and had not gone again, may be a bot's first calls. It is left to be
+# judged like any new peer, which a healthy one passes.
+_came = pl.col("first").min().over("device_hash", "peer_key")
+_LATE = pl.all_horizontal(
+    _came >= pl.max_horizontal(pl.col("end") - _LAST_HOURS, pl.col("time") + _LAST_HOURS / 2),
+    pl.col("last").max().over("device_hash", "peer_key") >= pl.col("end") - _GOING_ON,
+    pl.col("outside").any().over("device_hash", "peer_key"),
+)
 
 _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "claimed")
 # In the order of HABITS.
@@ -34,7 +57,8 @@ _CONTACTS = pl.Schema(
     {"device_hash": pl.UInt64(), "service_id": pl.Int32(), "peer_key": pl.Int64()}
     | {"address_key": pl.Int64(), "named": pl.Boolean(), "claimed": pl.Int64()}
     | dict.fromkeys(_SUMS, pl.Float64())
-    | {"outside": pl.Boolean(), "beats": pl.UInt64()}
+    | {"outside": pl.Boolean(), "beats": pl.UInt64(), "stem": pl.UInt64()}
+    | dict.fromkeys(("first", "last"), pl.Float64())
 )
 
 
@@ -51,13 +75,32 @@ class PeerLesson:
         spans = rows[_SPANS.names()].filter(~rows["inbound"] & ~rows["nat"])
         rows = rows.filter(~pl.col("inbound"), ~pl.col("upkeep"))
         counts = history.add(rows)
+        # A pool has its timer as a whole, where each call goes to another member.
+        pooled = history.add(rows.with_columns(device_hash=~pl.col("device_hash"), peer_key=_ANY))
         contacts = rows.hstack(counts[_SUMS[:2]]).with_columns(
             claimed=stable_keys(parties_of(rows["claim"])).view(np.int64),
             seconds=pl.col("end") - pl.col("time"),
             answered=~pl.col("failed"),
-            beats=beat_bits(counts["beat"].to_numpy()) * (counts["rhythm"] >= _TIMER).to_numpy(),
+            beats=_timers(counts) | _timers(pooled),
+            stem=stems_of(rows["party"]),
+            first="time",
+            last="end",
         )
         return cls.joined([cls(spans, contacts[_CONTACTS.names()].cast(_CONTACTS))])
+
+    @classmethod
+    def of_lookups(cls, lookups: pl.DataFrame) -> Self:
+        """A device knows the parties that it looks up, even if their connections are still open."""
+        found = lookups.filter(pl.col("response_code").ne_missing(NO_SUCH_DOMAIN))
+        found = found.group_by("device_hash", "name").agg(first=pl.min("time"), last=pl.max("time"))
+        parties = parties_of(found["name"])
+        contacts = found.drop("name").with_columns(
+            peer_key=stable_keys(parties).view(np.int64), stem=stems_of(parties), named=True
+        )
+        contacts = (
+            pl.concat([cls().contacts, contacts], how="diagonal").fill_null(0).fill_null(False)
+        )
+        return cls.joined([cls(contacts=contacts.cast(_CONTACTS))])
 
     @classmethod
     def joined(cls, lessons: Sequence["PeerLesson"], most: int = MAX_CONTACTS) -> Self:
@@ -65,7 +108,13 @@ class PeerLesson:
         contacts = (
             pl.concat([each.contacts for each in lessons])
             .group_by(_CONTACT)
-            .agg(pl.col(_SUMS).sum(), pl.col("outside").any(), pl.col("beats").bitwise_or())
+            .agg(
+                pl.col(_SUMS).sum(),
+                pl.col("outside").any(),
+                pl.col("beats").bitwise_or(),
+                pl.col("stem", "first").min(),
+                pl.col("last").max(),
+            )
         )
         if contacts.height > most:
             # Every device keeps its most lasting peers before any keeps its rare ones.
@@ -96,7 +145,7 @@ class PeerLesson:
         had = self.contacts[service].unique().with_columns(share=0.0)
         contacts = news.contacts.filter(pl.col("new_hours").sum().over(*service, "peer_key") > 1)
         contacts = contacts.join(had, on=service, how="left").with_columns(
-            pl.col(_SUMS) * pl.col("share").fill_null(1 / days)
+            pl.col(_SUMS) * pl.col("share").fill_null(1 / days), first=pl.lit(0.0)
         )
         return self.joined([self, PeerLesson(contacts=contacts.drop("share"))])
 
@@ -110,21 +159,25 @@ class PeerLesson:
             _families(contacts.join(devices.filter(~pl.col("computer")), "device_hash")),
             "device_hash", how="left", maintain_order="left",
         ).with_columns(pl.col("family").fill_null(pl.col("device_hash")))  # fmt: skip
-        contacts = contacts.join(devices, "device_hash")
+        contacts = contacts.join(devices, "device_hash").with_columns(late=_LATE)
         named, claimed = pl.col("named"), pl.col("claimed") != 0
         keys = [
-            key_of(way, *contacts.filter(chosen)["family", column])
+            key_of(way, *contacts.filter(chosen, ~pl.col("late"))["family", column])
             for way, chosen, column in (
                 (ADDRESS, pl.lit(True), "address_key"),
                 (BARE_ADDRESS, ~named, "address_key"),
                 (PARTY, named, "peer_key"),
                 (PARTY, claimed, "claimed"),
+                (STEM, pl.col("stem") != 0, "stem"),
             )
         ]
         habits = (
             contacts.filter("outside")
             .group_by("device_hash", "service_id")
-            .agg(pl.col(_SUMS).sum() / pl.col("hours").first(), pl.col("beats").bitwise_or())
+            .agg(
+                pl.col(_SUMS).sum() / pl.col("hours").first(),
+                (pl.col("beats") * ~pl.col("late")).bitwise_or(),
+            )
         )
         habits = habits.with_columns(key=key_of(*habits["device_hash", "service_id"])).sort("key")
         return KnownPeers(
@@ -138,6 +191,10 @@ class PeerLesson:
             habits[_SUMS].to_numpy().astype(np.float32).reshape(-1, len(HABITS)),
             habits["beats"].to_numpy(),
         )
+
+
+def _timers(history: pl.DataFrame) -> np.ndarray:
+    return beat_bits(history["beat"].to_numpy()) * (history["rhythm"] >= _TIMER).to_numpy()
 
 
 def _families(contacts: pl.DataFrame) -> pl.DataFrame:

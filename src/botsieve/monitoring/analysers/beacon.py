@@ -26,7 +26,8 @@ _visits = pl.col("visits")
 _SIGNS = {
     "jittered": (1.0, "the gaps vary evenly, as a bot's do to hide its timer"),
     "unnamed": (0.5, "no lookup led there"),
-    "rapid": (2.0, "each call is a new connection, seconds after the last"),
+    "rapid": (0.75, "each call is a new connection, seconds after the last"),
+    "nameless": (1.25, "no lookup is seen for it"),  # if it is rapid
     "swarm": (2.0, "the device calls many such peers, each on its own port, as a P2P bot does"),
 }
 
@@ -42,7 +43,7 @@ class Beacon(ContactAnalyser):
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
         calm = ~SCANNING & (pl.col("minute_flows") <= _MOST_FLOWS) & pl.col("start").is_not_null()
         served = pl.col("inbound") & ~pl.col("upkeep") & ~pl.col("failed")
-        crosses = (pl.col("outside") | served) & ~pl.col("asks_time")
+        crosses = (pl.col("outside") | served) & ~pl.any_horizontal("asks_time", "pings")
         calls = self.with_history(flows, UNJUDGED & crosses & calm)
         if calls.height:
             # The Internet's scanners and password guessers have timers too, but soon move on.
@@ -50,7 +51,11 @@ class Beacon(ContactAnalyser):
             calls = calls.filter(pl.col("rhythm") >= RHYTHMIC, _visits >= _FEWEST_VISITS, lasts)
         if calls.is_empty():
             return calls
-        whole = (pl.col("protocol") == "tcp") & pl.col("state").ne_missing("OTH") & ~pl.col("probe")
+        whole = (
+            (pl.col("protocol") == "tcp")
+            & pl.col("state").ne_missing("OTH")
+            & ~pl.any_horizontal("probe", "streams")
+        )
         found = calls.with_columns(
             jittered=pl.all_horizontal(
                 pl.col("jitter") >= _JITTER,
@@ -65,8 +70,10 @@ class Beacon(ContactAnalyser):
             & (_visits >= _RAPID_VISITS)
             & whole
             & pl.col("outside"),
+            nameless=pl.col("party").is_null() & ~pl.col("computer"),
             swarm=self._in_swarm(calls),
         ).with_columns(pl.col(*_SIGNS).fill_null(False))
+        found = found.with_columns(pl.col("nameless") & pl.col("rapid"))
         signs = pl.sum_horizontal(pl.col(name) * weight for name, (weight, _) in _SIGNS.items())
         severity = (
             pl.when(signs >= 2)

@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from ...detector.baseline.peers import beat_bits
+from ...detector.baseline.peers import KnownPeers, beat_bits
 from ...detector.part import Finding
 from ...features.context.contacts import RHYTHMIC
 from ..behaviours import NEW_PEER, Severity
@@ -19,6 +19,9 @@ from .history import CONTACT_COLUMNS, NEVER_LOOKED_UP, SCANNING, ContactAnalyser
 _KEPT_HOURS = 4  # of the last day, from which it is a change worth noting
 _STEADY_HOURS = 18  # more than the events of a day fill, such as a doorbell's
 _HELD, _HELD_ODDLY = 3 * 3600, 3600  # seconds connected, as they fade
+_SLOW, _SLOW_HOURS, _SPREAD_HOURS = 5000, 5, 10
+_QUICK = 10  # seconds apart
+_COMPUTERS_HOURS = 12
 _PIECE = 600  # seconds, from which a connection is a lasting one
 _QUICK_VISITS = 60  # that make a beacon within the first hours
 _TAKES_OVER = 0.6  # the share of its activity that the other peers must have given up
@@ -28,14 +31,24 @@ _NTP = 123
 _RETRIES = 1000  # seconds, past which few devices back off
 
 _hours, _flows, _window = pl.col("hours"), pl.col("answered_flows"), pl.col("window")
-_rhythmic, _answered = pl.col("rhythm") >= RHYTHMIC, _flows > 0
+_answered = _flows > 0
+# A day has too few gaps of a slow timer for the usual certainty.
+_slow = (pl.col("beat") >= _SLOW) & (_hours >= _SLOW_HOURS) & (pl.col("visits") >= _SLOW_HOURS)
+_rhythmic = pl.col("rhythm") >= pl.when(_slow).then(RHYTHMIC / 2).otherwise(RHYTHMIC)
+# One call now and then, all day and all night, is not how people or events come.
+_spread = (
+    (_hours >= _SPREAD_HOURS)
+    & (_window >= 20)
+    & (pl.col("visits") >= _hours * 0.9)
+    & (_flows <= 1.5 * _hours)
+)
 _expected_flows = pl.col("usual_answered_flows") * _window
 _mostly_answered = 2 * pl.col("usual_answered_hours") >= pl.col("usual_hours")
 
 _KEPT = pl.any_horizontal(
     _hours >= _KEPT_HOURS,
     pl.col("seconds") >= _HELD_ODDLY,
-    _rhythmic & _answered & (pl.col("visits") >= _QUICK_VISITS),
+    _rhythmic & _answered & (pl.col("visits") >= _QUICK_VISITS) & (pl.col("beat") <= _QUICK),
 )
 
 
@@ -65,27 +78,41 @@ _ODD = pl.all_horizontal(
     ~(_lasting & _pace.is_between(1 / _BUSIER, _BUSIER)).fill_null(False),
 )
 _retrying = ~_answered & _mostly_answered & (pl.col("beat") < _RETRIES)
-_NEW_TIMER = _rhythmic & ~pl.col("usual_beat") & ~_retrying
+_NEW_TIMER = (_rhythmic | _spread) & ~pl.col("usual_beat") & ~_retrying
 # A connection is logged when it ends, so the old peer may only seem to have gone.
 _SUCCESSOR = pl.all_horizontal(
     _TAKES_OTHERS_PLACE, ~_ODD, ~_NEW_TIMER, _flows <= _BUSIER * _expected_flows + _KEPT_HOURS
 )
 _STEADY = pl.any_horizontal(
     _rhythmic,
+    _spread,
     _hours >= _STEADY_HOURS,
     pl.col("seconds") >= pl.when(_ODD).then(_HELD_ODDLY).otherwise(_HELD),
     _ODD & (2 * _hours >= _STEADY_HOURS),
 )
 _uses_service = pl.col("usual_hours") > 0
-_TIME_POOL = (
-    pl.col("asks_time")
-    & (pl.col("port") == _NTP)
-    & (~_uses_service | ~_NEW_TIMER | _TAKES_OTHERS_PLACE)
+_TIME_OR_NAMES = pl.col("asks_time") & (~_uses_service | ~_NEW_TIMER | _TAKES_OTHERS_PLACE)
+_EXPLAINED = _SUCCESSOR | (_TIME_OR_NAMES & (pl.col("port") == _NTP))
+_NO_ALARM = pl.any_horizontal(
+    # A connection that carries nothing only asks whether the Internet is there.
+    (pl.col("pings") | (pl.col("probe") & _answered)) & ~_uses_service,
+    _TIME_OR_NAMES,
+    "streams",
+    "computer",
+    pl.col("resembles") & (pl.col("finding") != Finding.ODD_SHAPE),
 )
-# A connection that carries nothing only asks whether the Internet is there.
-_MERE_CHECK = pl.col("probe") & _answered & ~_uses_service
-_EXPLAINED = _SUCCESSOR | _TIME_POOL
-_ALARMING = (_STEADY & ~_EXPLAINED & ~_MERE_CHECK) | pl.col("suspect_peer")
+_ALARMING = (_STEADY & ~_EXPLAINED & ~_NO_ALARM) | pl.col("suspect_peer")
+# A computer has new peers all day, so only a lasting timer is worth a note.
+_NOTABLE = ~_EXPLAINED & pl.when("computer").then(
+    _rhythmic & (_hours >= _COMPUTERS_HOURS)
+).otherwise(_hours >= _KEPT_HOURS)
+# The model makes a medium incident of those, or the user has allowed that.
+_TOLD = (pl.col("finding") == Finding.NEW_SERVICE) & ~pl.col("harmless")
+# All of a service's unknown peers as one: a server that keeps changing its address or domain.
+_ROTATING = pl.all_horizontal(
+    pl.col("rhythm") >= 2 * RHYTHMIC, _hours >= 2 * _KEPT_HOURS, _NEW_TIMER,
+    ~_TAKES_OTHERS_PLACE, ~_NO_ALARM, ~pl.col("asks_time"),
+)  # fmt: skip
 
 
 class NewPeer(ContactAnalyser):
@@ -96,45 +123,61 @@ class NewPeer(ContactAnalyser):
         baseline = self.knowledge.baseline
         if baseline is None or baseline.peers is None:
             return flows.clear()
-        judged = pl.col("outside") & pl.col("learnt") & ~pl.col("computer") & ~SCANNING
+        judged = pl.col("outside") & pl.col("learnt") & ~SCANNING & pl.col("start").is_not_null()
         calls = flows.select(
-            *CONTACT_COLUMNS, "known_peer", "suspect_peer", "position",
-            judged=judged & pl.col("start").is_not_null(),
-        ).filter("judged")  # fmt: skip
-        history = self.contacts.add(calls, wanted=~calls["known_peer"].to_numpy())
-        if not (kept := history.select(_KEPT).to_series() | calls["suspect_peer"]).any():
+            *CONTACT_COLUMNS, "known_peer", "suspect_peer", "position", judged=judged
+        ).filter("judged")
+        unknown = ~calls["known_peer"].to_numpy()
+        history = self.contacts.add(calls, wanted=unknown)
+        # Under another device's key, so that the two counts stay apart in the one table.
+        as_one = calls.with_columns(
+            ~pl.col("device_hash"), pl.col("peer_key") * pl.col("known_peer")
+        )
+        together = self.contacts.add(as_one, wanted=unknown)
+        found = []
+        for counts, kept, alarming, notable in (
+            (history, _KEPT | pl.lit(calls["suspect_peer"]), _ALARMING, _NOTABLE),
+            (together, _hours >= _KEPT_HOURS, _ROTATING, pl.lit(False)),
+        ):
+            if (chosen := counts.select(kept).to_series()).any():
+                new = flows[calls["position"].filter(chosen)].hstack(counts.filter(chosen))
+                new = _with_habits(new, baseline.peers).filter(~_TOLD, alarming | notable)
+                severity = pl.when(alarming).then(int(Severity.MEDIUM)).otherwise(int(Severity.LOW))
+                weight = 2.0 + _rhythmic + NEVER_LOOKED_UP + _hours / 24 - (counts is together)
+                found.append(
+                    new.with_columns(severity=severity, weight=weight, rotating=counts is together)
+                )
+        if not found:
             return flows.clear()
-        new = flows[calls["position"].filter(kept)].hstack(history.filter(kept))
-        habits = baseline.peers.habits_of(
-            new["baseline_key"].to_numpy(), new["service_id"].to_numpy()
-        )
-        beats = beat_bits(new["beat"].to_numpy(), about=True) & habits["usual_beats"].to_numpy()
-        new = new.hstack(habits).with_columns(usual_beat=beats != 0)
-        # The model makes a medium incident of those, or the user has allowed that.
-        told = (pl.col("finding") == Finding.NEW_SERVICE) & ~pl.col("harmless")
-        found = new.filter(~told, _ALARMING | (~_EXPLAINED & (_hours >= _KEPT_HOURS)))
-        found = found.with_columns(
-            severity=pl.when(_ALARMING).then(int(Severity.MEDIUM)).otherwise(int(Severity.LOW)),
-            weight=2.0 + _rhythmic + NEVER_LOOKED_UP + _hours / 24,
-        )
-        return worded(found, self._words)
+        worst = pl.concat(found).sort("position", "severity", "weight")
+        return worded(worst.unique("position", keep="last", maintain_order=True), self._words)
 
     def _words(self, row: dict[str, Any]) -> str:
         assert self.knowledge.baseline and self.knowledge.baseline.peers
         if row["suspect_peer"]:
             return "training left this peer out of the baseline, since it looked like an infection"
+        if row["rotating"]:
+            return f"beside its usual peers it calls one new one after another, {rhythm_words(row)}"
         kin = self.knowledge.baseline.peers.kin_of(row["baseline_key"])
-        who = f"neither this device nor {kin:,} like it" if kin else "this device never"
-        words = [f"{who} called this peer in the clean traffic"]
-        if row["rhythm"] >= RHYTHMIC:
-            words.append(f"it now does so {rhythm_words(row)}")
+        words = [f"this peer is new to this device{f' and to {kin:,} like it' * bool(kin)}"]
+        if row["rhythm"] >= RHYTHMIC / 2:
+            words.append(f"it is called {rhythm_words(row)}")
         elif row["seconds"] >= _HELD_ODDLY:
-            words.append(f"it has now stayed connected for {span(row['seconds'])}")
+            words.append(f"it has been connected for {span(row['seconds'])}")
         else:
-            words.append(f"it has now done so in {row['hours']:.0f} of the last 24 hours")
+            words.append(f"it has been called in {row['hours']:.0f} of the last 24 hours")
         if 2 * row["others_hours"] >= row["hours"]:
-            words.append("its other peers on that port go on")
-        if row["resolves"] and row["party"] is None:
+            words.append("the other peers on that port go on")
+        if row["resolves"] and row["party"] is None and not row["asks_time"]:
             claim = f" of {row['claim']!r:.100}" if row["claim"] else ""
             words.append(f"no lookup{claim} led there")
         return ", and ".join(words)
+
+
+def _with_habits(new: pl.DataFrame, peers: KnownPeers) -> pl.DataFrame:
+    devices = new["baseline_key"].to_numpy()
+    habits = peers.habits_of(devices, new["service_id"].to_numpy())
+    beats = beat_bits(new["beat"].to_numpy(), about=True) & habits["usual_beats"].to_numpy()
+    return new.hstack(habits).with_columns(
+        usual_beat=beats != 0, resembles=peers.resembles(devices, new["party"])
+    )

@@ -108,12 +108,14 @@ def _is_harmless(incident: Incident, behaviour: Behaviour) -> bool:
         passing = mostly(totals.named) or totals.last - totals.first < _SESSION
         return mostly(totals.harmless) or (mostly(totals.of_computer) and passing)
     if behaviour is behaviours.UPLOAD:
-        return mostly(totals.of_computer) and totals.bytes_sent < COMPUTERS_UPLOAD_BYTES
+        expected = mostly(totals.of_computer) or mostly(totals.to_maker)
+        return expected and totals.bytes_sent < COMPUTERS_UPLOAD_BYTES
     if behaviour is behaviours.PORT_SCAN:
-        return mostly(totals.punches)
+        return mostly(totals.harmless) and 2 * totals.punches >= totals.flows
     if behaviour is behaviours.HOST_SCAN:
         # Each end of a call has a port of its own, and a sweep asks them all on the same.
-        calls = mostly(totals.punches) and 2 * ports >= hosts
+        unhurried = totals.minute_peers < _SCAN_WIDTH and hosts <= _POOL
+        calls = mostly(totals.punches) and (2 * ports >= hosts or unhurried)
         return calls or (mostly(totals.asks_time) and hosts <= _POOL)
     return False
 
