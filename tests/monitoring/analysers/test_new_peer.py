@@ -174,3 +174,41 @@ def test_evidence_and_names_outlast_restarts_and_a_mark_ends_the_alarm(tmp_path)
             botsieve.mark(found[-1][0].id, "benign", state)
     assert not found[0] and peers_of(found[5]) == [("new-peer", STRANGER, EVIL)]
     assert not any(found[6:])
+
+
+@pytest.mark.parametrize("hours", [0.2, 1, 10])
+def test_a_bot_that_began_just_before_training_ended_is_not_known(judge, hours):
+    clean = usual(T0).add(
+        every(900, T1 - hours * HOUR, hours * HOUR + 900)[:-1] or [T1 - 60], STRANGER
+    )
+    later = usual(T1).add(every(900, T1), STRANGER)
+    assert peers_of(serious(judge(clean, later))) == [("new-peer", STRANGER, None)]
+
+
+def test_a_server_that_keeps_changing_its_address_or_domain(judge):
+    later = usual(T1, lookup=MAKER).add(every(900, T1), lambda n: f"198.51.100.{n // 8}")
+    for turn in range(12):
+        times = every(900, T1 + DAY + 2 * HOUR * turn, 2 * HOUR)
+        later.add(times, STRANGER, lookup=f"www.shop{turn}.net")
+    later.add(every(600, T1 + DAY), CLOUD, lookup=MAKER)
+    peers = {
+        peer for alert in serious(judge(usual(T0, lookup=MAKER), later)) for peer in alert.peers
+    }
+    assert any(peer.name is None for peer in peers) and any(peer.name for peer in peers)
+
+
+def test_a_connection_that_outlasts_training_is_known_by_its_lookup(judge):
+    clean = usual(T0).ask(T0 + 5, "mqtt.other.example.org", [STRANGER])
+    later = usual(T1).add(
+        [T1 + HOUR], STRANGER, port=8883, lookup="mqtt.other.example.org", lasting=20 * HOUR
+    )
+    assert not serious(judge(clean, later))
+
+
+def test_what_a_device_does_in_an_outage_or_to_play_music(judge):
+    ping = {"proto": "icmp", "state": "OTH", "sent": (1, 84), "received": (1, 84)}
+    ask = {"proto": "udp", "port": 53, "sent": (1, 70), "received": (1, 300)}
+    later = usual(T1).add(every(30, T1, 8 * HOUR), "198.18.0.8", port=0, **ping)
+    later.add(every(300, T1), "198.18.0.8", **ask)
+    later.add(every(200, T1, 6 * HOUR), STRANGER, received=(3000, 4_000_000))
+    assert not serious(judge(usual(T0), later))

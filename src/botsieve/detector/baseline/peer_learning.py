@@ -16,12 +16,10 @@ from .peers import (
     BARE_ADDRESS,
     HABITS,
     PARTY,
-    STEM,
     SUSPECT,
     KnownPeers,
     beat_bits,
     key_of,
-    stems_of,
 )
 
 MAX_CONTACTS = 1_000_000
@@ -57,7 +55,7 @@ _CONTACTS = pl.Schema(
     {"device_hash": pl.UInt64(), "service_id": pl.Int32(), "peer_key": pl.Int64()}
     | {"address_key": pl.Int64(), "named": pl.Boolean(), "claimed": pl.Int64()}
     | dict.fromkeys(_SUMS, pl.Float64())
-    | {"outside": pl.Boolean(), "beats": pl.UInt64(), "stem": pl.UInt64()}
+    | {"outside": pl.Boolean(), "beats": pl.UInt64()}
     | dict.fromkeys(("first", "last"), pl.Float64())
 )
 
@@ -82,7 +80,6 @@ class PeerLesson:
             seconds=pl.col("end") - pl.col("time"),
             answered=~pl.col("failed"),
             beats=_timers(counts) | _timers(pooled),
-            stem=stems_of(rows["party"]),
             first="time",
             last="end",
         )
@@ -95,7 +92,7 @@ class PeerLesson:
         found = found.group_by("device_hash", "name").agg(first=pl.min("time"), last=pl.max("time"))
         parties = parties_of(found["name"])
         contacts = found.drop("name").with_columns(
-            peer_key=stable_keys(parties).view(np.int64), stem=stems_of(parties), named=True
+            peer_key=stable_keys(parties).view(np.int64), named=True
         )
         contacts = (
             pl.concat([cls().contacts, contacts], how="diagonal").fill_null(0).fill_null(False)
@@ -112,7 +109,7 @@ class PeerLesson:
                 pl.col(_SUMS).sum(),
                 pl.col("outside").any(),
                 pl.col("beats").bitwise_or(),
-                pl.col("stem", "first").min(),
+                pl.col("first").min(),
                 pl.col("last").max(),
             )
         )
@@ -168,7 +165,6 @@ class PeerLesson:
                 (BARE_ADDRESS, ~named, "address_key"),
                 (PARTY, named, "peer_key"),
                 (PARTY, claimed, "claimed"),
-                (STEM, pl.col("stem") != 0, "stem"),
             )
         ]
         habits = (

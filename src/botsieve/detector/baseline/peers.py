@@ -11,7 +11,7 @@ from ...features.context.domains import parties_of
 from ...features.context.windows import stable_keys
 
 # How a peer is known. Stored baselines hold keys that are made of these, so they never change.
-ADDRESS, BARE_ADDRESS, PARTY, SUSPECT, STEM = range(1, 6)
+ADDRESS, BARE_ADDRESS, PARTY, SUSPECT = range(1, 5)
 # The means for an hour of one device's service.
 HABITS = (
     "usual_hours",
@@ -84,11 +84,6 @@ class KnownPeers:
         habits[found], beats[found] = self.habits[at[found]], self.beats[at[found]]
         return pl.DataFrame(habits, HABITS, orient="row").with_columns(usual_beats=beats)
 
-    def resembles(self, devices: np.ndarray, parties: pl.Series) -> np.ndarray:
-        """Whether each domain begins as one that the device knows, as a maker's second may."""
-        at, learnt = _place(self.devices, devices)
-        return _place(self.keys, key_of(STEM, self.families[at], stems_of(parties)))[1] & learnt
-
     def kin_of(self, device: int) -> int:
         """How many other devices are like this one."""
         family = self.families[self.devices == np.uint64(device)]
@@ -127,14 +122,6 @@ class KnownPeers:
         ):
             raise ValueError("the peers have the wrong type or size")
         return peers
-
-
-def stems_of(parties: pl.Series) -> np.ndarray:
-    """A hash of each domain's first letters; 0 for a short one, and for a rented name."""
-    if parties.null_count() == len(parties):
-        return np.zeros(len(parties), np.uint64)
-    stems = parties.str.extract(r"^([a-z]{5})[^.]*\.[a-z]+(\.[a-z]{2})?$")
-    return stable_keys(stems)
 
 
 def beat_bits(seconds: np.ndarray, *, about: bool = False) -> np.ndarray:

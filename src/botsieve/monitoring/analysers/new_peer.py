@@ -27,7 +27,7 @@ _QUICK_VISITS = 60  # that make a beacon within the first hours
 _TAKES_OVER = 0.6  # the share of its activity that the other peers must have given up
 _BUSIER = 3  # times the service's usual flows or bytes, past which no peer is a mere successor
 _SMALL_SHARE = 0.1  # of a service's flows, whose usual ups and downs explain nothing
-_NTP = 123
+_NTP, _POOL = 123, 3  # servers at once, among which one more is nothing
 _RETRIES = 1000  # seconds, past which few devices back off
 
 _hours, _flows, _window = pl.col("hours"), pl.col("answered_flows"), pl.col("window")
@@ -91,7 +91,9 @@ _STEADY = pl.any_horizontal(
     _ODD & (2 * _hours >= _STEADY_HOURS),
 )
 _uses_service = pl.col("usual_hours") > 0
-_TIME_OR_NAMES = pl.col("asks_time") & (~_uses_service | ~_NEW_TIMER | _TAKES_OTHERS_PLACE)
+_TIME_OR_NAMES = pl.col("asks_time") & pl.any_horizontal(
+    ~_uses_service, pl.col("usual_hours") >= _POOL, ~_NEW_TIMER, _TAKES_OTHERS_PLACE
+)
 _EXPLAINED = _SUCCESSOR | (_TIME_OR_NAMES & (pl.col("port") == _NTP))
 _NO_ALARM = pl.any_horizontal(
     # A connection that carries nothing only asks whether the Internet is there.
@@ -99,7 +101,6 @@ _NO_ALARM = pl.any_horizontal(
     _TIME_OR_NAMES,
     "streams",
     "computer",
-    pl.col("resembles") & (pl.col("finding") != Finding.ODD_SHAPE),
 )
 _ALARMING = (_STEADY & ~_EXPLAINED & ~_NO_ALARM) | pl.col("suspect_peer")
 # A computer has new peers all day, so only a lasting timer is worth a note.
@@ -178,6 +179,4 @@ def _with_habits(new: pl.DataFrame, peers: KnownPeers) -> pl.DataFrame:
     devices = new["baseline_key"].to_numpy()
     habits = peers.habits_of(devices, new["service_id"].to_numpy())
     beats = beat_bits(new["beat"].to_numpy(), about=True) & habits["usual_beats"].to_numpy()
-    return new.hstack(habits).with_columns(
-        usual_beat=beats != 0, resembles=peers.resembles(devices, new["party"])
-    )
+    return new.hstack(habits).with_columns(usual_beat=beats != 0)
