@@ -53,6 +53,10 @@ class LeftOut:
 
 
 def _pairs(devices: tuple[str, ...], keys: pl.Series, services: np.ndarray) -> np.ndarray:
+    if len(keys) == 1:  # as for each alert, and a thousand times quicker
+        return (
+            devices.index(keys[0]) if keys[0] in devices else -1
+        ) << SERVICE_BITS | services.astype(np.int64)
     positions = pl.Series(range(len(devices)), dtype=pl.Int64)
     position = keys.replace_strict(pl.Series(devices, dtype=pl.String), positions, default=-1)
     return position.cast(pl.Int64).to_numpy() << SERVICE_BITS | services

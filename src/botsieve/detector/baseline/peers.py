@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -86,13 +87,21 @@ class KnownPeers:
 
     def kin_of(self, device: int) -> int:
         """How many other devices are like this one."""
-        family = self.families[self.devices == np.uint64(device)]
-        return max(int(np.isin(self.families, family).sum()) - 1, 0)
+        return self._kin.get(device, 0)
+
+    @cached_property
+    def _kin(self) -> dict[int, int]:
+        _, family, sizes = np.unique(self.families, return_inverse=True, return_counts=True)
+        return dict(zip(self.devices.tolist(), (sizes[family] - 1).tolist(), strict=True))
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def plus(self, other: "KnownPeers") -> Self:
         """With those of other devices."""
         both = {
-            name: np.concatenate([own, getattr(other, name)]) for name, own in vars(self).items()
+            name: np.concatenate([own, getattr(other, name)])
+            for name, own in self._arrays().items()
         }
         for order in (
             ("devices", "families", "computers"),
@@ -104,7 +113,7 @@ class KnownPeers:
         return type(self)(**both)
 
     def to_arrays(self) -> dict[str, np.ndarray]:
-        return {f"peer_{name}": array for name, array in vars(self).items()}
+        return {f"peer_{name}": array for name, array in self._arrays().items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self | None:

@@ -110,10 +110,25 @@ _NOTABLE = ~_EXPLAINED & pl.when("computer").then(
 # The model makes a medium incident of those, or the user has allowed that.
 _TOLD = (pl.col("finding") == Finding.NEW_SERVICE) & ~pl.col("harmless")
 # All of a service's unknown peers as one: a server that keeps changing its address or domain.
-_ROTATING = pl.all_horizontal(
-    pl.col("rhythm") >= 2 * RHYTHMIC, _hours >= 2 * _KEPT_HOURS, _NEW_TIMER,
-    ~_TAKES_OTHERS_PLACE, ~_NO_ALARM, ~pl.col("asks_time"),
-)  # fmt: skip
+_MAY_ROTATE = (pl.col("rhythm") >= 2 * RHYTHMIC) & (_hours >= 2 * _KEPT_HOURS)
+_ROTATING = _NEW_TIMER & ~pl.any_horizontal(_TAKES_OTHERS_PLACE, _NO_ALARM, "asks_time")
+
+_WEIGHT = 1.0 + _rhythmic + NEVER_LOOKED_UP + _hours / 24
+_LOW, _MEDIUM = int(Severity.LOW), int(Severity.MEDIUM)
+_OF_ONE = {
+    "severity": pl.when(_ALARMING).then(_MEDIUM).when(_NOTABLE).then(_LOW).otherwise(0),
+    "weight": _WEIGHT + 1,
+    "rotating": pl.lit(False),
+}
+_OF_ALL = {
+    "severity": pl.when(_ROTATING).then(_MEDIUM).otherwise(0),
+    "weight": _WEIGHT,
+    "rotating": pl.lit(True),
+}
+_COLUMNS = [
+    *CONTACT_COLUMNS, "position", "baseline_key", "duration", "port", "finding", "probe", "party",
+    "claim", "resolves", "suspect_peer", "computer", "asks_time", "pings", "streams", "harmless",
+]  # fmt: skip
 
 
 class NewPeer(ContactAnalyser):
@@ -136,22 +151,21 @@ class NewPeer(ContactAnalyser):
         )
         together = self.contacts.add(as_one, wanted=unknown)
         found = []
-        for counts, kept, alarming, notable in (
-            (history, _KEPT | pl.lit(calls["suspect_peer"]), _ALARMING, _NOTABLE),
-            (together, _hours >= _KEPT_HOURS, _ROTATING, pl.lit(False)),
+        for counts, kept, verdict in (
+            (history, _KEPT | pl.lit(calls["suspect_peer"]), _OF_ONE),
+            (together, _MAY_ROTATE, _OF_ALL),
         ):
             if (chosen := counts.select(kept).to_series()).any():
-                new = flows[calls["position"].filter(chosen)].hstack(counts.filter(chosen))
-                new = _with_habits(new, baseline.peers).filter(~_TOLD, alarming | notable)
-                severity = pl.when(alarming).then(int(Severity.MEDIUM)).otherwise(int(Severity.LOW))
-                weight = 2.0 + _rhythmic + NEVER_LOOKED_UP + _hours / 24 - (counts is together)
-                found.append(
-                    new.with_columns(severity=severity, weight=weight, rotating=counts is together)
+                new = flows[_COLUMNS][calls["position"].filter(chosen)].hstack(
+                    counts.filter(chosen)
                 )
+                found.append(_with_habits(new, baseline.peers).lazy().with_columns(**verdict))
         if not found:
             return flows.clear()
-        worst = pl.concat(found).sort("position", "severity", "weight")
-        return worded(worst.unique("position", keep="last", maintain_order=True), self._words)
+        worst = pl.concat(found).filter(pl.col("severity") > 0, ~_TOLD).collect()
+        if len(found) > 1:
+            worst = worst.sort("severity", "weight").unique("position", keep="last")
+        return worded(worst.sort("position"), self._words)
 
     def _words(self, row: dict[str, Any]) -> str:
         assert self.knowledge.baseline and self.knowledge.baseline.peers
