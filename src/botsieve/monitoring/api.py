@@ -25,8 +25,8 @@ from .analysers.base import Given, analysers_of
 from .analysers.threat_list import ThreatList
 from .netflow import CollectorWatch
 from .outputs.metrics import serving
+from .outputs.receivers import sinks_of
 from .outputs.sinks import Callback, Sink
-from .outputs.syslog_tcp import SyslogTcp
 from .pipeline import Pipeline
 from .settings import DetectSettings
 from .state_folder import claimed
@@ -54,6 +54,7 @@ def detect(
     asn: _Path | None = None,
     analysers: Given | Sequence[Given] = (),
     notify: str | Sequence[str] = (),
+    notify_severity: str = "medium",
     scores: _Path | None = None,
     metrics: str | int | None = None,
     silence: float = SILENCE,
@@ -76,6 +77,7 @@ def detect(
     `intel` are files of threat lists, and `asn` is an .mmdb file that names the peers' owners.
     `netflow` is the `[HOST:]PORT` at which routers' exports are taken, and implies `follow`;
     `exporters` are the addresses or networks that may send them.
+    `notify` are URLs: Apprise's, which hear of incidents from `notify_severity` up, or syslog's.
     `options` are those of `Detector.score`.
     """
     interfaces = [interface] if isinstance(interface, str) else list(interface)
@@ -102,8 +104,7 @@ def detect(
         None if allow is None else Path(allow),
         None if asn is None else Path(asn),
     )
-    urls = [notify] if isinstance(notify, str) else notify
-    sinks: list[Sink] = list({sink.name: sink for sink in map(SyslogTcp, urls)}.values())
+    sinks = sinks_of(notify, notify_severity)
     if on_alert is not None:
         sinks.append(on_alert if isinstance(on_alert, Sink) else Callback(on_alert))
     chosen = analysers_of(analysers)

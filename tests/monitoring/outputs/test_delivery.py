@@ -218,9 +218,7 @@ def test_a_live_incident_is_never_first_heard_of_as_closed(model, tmp_path):
     assert [alert.status for alert in alerts] == ["new", "closed"]
 
 
-@pytest.mark.parametrize(
-    "url", ["http://u:secret@h/", "syslog+tcp://", "syslog+tcp://h:x", "h:514"]
-)
+@pytest.mark.parametrize("url", ["syslog+udp://u:secret@h/", "syslog+tcp://", "syslog+tcp://h:x"])
 def test_a_wrong_url_is_refused_and_not_repeated(model, url):
     with pytest.raises(InputError, match=r"^--notify takes syslog\+tcp://HOST:PORT.$"):
         botsieve.detect(model, "a.log", notify=url)

@@ -91,8 +91,12 @@ def command(
     ] = None,
     notify: Annotated[
         list[str] | None,
-        option("Output", "--notify", "URL", "Also send every alert to syslog+tcp://HOST:PORT."),
+        option("Output", "--notify", "URL", "Apprise's URL or syslog+tcp://. May be repeated."),
     ] = None,
+    notify_severity: Annotated[
+        Literal["info", "low", "medium", "high"],
+        option("Output", "--notify-severity", None, "The least that Apprise's URLs are told of."),
+    ] = "medium",
     scores: Annotated[
         Path | None, option("Output", "--scores", "OUT", "A row per flow, as .csv or .parquet.")
     ] = None,
@@ -181,6 +185,7 @@ def command(
             asn=asn,
             analysers=analyser or (),
             notify=notify or (),
+            notify_severity=notify_severity,
             scores=scores,
             metrics=metrics,
             silence=silence,
