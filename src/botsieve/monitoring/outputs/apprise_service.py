@@ -43,7 +43,7 @@ class AppriseService:
         self.label = f"{service.service_name} ({which})"
         # A slow hash, so that it is no quick way to try passwords.
         digest = hashlib.pbkdf2_hmac("sha256", url.encode(errors="replace"), b"botsieve", 100_000)
-        self.name = f"{service.service_name} {digest[:6].hex()}"
+        self.name = f"apprise {digest[:6].hex()}"
 
     def post(self, message: Message) -> None:
         """Raise OSError unless the service took it."""
