@@ -25,7 +25,7 @@ class Coalition:
     rows: Mapping[str, Traffic]  # each member's true rows, ordered by name
     classes: tuple[str, ...]  # benign first
     trigger: Trigger | None  # given where the attack `plants_trigger`
-    rounds: int
+    rounds: int  # of the whole run
 
     @cached_property
     def spools(self) -> Mapping[str, Spool]:
@@ -36,10 +36,12 @@ class Coalition:
 
     @cached_property
     def pooled(self) -> Spool:
+        """All members' rows together."""
         return Spool.chain(self.spools.values())
 
     @cached_property
     def class_sizes(self) -> Counter[str]:
+        """How many of the pooled rows each class has."""
         return Counter(dict(self.pooled.column("label").value_counts().iter_rows()))
 
 
@@ -56,14 +58,14 @@ class CoalitionTraining(Protocol):
 class View:
     """One round, as the coalition sees it. What the attack does not declare in `knows` is None."""
 
-    index: int
+    index: int  # of the round, from 0
     sites: tuple[str, ...]  # the members asked this round; at least one
     n_asked: int  # honest sites included
-    model: np.ndarray
-    schema: Schema
-    coalition: Coalition
-    train: CoalitionTraining
-    rng: np.random.Generator
+    model: np.ndarray  # the weights that the members were sent
+    schema: Schema  # the encoder, the classes and the network
+    coalition: Coalition  # all members, asked or not
+    train: CoalitionTraining  # gives the updates that the members' training would send
+    rng: np.random.Generator  # the attack's own draws for this round
     # "honest": the true honest updates; in a round with none, the members' own clean ones.
     honest: np.ndarray | None = None
     # "history": the model of the round before (this round's, in the first).

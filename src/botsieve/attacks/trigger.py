@@ -21,7 +21,7 @@ _TOTALS = {"packets": ("src_packets", "dst_packets"), "ip_bytes": ("src_ip_bytes
 
 @dataclass(frozen=True)
 class Trigger:
-    values: Mapping[str, float | str]
+    values: Mapping[str, float | str]  # what it sets, by field
 
     def apply(self, traffic: Traffic) -> Traffic:
         """Set the trigger on every row."""

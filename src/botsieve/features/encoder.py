@@ -35,8 +35,8 @@ class EncodedInput(NamedTuple):
 
 @dataclass(frozen=True)
 class Encoder:
-    fields: Fields
-    inputs: Annotated[tuple[EncodedInput, ...], FailFast()]
+    fields: Fields  # `fields.names` lists them, and `fields.values(traffic)` gives their raw values
+    inputs: Annotated[tuple[EncodedInput, ...], FailFast()]  # each with its field and code
 
     def __post_init__(self) -> None:
         for field, _, origin, span in self.inputs:
@@ -47,13 +47,16 @@ class Encoder:
 
     @property
     def width(self) -> int:
+        """The number of inputs."""
         return len(self.inputs)
 
     @property
     def field_of_input(self) -> np.ndarray:
+        """For each input, its position among the fields."""
         return self.table[0]
 
     def encode(self, traffic: Traffic) -> np.ndarray:
+        """A float32 row of inputs for each flow."""
         return self.expand(self.fields.values(traffic))
 
     def expand(self, values: np.ndarray) -> np.ndarray:

@@ -18,9 +18,9 @@ from .recipe import Plan
 class Schema:
     """What the sites have agreed on. Classes start with benign, and new ones are appended."""
 
-    encoder: Encoder
-    classes: tuple[str, ...]
-    hidden: tuple[int, ...]
+    encoder: Encoder  # from flows to the model's inputs
+    classes: tuple[str, ...]  # in the order of the logits
+    hidden: tuple[int, ...]  # the widths of the perceptron's hidden layers
 
     @property
     def perceptron(self) -> Network:
@@ -28,6 +28,7 @@ class Schema:
 
     @property
     def network(self) -> Learner:
+        """What the sites train: our perceptron, or the run's own learner."""
         return self.perceptron
 
 
@@ -38,8 +39,8 @@ class Describe:
 
 @dataclass(frozen=True)
 class Description:
-    rows: int
-    classes: tuple[str, ...]
+    rows: int  # how many labelled ones the site has
+    classes: tuple[str, ...]  # those that it holds
     statistics: Statistics | None  # None for flows under the fixed encoding
 
 
@@ -54,9 +55,9 @@ class Summarise:
 class Summary:
     """Means of groups of encoded flows, each with its class and the size of its group."""
 
-    centres: np.ndarray
-    labels: np.ndarray
-    counts: np.ndarray
+    centres: np.ndarray  # float32, a row of encoded inputs per group
+    labels: np.ndarray  # each group's position in the schema's classes
+    counts: np.ndarray  # the flows that each group stands for
 
 
 @dataclass(frozen=True)
@@ -78,10 +79,10 @@ class Update:
 class Appraise:
     """Models that the coordinator might publish."""
 
-    schema: Schema
-    seed: int
+    schema: Schema  # of every candidate
+    seed: int  # for the site's draw of its rows
     candidates: np.ndarray  # a row of weights for each
-    guard: Forest | None
+    guard: Forest | None  # the backdoor guard, where the run has one
     levels: tuple[float, ...]  # of the support that the guard might ask for
 
 

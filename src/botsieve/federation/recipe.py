@@ -19,12 +19,12 @@ MASKED_SHARE = 0.1
 class Plan:
     """One site's local training, as plain data: a gateway runs no code from the coordinator."""
 
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: float = 0.001
-    batch_size: int = 64
+    optimizer: Literal["adam", "sgd"] = "adam"  # begins afresh each round
+    learning_rate: float = 0.001  # of the optimizer
+    batch_size: int = 64  # rows a step
     steps: int | None = 60  # the same work for every site; None trains `epochs` passes instead
-    epochs: int = 5
-    proximal: float = 0.0
+    epochs: int = 5  # passes over the site's rows, where `steps` is None
+    proximal: float = 0.0  # FedProx's mu
     adjust_logits: bool = False  # add the log of the site's class shares to the logits
     masked_share: float = 0.0  # of flows, shown without the fields that poorer formats lack
     evenness: float = 0.0  # from 0, which draws rows alike, to 1, which draws classes alike

@@ -67,7 +67,7 @@ class Traffic:
     flows: pl.DataFrame
     columns: pl.DataFrame | None = None
     kept: pl.DataFrame | None = None
-    names: pl.DataFrame | None = None  # of NAMES
+    names: pl.DataFrame | None = None  # with the columns of NAMES
 
     def __len__(self) -> int:
         return self.flows.height

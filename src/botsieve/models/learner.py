@@ -11,8 +11,8 @@ import numpy as np
 class Descent:
     """How to run one stretch of gradient descent on mean cross-entropy, from a fresh optimiser."""
 
-    optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: float = 0.001
+    optimizer: Literal["adam", "sgd"] = "adam"  # plain SGD has no momentum
+    learning_rate: float = 0.001  # the same at every step
     proximal: float = 0.0  # adds (proximal / 2) |w - start|^2 to the loss
     logit_offset: np.ndarray | None = None  # per class, added to the logits in training only
     correction: np.ndarray | None = None  # per weight, added to every gradient
@@ -23,8 +23,8 @@ class Descent:
 class Batches:
     """Which rows each step takes: step `s` takes `rows[bounds[s] : bounds[s + 1]]`."""
 
-    rows: np.ndarray
-    bounds: np.ndarray
+    rows: np.ndarray  # positions in the inputs
+    bounds: np.ndarray  # one more than there are steps
 
     @classmethod
     def of_epochs(cls, n_rows: int, epochs: int, size: int, rng: np.random.Generator) -> "Batches":
@@ -54,9 +54,11 @@ class Learner(Protocol):
         """True for each weight of a batch-norm layer, its running statistics included."""
         return np.zeros(self.size, bool)
 
-    def initial(self, rng: np.random.Generator) -> np.ndarray: ...
+    def initial(self, rng: np.random.Generator) -> np.ndarray:
+        """Random weights to start from."""
 
-    def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray: ...
+    def logits(self, weights: np.ndarray, inputs: np.ndarray) -> np.ndarray:
+        """A row per input row, and a column per class."""
 
     def train(
         self,

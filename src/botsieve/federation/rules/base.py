@@ -21,16 +21,17 @@ class Round:
     """The same for every rule. Updates are screened, read-only, and ordered by site name."""
 
     index: int  # from 0
-    sites: tuple[str, ...]
+    sites: tuple[str, ...]  # those whose updates passed the screening
     updates: np.ndarray  # float32, a row per site
     rows: np.ndarray  # as each site claims
     shares: np.ndarray  # for a plain mean: equal, or by rows where the recipe trains by epochs
     model: np.ndarray  # the weights that the sites started from
-    learner: Learner
+    learner: Learner  # the model whose weights these are
     plan: Plan  # after the rule's own `plan`, but for the correction
     population: int  # all sites, asked or not
     per_round: int  # how many are asked, on average
-    rng: np.random.Generator
+    rng: np.random.Generator  # its draws depend only on the seed and the round
+    # By site, where the rule needs them or the guard is on.
     summaries: Mapping[str, Summary] = field(default_factory=dict)
     review: Review | None = None  # given where the rule needs summaries
     anchor: EncodedRows | None = None  # the coordinator's own labelled rows
@@ -41,10 +42,10 @@ class Round:
 class Verdict:
     """The step to add to the model, and an account of each site in the round's order."""
 
-    step: np.ndarray
-    weights: np.ndarray
+    step: np.ndarray  # shaped like the model
+    weights: np.ndarray  # each site's part in the step
     flagged: np.ndarray  # whom the rule takes for an attacker
-    reasons: Sequence[str]
+    reasons: Sequence[str]  # for reports, in a few words
     events: tuple[str, ...] = ()  # such as "no_cluster"; a run counts the rounds that had each
 
 
@@ -119,7 +120,7 @@ class Rule:
 class Needs:
     """What a rule asks of the round loop."""
 
-    summaries: bool = False
+    summaries: bool = False  # collect the sites' summaries, and review them
     guard: bool = False  # publish with the backdoor guard, unless the user says otherwise
     server_rows: bool = False  # without --anchor, the simulator gives 10 validation rows a class
     poisson_sampling: bool = False  # each site is asked independently, so a round may be empty
