@@ -1,9 +1,11 @@
 """Writes the reference pages from the code. `make reference` runs it."""
 
+import ast
 import inspect
 import pkgutil
 import re
 from collections import defaultdict
+from functools import cached_property
 from pathlib import Path
 
 import click
@@ -27,7 +29,26 @@ ELSEWHERE = {
     ],
 }
 SHARED = {"Input": "input", "Devices": "device"}  # panels of options that stand once
-OF_A_DETECTOR = ["score", "evaluate", "save"]
+METHODS = {
+    "Detector": ["score", "evaluate", "save"],
+    "FederatedClassifier": ["fit", "predict", "predict_proba"],
+}
+# What plug-ins are handed and give back, by heading.
+HANDED = {
+    "A rule": [
+        *(f"federation.rules.base:{name}" for name in ("Round", "Verdict", "Needs")),
+        "federation.recipe:Plan",
+        "federation.messages:Summary",
+        *(f"federation.evidence:{name}" for name in ("Review", "ClaimedRows", "EncodedRows")),
+    ],
+    "An attack": [
+        *(f"attacks.base:{name}" for name in ("View", "Coalition", "CoalitionTraining")),
+        "attacks.trigger:Trigger",
+        *(f"federation.messages:{n}" for n in ("Schema", "Description", "Appraise", "Appraisal")),
+    ],
+    "A model": [f"models.learner:{name}" for name in ("Learner", "Batches", "Descent")],
+    "Rows": ["flows.record:Traffic", "flows.io.spool:Spool", "features.encoder:Encoder"],
+}
 
 
 def commands(command=None, path=()):
@@ -108,13 +129,52 @@ def api_reference():
         if inspect.isclass(member):
             yield f"### {name}"
             yield _prose(member.__doc__)
-        if member is botsieve.Detector:
-            yield from (line for n in OF_A_DETECTOR for line in _method(n, getattr(member, n)))
+        if member is botsieve.FederatedClassifier:
+            yield f"`{name}{_parameters(member)}`"
+        for method in METHODS.get(name, ()):
+            yield from _method(method, getattr(member, method))
     for title, places in ELSEWHERE.items():
         yield f"## {title}"
         for place in places:
             member = pkgutil.resolve_name(f"botsieve.{place}")
             yield from _function(f"botsieve.{place.replace(':', '.')}", member)
+
+
+def plugin_reference():
+    for title, places in HANDED.items():
+        yield f"## {title}"
+        for place in places:
+            kind = pkgutil.resolve_name(f"botsieve.{place}")
+            yield f"### {kind.__name__}"
+            described = ast.get_docstring(ast.parse(inspect.getsource(kind)).body[0]) or ""
+            yield _prose(f"In `{kind.__module__}`. {described}")
+            # A member that the code explains nowhere is internal.
+            rows = [
+                (name, of, "See above." if name in described and not said else _sentence(said))
+                for name, of, said in members(kind)
+                if said or name in described
+            ]
+            yield _table(["Member", "Type", "Meaning"], rows)
+
+
+def members(kind):
+    """A class's public fields, each with its comment, and then its properties and methods."""
+    source = inspect.getsource(kind)
+    lines = source.splitlines()
+    for node in ast.parse(source).body[0].body:
+        if isinstance(node, ast.AnnAssign) and not node.target.id.startswith("_"):
+            beside = lines[node.end_lineno - 1][node.end_col_offset :].partition("#")[2]
+            above = lines[node.lineno - 2].strip()
+            comment = _prose(beside or above.removeprefix("#") * above.startswith("#"))
+            yield f"`{node.target.id}`", f"`{_unqualified(ast.unparse(node.annotation))}`", comment
+    for name, member in vars(kind).items():
+        is_property = isinstance(member, property | cached_property)
+        function = getattr(member, "fget", None) or getattr(member, "func", member)
+        # Static and class methods make an instance, which a plug-in is handed ready.
+        if inspect.isfunction(function) and (name == "__call__" or not name.startswith("_")):
+            spelled = name if is_property else name + _parameters(function)
+            returned = _type(inspect.signature(function).return_annotation)
+            yield f"`{spelled}`", f"`{returned}`", _prose(function.__doc__ or "")
 
 
 def _function(name, function):
@@ -137,11 +197,20 @@ def _parameters(function):
 
 def _type(annotation):
     text = annotation if isinstance(annotation, str) else inspect.formatannotation(annotation)
-    return re.sub(r"(\w+\.)+|[\"']", "", text)
+    return re.sub("[\"']", "", _unqualified(text))
+
+
+def _unqualified(text):
+    return re.sub(r"(\w+\.)+", "", text)
 
 
 def _prose(text):
     return " ".join(text.split())
+
+
+def _sentence(text):
+    opening = text[0] if text.startswith("float32") else text[0].upper()
+    return f"{opening}{text[1:].removesuffix('.')}."
 
 
 def _table(header, rows):
@@ -150,7 +219,7 @@ def _table(header, rows):
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)
 
 
-PAGES = {"commands.md": command_reference, "api.md": api_reference}
+PAGES = {"commands.md": command_reference, "api.md": api_reference, "plugins.md": plugin_reference}
 
 
 def written(page):

@@ -24,6 +24,7 @@ from botsieve.monitoring.marking import overview
 from botsieve.seeds import stream
 
 GUIDES = ["README.md", *(f"docs/{n}.md" for n in ("operator", "researcher", "extending", "api"))]
+GUIDES.append(pytest.param("docs/export.md", marks=pytest.mark.slow))
 SMALL = {"simulate": {"clients": 5, "per_round": 5, "rounds": 2}, "train": {"evaluations": 0}}
 FUNCTIONS = {"simulate": "simulate", "simulate_grid": "simulate", "train": "train"}
 # The ids that the operator's guide makes up, by the port of the incident that each stands for.
