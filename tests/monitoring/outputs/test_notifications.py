@@ -5,6 +5,7 @@ import logging
 import re
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -27,6 +28,7 @@ from botsieve.monitoring.outputs.messages import digest_of, inert, message_of
 from botsieve.monitoring.outputs.outbox import Outbox
 from botsieve.monitoring.outputs.receivers import sinks_of
 from botsieve.site_state.store import Changes, Store
+from botsieve.watching.api import watch
 
 pytestmark = pytest.mark.filterwarnings("ignore:Cannot send alerts")
 slow = pytest.mark.slow
@@ -311,3 +313,24 @@ def test_the_command_sends_a_test_and_says_who_failed(cli, hook):
         "error: Cannot send to JSON (notification URL 2): the connection failed or timed out.\n"
     )
     assert "no URL to test" in cli("notify", status=2).stderr
+
+
+@slow
+def test_watch_notifies_and_a_mark_then_gives_a_block_list(cli, hook, tmp_path):
+    (config := tmp_path / "watch.toml").touch(0o600)
+    config.write_text(f'input = "logs"\nstate = "state"\nconsole = false\nnotify = "{hook.url}"')
+    cli("notify", "--config", config)
+    calls = Calls().add([T1 + 300 * n for n in range(100)], STRANGER, port=6667, lookup=EVIL)
+    calls.lines += usual(T1)
+    calls.save(tmp_path / "logs")
+    with ThreadPoolExecutor() as pool:
+        run = pool.submit(watch, config=config, stop=(stop := threading.Event()))
+        try:
+            until(lambda: len(hook.messages) > 1 or run.done())
+        finally:
+            stop.set()
+        assert not run.result().problems
+    test, told = hook.messages
+    assert "Test" in test["title"] and "c2[.]evil[.]example[.]net" in told["message"]
+    botsieve.mark(told["message"].rpartition("Incident: ")[2], "bot", tmp_path / "state")
+    assert botsieve.block(tmp_path / "state").text("list").split() == [EVIL, STRANGER]
