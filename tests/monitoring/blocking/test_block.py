@@ -163,6 +163,12 @@ def test_the_victim_of_a_flood_is_held_back_with_its_name(confirmed):
     assert outcome(confirmed(calls)) == ([], {"shop.example": victim, STRANGER: victim})
 
 
+def test_a_victim_is_held_back_though_another_incident_has_it_too(confirmed):
+    state = confirmed(channel().add([T1 + 9000 + n / 20 for n in range(900)], STRANGER, port=80))
+    assert len(read_marks(state)) == 2
+    assert outcome(state) == ([], {STRANGER: "it is a victim of a flood"})
+
+
 def test_an_attacker_from_outside_is_listed_and_its_target_is_not(confirmed):
     calls = Calls().add(times(count=30), CAMERA, source=STRANGER, port=23)
     assert outcome(confirmed(calls)) == ([STRANGER], {})

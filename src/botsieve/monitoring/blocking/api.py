@@ -12,12 +12,11 @@ from ...site_state.store import Store
 from ..alerts import moment
 from ..incidents.incident import Incident
 from ..state_folder import read_store
-from .candidates import Candidate, candidates_of
+from .candidates import GONE, Candidate, candidates_of
 from .entries import Blocked, BlockList, HeldBack, kind_of
 from .safeguards import objections_of_site
 
 MOST_DAYS = 365
-_GONE = "its incident has left the history, so its part in that is unknown"
 _MALFORMED = "it is no well-formed address or domain, and is never listed"
 
 
@@ -50,6 +49,7 @@ def block(
                 expired.append(verdict.incident)
         peers = {each.peer for *_, each in offers if kind_of(each.peer)}
         of_site = objections_of_site(peers, Path(state), store, marks) if peers else {}
+    firm = {each.peer: each.objection for *_, each in offers if each.is_innocent} | of_site
     if strangers := included - peers:
         warn(f"--include changes nothing for {listed(sorted(strangers))}: no such peer is held.")
     blocked, held = dict[str, Blocked](), dict[str, HeldBack]()
@@ -59,7 +59,7 @@ def block(
         elif any(_overlap(peer, each) for each in excluded):
             objection = "--exclude names it"
         else:
-            objection = None if peer in included else of_site.get(peer, objection)
+            objection = None if peer in included else firm.get(peer, objection)
         if objection is None:
             blocked[peer] = Blocked(peer, expires, incident)
         else:
@@ -77,7 +77,7 @@ def _offer(verdict: MarkRecord, store: Store) -> tuple[float, Iterable[Candidate
     if rows := store.details("id = ?", verdict.incident):
         incident = Incident.from_row(*rows[0][1:])
         return incident.facts.totals.last, candidates_of(incident)
-    return verdict.last, (Candidate(p, _GONE) for p in (*(verdict.peers or []), *verdict.names))
+    return verdict.last, (Candidate(p, GONE) for p in (*(verdict.peers or []), *verdict.names))
 
 
 def _overlap(one: str, other: str) -> bool:

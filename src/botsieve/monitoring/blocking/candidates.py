@@ -23,6 +23,8 @@ from .entries import LONGEST_DOMAIN, kind_of
 RESOLVER_PORTS = (53, 853)
 RESOLVER, LOCAL = "it is a resolver, or is asked on a resolver's port", "it is on the site"
 _CLAIMED = "the device only claimed this name, and no DNS answer confirmed it"
+_ONE_OF_MANY = "it is one of many nameless hosts, as the victims of a scan are"
+GONE = "its incident has left the history, so its part in that is unknown"
 _WITH_VICTIMS = {
     PORT_SCAN: "a scan", HOST_SCAN: "a scan", FLOOD: "a flood", PASSWORD_GUESSING: "guessing",
 }  # fmt: skip
@@ -33,6 +35,11 @@ _ROTATING = 3  # names of one domain, after which the next is sure to come
 class Candidate(NamedTuple):
     peer: str
     objection: str | None
+
+    @property
+    def is_innocent(self) -> bool:
+        """Whether the objection stands against other incidents too. A mere doubt does not."""
+        return self.objection not in (None, _CLAIMED, _ONE_OF_MANY, GONE)
 
 
 def candidates_of(incident: Incident) -> Iterator[Candidate]:
@@ -70,7 +77,7 @@ def _role(incident: Incident, peer: PeerCount) -> str | None:
     if attack := next(filter(None, map(_WITH_VICTIMS.get, behaviours)), None):
         return f"it is a victim of {attack}"
     if incident.host_count >= _CROWD and not is_confirmed(peer):
-        return "it is one of many nameless hosts, as the victims of a scan are"
+        return _ONE_OF_MANY
     return None
 
 
