@@ -1,8 +1,9 @@
 """What a million indicators cost `detect`, in CPU time and in peak memory.
 
     python benchmarks/intel.py prepare FOLDER    write the lists, the logs and a baseline
-    python benchmarks/intel.py load FOLDER       read each list, in a process of its own
+    python benchmarks/intel.py load FOLDER       read each list, and read it again as a reload does
     python benchmarks/intel.py detect FOLDER     the command with no list, and with a million
+    python benchmarks/intel.py share FOLDER      the time inside the analyser, on one thread
 
 All is generated. Each flow has a lookup, and with "hits" five devices keep calling a listed peer.
 """
@@ -10,6 +11,8 @@ All is generated. Each flow has a lookup, and with "hits" five devices keep call
 import os
 import subprocess
 import sys
+import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -26,8 +29,10 @@ def now():
     return time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000
 read_indicators(sys.argv[1])
 before = now()
+held = read_indicators(sys.argv[2])
+seconds, peak = (b - a for a, b in zip(before, now()))
 read_indicators(sys.argv[2])
-print("{:.2f} s, {:.0f} MB".format(*(b - a for a, b in zip(before, now()))))
+print(f"{seconds:.2f} s, {peak:.0f} MB; {now()[1] - before[1]:.0f} MB in a reload")
 """
 
 
@@ -61,12 +66,12 @@ def prepare(folder):
     for day, count in enumerate((FLOWS // 10, FLOWS)):
         device = rng.integers(0, DEVICES, count)
         peer = device * (PEERS // DEVICES) + rng.integers(0, 10, count)
-        time = 1_767_225_600 + 86400 * (day + np.sort(rng.random(count)))
+        start = 1_767_225_600 + 86400 * (day + np.sort(rng.random(count)))
         ends = {"id.orig_h": addresses((10 << 24) + 256 + device), "id.orig_p": 40_000}
-        conn = {"ts": time, **ends, "id.resp_h": servers[peer], "id.resp_p": 443, "proto": "tcp"}
+        conn = {"ts": start, **ends, "id.resp_h": servers[peer], "id.resp_p": 443, "proto": "tcp"}
         conn |= {"duration": 0.2, "orig_bytes": 660, "resp_bytes": 2800, "conn_state": "SF"}
         conn |= {"orig_pkts": 6, "orig_ip_bytes": 900, "resp_pkts": 5, "resp_ip_bytes": 3000}
-        dns = {"ts": time - 0.1, **ends, "id.resp_h": "10.0.0.1", "id.resp_p": 53}
+        dns = {"ts": start - 0.1, **ends, "id.resp_h": "10.0.0.1", "id.resp_p": 53}
         dns |= {"query": sites[peer], "rcode": 0, "answers": servers[peer]}
         (folder / f"day{day}").mkdir(exist_ok=True)
         for kind, columns in ("conn", conn), ("dns", dns):
@@ -101,6 +106,33 @@ def detect(folder):
         print(f"{name:9} {seconds:.2f} s, {memory:.0f} MB ({more})")
 
 
+def share(folder):
+    """Steadier than `detect` on a busy machine, since both parts are of the same run."""
+    import botsieve
+    from botsieve.monitoring.analysers.threat_list import ThreatList
+
+    spent = Counter()
+
+    def timed(work, name):
+        def run(*arguments, **options):
+            began = time.process_time()
+            result = work(*arguments, **options)
+            spent[name] += time.process_time() - began
+            return result
+
+        return run
+
+    for method, name in ("read", "load"), ("observe", "match"), ("observe_lookups", "match"):
+        setattr(ThreatList, method, timed(getattr(ThreatList, method), name))
+    inputs = folder / "site.botsieve", folder / "day1"
+    for _ in range(RUNS):
+        spent.clear()
+        timed(botsieve.detect, "all")(*inputs, intel=folder / "mixed.txt", threads=1)
+        load, match = spent["load"], spent["match"]
+        rest = spent["all"] - load - match
+        print(f"the rest {rest:.2f} s, loading {load / rest:+.1%}, matching {match / rest:+.1%}")
+
+
 if __name__ == "__main__":
     (where := Path(sys.argv[2])).mkdir(parents=True, exist_ok=True)
-    {"prepare": prepare, "load": load, "detect": detect}[sys.argv[1]](where)
+    {"prepare": prepare, "load": load, "detect": detect, "share": share}[sys.argv[1]](where)

@@ -43,6 +43,7 @@ class Alerter:
         self._entries: dict[str, Entry] = {}  # of the same
         self._unsaved: set[int] = set()  # open incidents
         self._stored = set(self._tracker.open)  # those that the store has under their ids
+        self._merged_at = 0, 0  # the flows and lookups counted when lookups were last merged
         self._worded: dict[int, Alert] = {}  # the final alerts, which need not be made twice
 
     def news(self, *, ongoing: bool, exact: bool = False) -> list[Alert]:
@@ -87,8 +88,7 @@ class Alerter:
         return list(alerts.values())
 
     def close(self, group: int, remark: str = "", *, quietly: bool = False) -> None:
-        if group in self._tracker.open and self._tracker.open[group].facts.signs:
-            self._merge_lookups()
+        self._merge_lookups()
         if (incident := self._tracker.open.pop(group, None)) is None:
             return
         alert, silenced = self._standing(incident, "closed")
@@ -174,9 +174,11 @@ class Alerter:
 
     def _merge_lookups(self) -> None:
         """A lookup and the connection that follows are one incident, under the id first known."""
-        tracker = self._tracker
-        if not any(each.facts.of_lookups for each in tracker.open.values()):
+        tracker, ledger = self._tracker, self._state.ledger
+        # Once for each batch, however many incidents close in it.
+        if not ledger.lookups or self._merged_at == (ledger.flows, ledger.lookups):
             return
+        self._merged_at = ledger.flows, ledger.lookups
         for lookups, flows in list(followed(tracker.open.values())):
             old, new = lookups.facts, flows.facts
             was_known, is_known = (bool(f.told) or f.group in self._stored for f in (old, new))

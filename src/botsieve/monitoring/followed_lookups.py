@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from ..features.context.domains import party_of
-from .incidents.incident import Incident
+from .incidents.incident import PEERS_SHOWN, Incident
 
 
 def followed(incidents: Iterable[Incident]) -> Iterator[tuple[Incident, Incident]]:
@@ -14,7 +14,7 @@ def followed(incidents: Iterable[Incident]) -> Iterator[tuple[Incident, Incident
     of_flows: dict[tuple[str, str, str], Incident] = {}
     for each in (each for each in signed if not each.facts.of_lookups):
         for name in (name for name in each.facts.signs if (each.facts.device, name) in wanted):
-            for peer in (peer for peer in each.peers if peer.name):
+            for peer in (peer for peer in each.facts.peers[:PEERS_SHOWN] if peer.name):
                 of_flows.setdefault((each.facts.device, name, party_of(peer.name or "")), each)
     for lookups in of_lookups:
         facts = lookups.facts

@@ -74,6 +74,12 @@ def test_a_lookup_alone_is_an_incident_whatever_else_is_contacted(hunt):
     ]
 
 
+def test_they_are_one_incident_also_once_it_has_closed(hunt):
+    flows = [line(T1 + 1, CAMERA, CDN, 443), *usual(T1, minutes=3 * 1440)]
+    (alert,) = hunt("evil.example", flows, [lookup(T1, CAMERA, "evil.example", CDN)])
+    assert (alert.status, alert.peers[0].address) == ("closed", CDN)
+
+
 def test_a_connection_goes_on_under_the_id_of_its_lookup(hunt, tmp_path):
     state, told = tmp_path / "state", []
     (first,) = hunt("evil.example", [], [lookup(T1, CAMERA, "evil.example", CDN)], state=state)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.lib.recfunctions import repack_fields
 
 from ...errors import InputError
 from ...flows.io.streams import MAX_LINE, Stream
@@ -26,10 +27,12 @@ class Ranges:
     """A range that lies within another is dropped, so that one search finds an address's."""
 
     def __init__(self, ranges: np.ndarray) -> None:
-        ends = np.unique(ranges["last"], return_inverse=True)[1]
-        order = np.lexsort((-ends, ranges["first"]))
+        ends = ranges["last"]
+        if ends.dtype.kind == "S":  # bytes have an order, but no arithmetic
+            ends = np.unique(ends, return_inverse=True)[1]
+        order = np.lexsort((~ends, ranges["first"])).astype(np.uint32)
         reach = np.maximum.accumulate(ends[order])
-        order = order[np.diff(reach, prepend=-1) > 0]
+        order = order[np.diff(reach, prepend=~reach[:1]) != 0]
         self._first, self._last, self._lines = (ranges[n][order] for n in ("first", "last", "line"))
 
     def __len__(self) -> int:
@@ -55,18 +58,24 @@ class Ranges:
 class Indicators:
     def __init__(self, name: str, entries: Entries) -> None:
         self.name = name
-        self._hosts = entries.hosts[np.argsort(entries.hosts["key"])]
-        self._keys = np.ascontiguousarray(self._hosts["key"])
+        order = np.argsort(entries.hosts["key"]).astype(np.uint32)
+        self._keys = entries.hosts["key"][order]
+        self._hosts = repack_fields(entries.hosts[["line", "port", "page"]]).take(order)
+        # Most keys are ruled out here, which spares them a search's many misses of the cache.
+        self._may_hold = np.zeros(4 * len(self._keys) + 1, bool)
+        for keys in np.array_split(self._keys, 16):
+            self._may_hold[keys % len(self._may_hold)] = True
         self.ranges_4, self.ranges_6 = Ranges(entries.ranges_4), Ranges(entries.ranges_6)
 
     def holds(self, keys: np.ndarray) -> np.ndarray:
-        """For each key of an address or name, whether it is listed. Ascending ones are quickest."""
-        if not len(self._keys):
-            return np.zeros(len(keys), bool)
-        return self._keys[np.searchsorted(self._keys, keys).clip(max=len(self._keys) - 1)] == keys
+        """For each key of an address or name, whether it is listed."""
+        held = self._may_hold[keys % len(self._may_hold)]
+        at = np.searchsorted(self._keys, keys[held]).clip(max=len(self._keys) - 1)
+        held[held] = self._keys[at] == keys[held]
+        return held
 
     def entries(self, key: int) -> np.ndarray:
-        """Every HOST with that key."""
+        """The `line`, `port` and `page` of each with that key."""
         wanted = np.uint64(key)
         return self._hosts[
             self._keys.searchsorted(wanted) : self._keys.searchsorted(wanted, "right")

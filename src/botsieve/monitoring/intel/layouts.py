@@ -19,6 +19,7 @@ Layout = Callable[[pl.DataFrame], pl.DataFrame]
 
 _TEXT = pl.col("text")
 _COMMENT = r"(?:[#;!]|//|```|[\s,;|\"\x00\x1a]*$)"
+_BARE = r"^[a-z0-9][a-z0-9_./:-]*[a-z0-9/]$"
 _ADDRESS = rf"(?:{IPV4}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)"
 _INDICATOR = re.compile(rf"(?:\w+://)?(?:\*?\.)?\[?(?:{_ADDRESS}|{HOST_NAME})(?:[\]/:.-].*| -.*)?")
 
@@ -81,10 +82,12 @@ def _lines(heading: str, origin: str | None, lines: pl.DataFrame) -> pl.DataFram
     """An entry or a few on each line. `origin` is a zone's own name."""
     lines = lines.filter(heading != _TEXT) if heading else lines
     # Most lines are settled by these few quick steps.
-    bare = _TEXT.str.strip_prefix("0.0.0.0 ").str.strip_prefix("127.0.0.1 ")
-    bare = bare.str.strip_prefix("||").str.strip_suffix("^")
-    is_bare = lines.select(bare.str.contains(r"^[a-z0-9][a-z0-9_./:-]*[a-z0-9/]$")).to_series()
-    simple, lines = lines.filter(is_bare).with_columns(bare), lines.filter(~is_bare)
+    bare = lines["text"]
+    if not (is_bare := bare.str.contains(_BARE)).all():
+        bare = bare.str.strip_prefix("0.0.0.0 ").str.strip_prefix("127.0.0.1 ")
+        bare = bare.str.strip_prefix("||").str.strip_suffix("^")
+        is_bare = bare.str.contains(_BARE)
+    simple, lines = lines.with_columns(bare).filter(is_bare), lines.filter(~is_bare)
     lines = lines.filter(~_TEXT.str.contains(f"^{_COMMENT}"))
     if lines.is_empty():
         return simple

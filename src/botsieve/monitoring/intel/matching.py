@@ -35,7 +35,7 @@ class Listing(NamedTuple):
 
     indicators: Indicators
     entry: str
-    hosts: np.ndarray | None  # of HOST; None for a range
+    hosts: np.ndarray | None  # from `Indicators.entries`; None for a range
     line: int = 0  # a range's
 
 
@@ -65,9 +65,13 @@ def listed_addresses(
             (each.ranges_4, np.where(is_4, each.ranges_4.find(keys.astype(np.uint32)), -1)),
             (each.ranges_6, np.where(is_4, -1, each.ranges_6.find(as_bytes(numbers)))),
         ):
-            for at in np.flatnonzero(places >= 0).tolist():
-                entry, line = ranges.entry(places[at])
-                found.setdefault(addresses[at], []).append(Listing(each, entry, None, line))
+            inside = places >= 0
+            entries = {place: ranges.entry(place) for place in set(places[inside].tolist())}
+            for address, place in zip(
+                addresses.filter(inside), places[inside].tolist(), strict=True
+            ):
+                entry, line = entries[place]
+                found.setdefault(address, []).append(Listing(each, entry, None, line))
     return found
 
 
