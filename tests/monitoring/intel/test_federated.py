@@ -54,7 +54,7 @@ def heeded(site, tmp_path):
         ("203.0.113.9", call(T1, None, "203.0.113.9"), []),
         ("maker.example", call(T1, "eu.maker.example"), []),
         (BAD, call(T1, "eu.maker.example"), []),
-        (BAD, ([line(T1, CAMERA, BAD, 123, "udp", sent=(1, 76))], []), []),
+        (BAD, ([line(T1, CAMERA, BAD, 123, "udp", sent=(1, 76), received=(1, 76))], []), []),
         # No sound coordinator publishes these.
         ("198.51.100.0/24", call(T1, None), []),
         ("duckdns.org", call(T1, "a.duckdns.org"), []),
