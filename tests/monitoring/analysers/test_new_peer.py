@@ -199,9 +199,7 @@ def test_a_server_that_keeps_changing_its_address_or_domain(judge):
 
 def test_a_connection_that_outlasts_training_is_known_by_its_lookup(judge):
     clean = usual(T0).ask(T0 + 5, "mqtt.other.example.org", [STRANGER])
-    later = usual(T1).add(
-        [T1 + HOUR], STRANGER, port=8883, lookup="mqtt.other.example.org", lasting=20 * HOUR
-    )
+    later = usual(T1).add([T0 + 6], STRANGER, port=8883, lasting=30 * HOUR)
     assert not serious(judge(clean, later))
 
 

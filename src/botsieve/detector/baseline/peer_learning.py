@@ -9,6 +9,7 @@ import polars as pl
 
 from ...features.context.contacts import HOURS, Contacts
 from ...features.context.domains import parties_of
+from ...features.context.names import address_keys
 from ...features.context.windows import stable_keys
 from ...flows.names.record import NO_SUCH_DOMAIN
 from .peers import (
@@ -24,6 +25,7 @@ from .peers import (
 
 MAX_CONTACTS = 1_000_000
 _USED_BY_ALL = (53, 123)  # sharing a name or time server makes no two devices alike
+_ANSWERS = 8  # addresses of one lookup
 _ROUNDS = 4
 _TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day has of a slow timer
 
@@ -89,10 +91,16 @@ class PeerLesson:
     def of_lookups(cls, lookups: pl.DataFrame) -> Self:
         """A device knows the parties that it looks up, even if their connections are still open."""
         found = lookups.filter(pl.col("response_code").ne_missing(NO_SUCH_DOMAIN))
-        found = found.group_by("device_hash", "name").agg(first=pl.min("time"), last=pl.max("time"))
-        parties = parties_of(found["name"])
-        contacts = found.drop("name").with_columns(
-            peer_key=stable_keys(parties).view(np.int64), named=True
+        found = (
+            found.select("device_hash", "name", "time", pl.col("answers").list.head(_ANSWERS))
+            .explode("answers", empty_as_null=True)
+            .group_by("device_hash", "name", "answers")
+            .agg(first=pl.min("time"), last=pl.max("time"))
+        )
+        contacts = found.drop("name", "answers").with_columns(
+            peer_key=stable_keys(parties_of(found["name"])).view(np.int64),
+            address_key=address_keys(found["answers"]).view(np.int64),
+            named=True,
         )
         contacts = (
             pl.concat([cls().contacts, contacts], how="diagonal").fill_null(0).fill_null(False)

@@ -53,7 +53,7 @@ class Names:
             return
         kind = pl.col("kind")
         names = names.with_columns(
-            client=_addresses(names["src_ip"]), time=pl.col("start").dt.epoch("us") / 1e6
+            client=address_keys(names["src_ip"]), time=pl.col("start").dt.epoch("us") / 1e6
         )
         lookups, has_answers = names.filter(kind == LOOKUP), pl.col("answers").list.len() > 0
         self._add_answers(lookups.filter(has_answers))
@@ -64,7 +64,7 @@ class Names:
         is_name = pl.col("name").ne_missing(pl.col("dst_ip"))
         for kinds, purpose in ([TLS, HTTP], _SENT), ([PROXIED], _ASKED_OF_PROXY):
             sent = names.filter(kind.is_in(kinds), is_name)
-            ends = sent["client"], sent["src_port"].fill_null(0), _addresses(sent["dst_ip"])
+            ends = sent["client"], sent["src_port"].fill_null(0), address_keys(sent["dst_ip"])
             _put(self._claims, sent, purpose, *ends)
         hosts = names.filter(kind == HOST).select(pl.coalesce("src_mac", "src_ip"), "name")
         addresses = names.filter(kind == HOST)["src_ip", "name"]
@@ -80,7 +80,7 @@ class Names:
         """PEER_NAMES, with a row a flow. `seen` is from an Observer."""
         if not (self._answers or self._claims):
             return unnamed(flows.height)
-        client, target = _addresses(flows["src_ip"]), _addresses(flows["dst_ip"])
+        client, target = address_keys(flows["src_ip"]), address_keys(flows["dst_ip"])
         start = np.nan_to_num(flows["start"].dt.epoch("us").to_numpy() / 1e6, nan=1e12)
         outbound, local = ~seen["inbound"].to_numpy(), seen["local_peer"].to_numpy()
         answers, claims = self._answers, self._claims
@@ -147,7 +147,7 @@ class Names:
         _put(self._answers, lookups.with_columns(name=pl.lit("")), _ANSWERED, lookups["client"])
         each = lookups.select("client", "time", "name", pl.col("answers").list.head(_MOST_ANSWERS))
         each = each.explode("answers")
-        target = _addresses(each["answers"])
+        target = address_keys(each["answers"])
         keys, hashes = _key(_OWN, each["client"], target), stable_keys(each["name"])
         before = self._answers.hashes(self._answers.find(keys, each["time"].to_numpy()))
         several = pl.DataFrame({"key": keys, "name": hashes}).select(
@@ -193,5 +193,6 @@ def _key(purpose: int, *parts: pl.Series | np.ndarray) -> np.ndarray:
     return key
 
 
-def _addresses(addresses: pl.Series) -> np.ndarray:
+def address_keys(addresses: pl.Series) -> np.ndarray:
+    """The numbers by which an Observer knows peers."""
     return folded(as_numbers(addresses))
