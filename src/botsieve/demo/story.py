@@ -1,5 +1,6 @@
 """Sites train together while some of them lie, and then a gateway watches a new infection."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +18,14 @@ from ..simulation.result import Simulation
 from ..simulation.run import simulate_all
 from ..storage.files import replacing
 from ..training.api import train
-from .traffic import day_of_flows, labelled_flows
+from .traffic import NAMES, day_of_flows, labelled_flows, lookups_before
 
 SITES, LIARS = 20, 8
 # This traffic is learned at once, and honest updates then dwindle. Reversed at the attack's usual
 # factor they do no harm, so the sieve lifts its flags, and rounding decides how many are left.
 FACTOR = 20
 MODEL, LOG, REPORT = "generated.botsieve", "generated-flows.csv", "generated-report.html"
+LOOKUPS, DEVICES, STATE = "generated-dns.log", "generated-devices.csv", "generated-state"
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ def tell(
     threads: int | None = None,
     progress: Callable[[str, float, float], None] | None = None,
 ) -> Story:
-    """Leave the model, a day's log and the report in `folder`."""
+    """Leave the model, a day's logs, the report and a state folder for the console in `folder`."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -63,15 +65,24 @@ def tell(
     baseline = train(baseline=day_of_flows(0, rng)).detector
     detector = Detector([*results[-1].detector.parts, *baseline.parts])
     detector.save(folder / MODEL)
-    _write_log(day_of_flows(1, rng, infected=True), folder / LOG)
-    detection = detect(detector, folder / LOG, site="generated traffic")
+    flows = day_of_flows(1, rng, infected=True)
+    for name, write in (
+        (LOG, flows.write_csv),
+        (LOOKUPS, lookups_before(flows).write_ndjson),
+        (DEVICES, pl.DataFrame({"name": NAMES.values(), "address": NAMES.keys()}).write_csv),
+    ):
+        with replacing(folder / name) as file:
+            write(file)
+    shutil.rmtree(folder / STATE, ignore_errors=True)  # of an earlier demo
+    detection = detect(
+        detector,
+        [folder / LOG, folder / LOOKUPS],
+        site="generated traffic",
+        state=folder / STATE,
+        devices=folder / DEVICES,
+    )
     write_detection_report(detection, folder / REPORT)
     return Story([Chapter(result, _misnamed(result)) for result in results], detection)
-
-
-def _write_log(flows: pl.DataFrame, path: Path) -> None:
-    with replacing(path) as file:
-        flows.write_csv(file)
 
 
 def _misnamed(result: Simulation) -> list[str]:

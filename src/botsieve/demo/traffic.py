@@ -8,7 +8,9 @@ import polars as pl
 
 from ..flows.record import BENIGN
 
-CAMERA = "192.168.1.10"
+CAMERA, THERMOSTAT, PLUG = "192.168.1.10", "192.168.1.11", "192.168.1.12"
+NAMES = {CAMERA: "hall camera", THERMOSTAT: "thermostat", PLUG: "smart plug"}
+_BOTS_SERVER, BOTS_DOMAIN = "198.19.7.7", "sync.quiet-bot.example"
 _FIRST_DAY = datetime(2026, 1, 5, tzinfo=UTC)
 _DAY = 86_400
 _HEADER = {"tcp": 52, "udp": 28}
@@ -42,8 +44,8 @@ _ATTACKS = (
 )
 _DEVICES = {
     CAMERA: (_VIDEO, _LOOKUP, _CLOCK),
-    "192.168.1.11": (_READING, _LOOKUP),
-    "192.168.1.12": (_READING, _CLOCK, _FIRMWARE),
+    THERMOSTAT: (_READING, _LOOKUP),
+    PLUG: (_READING, _CLOCK, _FIRMWARE),
 }
 
 
@@ -54,7 +56,8 @@ def labelled_flows(rows_of_each: int, rng: np.random.Generator) -> pl.DataFrame:
 
 
 def day_of_flows(day: int, rng: np.random.Generator, *, infected: bool = False) -> pl.DataFrame:
-    """One gateway's unlabelled log. An infected camera scans for ten minutes in the afternoon."""
+    """One gateway's unlabelled log. If it is infected, the camera scans for ten minutes in the
+    afternoon, and the thermostat sends what look like its readings to a bot's server."""
     flows = [
         _flows(habit, device, (day + rng.random(400)) * _DAY, rng)
         for device, habits in _DEVICES.items()
@@ -62,7 +65,20 @@ def day_of_flows(day: int, rng: np.random.Generator, *, infected: bool = False) 
     ]
     if infected:
         flows.append(_flows(_SCAN, CAMERA, (day + 0.6) * _DAY + rng.uniform(0, 600, 2000), rng))
+        calls = _flows(_READING, THERMOSTAT, day * _DAY + np.arange(7200, _DAY, 600.0), rng)
+        flows.append(calls.with_columns(dst_ip=pl.lit(_BOTS_SERVER)))
     return pl.concat(flows).sort("start").drop("label")
+
+
+def lookups_before(flows: pl.DataFrame) -> pl.DataFrame:
+    """As in Zeek's dns.log. A scanner looks nothing up."""
+    name = pl.when(pl.col("dst_ip") == _BOTS_SERVER).then(pl.lit(BOTS_DOMAIN))
+    return flows.filter(pl.col("service").is_in(["ssl", "mqtt", "http"])).select(
+        (pl.col("start").dt.epoch("ms") / 1000 - 0.1).alias("ts"),
+        pl.col("src_ip").alias("id.orig_h"),
+        query=name.otherwise(pl.col("service") + ".device-maker.example"),
+        answers=pl.concat_list("dst_ip"),
+    )
 
 
 def _flows(

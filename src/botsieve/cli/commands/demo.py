@@ -17,7 +17,7 @@ def command(
     as_json: AsJson = False,
 ) -> None:
     """See the whole story on generated traffic. It needs no download."""
-    from ...demo.story import FACTOR, LIARS, LOG, MODEL, REPORT, SITES, tell
+    from ...demo.story import FACTOR, LIARS, LOG, MODEL, REPORT, SITES, STATE, tell
     from .detect import print_detection
 
     with progress_bar() as progress:
@@ -42,6 +42,7 @@ def command(
                 "runs": runs,
                 "incidents": incidents,
                 "report": str(out / REPORT),
+                "state": str(out / STATE),
             }
         )
         return
@@ -63,9 +64,10 @@ def command(
             for run in runs
         ],
     )
-    print("2. A gateway adds a baseline from one clean day to the sieve's model. The next day, one")
-    print("   of its cameras is infected.")
+    print("2. A gateway adds a baseline from one clean day to the sieve's model. The next day, its")
+    print("   camera scans, and its thermostat quietly calls a bot's server on its usual port.")
     print_detection(story.detection)
     # `make demo` installs the command where the shell does not look.
     program = "botsieve" if shutil.which("botsieve") else f"{sys.executable} -m botsieve"
     print(printable(f"Open {out / REPORT}, or run: {program} detect {out / MODEL} {out / LOG}"))
+    print(printable(f"To judge these incidents in the console: {program} console {out / STATE}"))
