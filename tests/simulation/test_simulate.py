@@ -165,5 +165,7 @@ def test_the_demo_tells_its_story(cli, tmp_path):
     assert not runs["sieve", "ipm"]["misnamed"]
     sieve = runs["sieve", "ipm"]
     assert sieve["liars_flagged"] == 8 and sieve["honest_flagged"] == 0
-    assert story["traffic"] == "generated" and len(story["incidents"]) == 1
+    assert story["traffic"] == "generated" and len(story["incidents"]) == 2
+    quiet = botsieve.incidents(tmp_path / story["state"], behaviour="new-peer")
+    assert [each.peers[0].name for each in quiet] == ["sync.quiet-bot.example"]
     assert "generated traffic" in (tmp_path / story["report"]).read_text()
