@@ -32,7 +32,8 @@ from ..federation.site import Site
 from ..federation.summaries import SMALLEST_GROUP
 from ..flows.record import Traffic
 from ..models.network.perceptron import single_threaded_blas
-from ..site_state.own_model import CATALOGUE, FEDERATION, NETWORK
+from ..site_state.health import Contact
+from ..site_state.own_model import CATALOGUE, FEDERATION, JOIN_LOCK, NETWORK
 from ..site_state.shared_peers import PEERS
 from ..storage.files import replacing
 from ..storage.folders import private_folder
@@ -72,16 +73,20 @@ class Gateway:
     def run(self, stop: threading.Event) -> None:
         """It installs no signal handler, and so can run on a thread beside detection."""
         uplink = Uplink(self.invitation)
-        own = private_folder(self.state, FEDERATION)
+        private_folder(self.state, FEDERATION)
         taken = f"Another gateway is using {self.state}. Give each its own --state."
         with (
-            sole_holder(own / "join.lock", taken),
+            sole_holder(self.state / JOIN_LOCK, taken),
             single_threaded_blas(),
             self._refitter.running(),
         ):
+            self._note_contact("it is connecting")
             self._warm_up()
             try:
                 self._keep_answering(uplink, stop)
+            except InputError as error:
+                self._note_contact(str(error))
+                raise
             finally:
                 uplink.close()
 
@@ -139,6 +144,7 @@ class Gateway:
                     uplink.connect()
                     if complaint != "":
                         log.info("Connected to %s.", self.invitation.address)
+                        self._note_contact("")
                     complaint = ""
                 if message := uplink.receive(*self.headers()):
                     reply = self._reply_to(fleet.unwrap(message))
@@ -148,7 +154,11 @@ class Gateway:
             except Away as away:
                 if complaint != str(away) and not stop.is_set():
                     log.warning("Waiting for %s: %s.", self.invitation.address, away)
+                    self._note_contact(str(away))
                 pause, complaint = min(2 * pause + 0.2, LONGEST_RETRY_SECONDS), str(away)
+
+    def _note_contact(self, complaint: str) -> None:
+        Contact(coordinator=self.invitation.address, complaint=complaint).write(self.state)
 
     def _reply_to(self, payload: bytes) -> Reply | Failure:
         try:

@@ -1,7 +1,7 @@
 """Decides what is worth an alert, and gives the store each incident as it stands."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -120,20 +120,19 @@ class Alerter:
         it names. Any later flow that they do not allow ends its silence."""
         self.allow, self.devices, ledger = allow, devices, self._state.ledger
         rules = self.rules = allow.in_force()
-        digest = stable_id(rules, allow.behaviours, devices.inventory if rules else "")
+        digest = stable_id(
+            rules,
+            allow.behaviours,
+            devices.inventory if rules else "",
+            *sorted(allow.names.items()),
+        )
         if digest == ledger.allow_list:
             return
-        ledger.allow_list, incidents = digest, self._tracker.open
-        rows = pl.DataFrame(
-            [row for incident in incidents.values() for row in _named_flows(incident)],
-            _NAMED_FLOWS,
-            orient="row",
-        )
-        allowed = rows.select("group", allowed=pl.Series(allow.allowed(rows, devices)))
-        for group, bits in allowed.group_by("group").agg(pl.col("allowed").bitwise_and()).rows():
-            if incidents[group].facts.allowed != bits:
-                incidents[group].facts.allowed = bits
-                self._tracker.changed.add(group)
+        ledger.allow_list, incidents = digest, list(self._tracker.open.values())
+        for incident, bits in zip(incidents, allowed_to(incidents, allow, devices), strict=True):
+            if incident.facts.allowed != bits:
+                incident.facts.allowed = bits
+                self._tracker.changed.add(incident.facts.group)
 
     def changes(self) -> Changes:
         """The incidents and their flows, as far as the store lacks them. Call `news` first."""
@@ -165,7 +164,7 @@ class Alerter:
         """What an alert says of a device."""
         return {
             "device": self.devices.identifier_of(device, address, hardware),
-            "name": self.devices.name_of(device, address, hardware),
+            "name": self.allow.names.get(device) or self.devices.name_of(device, address, hardware),
             "address": address,
             "hardware": hardware,
             "maker": maker_of(hardware),
@@ -206,7 +205,8 @@ class Alerter:
         if self.baseline is not None and reasons.is_plain(incident):
             habit = self.baseline.habit(facts.device, facts.alias, facts.nat, facts.service)
         identity = self.identity(facts.device, facts.address, facts.hardware)
-        if facts.device.endswith(PREFIX_SUFFIX) and not facts.moved:
+        is_named = facts.device in self.allow.names
+        if facts.device.endswith(PREFIX_SUFFIX) and not (facts.moved or is_named):
             identity["name"] = facts.address
         return Alert(
             id=facts.id,
@@ -235,8 +235,23 @@ class Alerter:
         )
 
 
+def allowed_to(incidents: Sequence[Incident], allow: AllowList, devices: Devices) -> list[int]:
+    """For each, the behaviours that are allowed to all of the flows that it names, as bits."""
+    rows = pl.DataFrame(
+        [(n, *row) for n, incident in enumerate(incidents) for row in _named_flows(incident)],
+        _NAMED_FLOWS,
+        orient="row",
+    )
+    allowed = rows.select("incident", allowed=pl.Series(allow.allowed(rows, devices)))
+    return (
+        allowed.group_by("incident", maintain_order=True)
+        .agg(pl.col("allowed").bitwise_and())["allowed"]
+        .to_list()
+    )
+
+
 _NAMED_FLOWS = pl.Schema(
-    {"group": pl.Int64(), "dst_port": pl.Int32()}
+    {"incident": pl.Int64(), "dst_port": pl.Int32()}
     | dict.fromkeys(("protocol", "src_ip", "dst_ip", "trusted_name"), pl.String())
     | dict.fromkeys(("device", "address", "hardware"), pl.String())
 )
@@ -248,12 +263,12 @@ def _named_flows(incident: Incident) -> Iterator[tuple[Any, ...]]:
     names: dict[str | None, str | None] = {p.address: p.trusted_name for p in facts.peers}
     for flow in facts.samples:
         name = names.get(flow.dst_ip)
-        yield facts.group, flow.dst_port, flow.protocol, flow.src_ip, flow.dst_ip, name, *own
+        yield flow.dst_port, flow.protocol, flow.src_ip, flow.dst_ip, name, *own
     for peer in facts.peers:
         ends = (
             (peer.address, lead.dst_ip) if facts.service >= INBOUND else (lead.src_ip, peer.address)
         )
-        yield facts.group, peer.port, lead.protocol, *ends, peer.trusted_name, *own
+        yield peer.port, lead.protocol, *ends, peer.trusted_name, *own
 
 
 def _status(incident: Incident) -> Status:

@@ -83,7 +83,9 @@ def find(incident: str | Sequence[str], state: str | Path) -> list[Mark]:
             rows = {key: store.details("id = ?", key) for key in ids_like(store, given)}
             key = _the_one(given, {*kept, *filter(rows.get, rows)}, "incident", state)
             # A mark outlives its incident, which the store drops in time.
-            found[key] = _draft(store, rows[key][0], kept.get(key)) if rows.get(key) else kept[key]
+            found[key] = (
+                draft_of(store, rows[key][0], kept.get(key)) if rows.get(key) else kept[key]
+            )
     return list(found.values())
 
 
@@ -91,7 +93,7 @@ def overview(state: str | Path) -> list[Mark]:
     """Every mark, and then the open incidents that have none."""
     marks = read_marks(state)
     with read_store(state) as store:
-        return [*marks, *(_draft(store, row, None) for row in _unmarked(store, marks))]
+        return [*marks, *(draft_of(store, row, None) for row in _unmarked(store, marks))]
 
 
 def listing(state: str | Path) -> list[tuple[MarkRecord, int]]:
@@ -140,7 +142,7 @@ def _as(mark: Mark, label: str) -> Mark:
     )
 
 
-def _draft(store: Store, row: _Row, earlier: Mark | None) -> Mark:
+def draft_of(store: Store, row: _Row, earlier: Mark | None) -> Mark:
     incident = Incident.from_row(*row[1:])
     plain = pl.Schema(
         {**FLOWS, "start": pl.Int64(), "file": pl.String()} | dict.fromkeys(SIDES, pl.Int8())

@@ -20,6 +20,7 @@ from ..features.context.observer import Observer
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
 from ..flows.record import RECORD, Traffic
+from ..site_state.edits import EDITS, Edits
 from ..site_state.marks import MARKS, read_marks
 from ..site_state.own_model import MODEL, warn_if_shared
 from ..site_state.samples import Recorder
@@ -45,6 +46,7 @@ from .self_learning import SelfLearning, in_stretches
 from .settings import DetectSettings
 from .summary import Detection, summarise
 from .suppression.allow_list import AllowList, read_allow_list
+from .suppression.console_rules import with_edits
 from .suppression.false_positives import FalsePositives
 
 MAX_PAST = 10_000  # closed incidents and notices that a summary lists
@@ -90,6 +92,10 @@ class Pipeline:
                 read_allow_list(settings.allow, names) if settings.allow else AllowList((), names)
             ),
         )
+        self._edits = _reloader(
+            "rules and names of the console", [folder / EDITS] if folder else [], self._load_edits
+        )
+        self._rules = with_edits(self._allow.current, self._edits.current)
         self._detector = _reloader("model", settings.detector_files, self._load_detector)
         self._store, self.state, closed = open_state(settings)
         stack.callback(self._store.close)
@@ -333,6 +339,15 @@ class Pipeline:
         self.enricher.adopt(detector)  # here, since a faulty device list must keep the old model
         return detector
 
+    def _load_edits(self) -> Edits:
+        try:
+            return Edits.read(self.settings.state) if self.settings.state else Edits()
+        except InputError as error:
+            if self._started:
+                raise
+            warn(f"{error} It is left out.")
+            return Edits()
+
     def _adopt_detector(self, sources: "Sources | None" = None) -> None:
         self._in_use = given = self._detector.current
         if not self._started:
@@ -340,7 +355,7 @@ class Pipeline:
         if self._learning is not None:
             self._in_use = self._learning.added_to(given)
         self._alerter.baseline = self.detector.baseline
-        self._alerter.use(self._allow.current, self.enricher.devices)
+        self._alerter.use(self._rules, self.enricher.devices)
         self._alerter.restate()
         learning = self._learning is not None
         self._analysis.learn(
@@ -356,13 +371,21 @@ class Pipeline:
 
     def _reload(self) -> None:
         """Take up files that have changed. One that does not load leaves the old one in force."""
-        changed = [each.refresh() for each in (self._detector, self._allow, self._marks)]
+        changed = [
+            each.refresh() for each in (self._detector, self._allow, self._marks, self._edits)
+        ]
         self.gauges.reloads += sum(changed)
         if changed[0]:
             self._adopt_detector()
             self._overview.traffic.restate()
-        if changed[1] or self._allow.current.in_force() != self._alerter.rules:
-            self._alerter.use(self._allow.current, self.enricher.devices)
+        if changed[1] or changed[3]:
+            self._rules = with_edits(self._allow.current, self._edits.current)
+        if self._rules.names != self._alerter.allow.names:
+            self._alerter.restate()
+        if self._rules is not self._alerter.allow or self._rules.in_force() != self._alerter.rules:
+            self._alerter.use(self._rules, self.enricher.devices)
+            # Saved at once, also when a rule expires, since the console shows what is silenced.
+            self._unsaved, self._saved = True, self._saved - _SAVE_EVERY
         if changed[2]:
             self._analysis.use(self._marks.current)
         self._unsaved |= any(changed)

@@ -12,6 +12,10 @@ SNAPSHOT = "detect.state"  # all that releases up to 0.2.0 kept, in one archive
 _LOCK = "detect.lock"
 
 
+class NothingSaved(InputError):
+    pass
+
+
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Make the folder if need be, and keep any other `detect` out of it. A kill frees it."""
@@ -25,6 +29,13 @@ def claimed(folder: Path) -> Iterator[None]:
             cause = error.strerror
             raise InputError(f"Cannot use {folder} as the state folder: {cause}.") from error
         yield
+
+
+def is_claimed(folder: Path) -> bool:
+    """Whether detection is running there."""
+    from ..storage.locks import is_held
+
+    return is_held(folder / _LOCK)
 
 
 def set_aside(path: Path, suffix: str) -> Path:
@@ -50,7 +61,7 @@ def read_store(state: str | Path) -> Store:
             return store
         store.close()
     if not (folder / SNAPSHOT).exists():
-        raise InputError(f"{folder} has no {STORE}. Run `detect --state {folder}` first.")
+        raise NothingSaved(f"{folder} has no {STORE}. Run `detect --state {folder}` first.")
     from .snapshot_migration import as_store
 
     return as_store(folder / SNAPSHOT)

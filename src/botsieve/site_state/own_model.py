@@ -11,6 +11,7 @@ from ..storage.files import replacing
 MODEL = "model.botsieve"  # the site's own model, or the shared network until it can have one
 FEDERATION = "federation"  # the gateway's folder within a state folder, which detection shares
 NETWORK, CATALOGUE = f"{FEDERATION}/network.botsieve", f"{FEDERATION}/catalogue"
+JOIN_LOCK = f"{FEDERATION}/join.lock"
 _NOTE = f"{FEDERATION}/model.json"
 
 

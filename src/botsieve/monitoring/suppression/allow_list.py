@@ -2,8 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, time
 from pathlib import Path
 
@@ -93,11 +93,15 @@ class AllowRule(BaseModel):
         covered = [name for name in likely if any(covers(each, name) for each in self.domain)]
         return names.is_in(covered).fill_null(False).to_numpy()
 
-    def condition(self, devices: Devices) -> pl.Expr:
+    def condition(self, devices: Devices, names: Mapping[str, str]) -> pl.Expr:
         """Whether a flow meets the conditions on device and port."""
         met = pl.lit(True)
         if self.device:
-            met &= devices.is_called(self.device)
+            wanted = {text.lower() for text in self.device}
+            renamed = [key for key, name in names.items() if name.lower() in wanted]
+            met &= devices.is_called(self.device) | (
+                bool(renamed) and pl.col("device").is_in(renamed)
+            )
         if self.port:
             met &= in_ranges(pl.col("dst_port"), self.port) & pl.col("protocol").ne_missing("icmp")
         return met.fill_null(False)
@@ -107,6 +111,7 @@ class AllowRule(BaseModel):
 class AllowList:
     rules: tuple[AllowRule, ...] = ()
     behaviours: Sequence[str] = tuple(BEHAVIOURS)  # each has the bit of its position
+    names: Mapping[str, str] = field(default_factory=dict)  # given in the console, by device key
 
     def in_force(self) -> list[AllowRule]:
         now = datetime.now(UTC)
@@ -118,7 +123,9 @@ class AllowList:
         if any(rule.network for rule in rules):
             ends = [as_numbers(rows[end]) for end in ("src_ip", "dst_ip")]
         for rule in rules:
-            met = rows.with_columns(met=rule.condition(devices))["met"].to_numpy(writable=True)
+            met = rows.with_columns(met=rule.condition(devices, self.names))["met"].to_numpy(
+                writable=True
+            )
             if rule.network:
                 met[met] = np.logical_or(*(within(numbers[met], rule.network) for numbers in ends))
             if rule.domain:
@@ -143,14 +150,16 @@ def read_allow_list(path: Path, behaviours: Sequence[str]) -> AllowList:
     if content:
         raise InputError(f"{path}: unknown key {min(content)!r}. Begin each rule with [[allow]].")
     entries = entries if isinstance(entries, list) else [entries]
-    rules = (_rule(e, f"{path}, rule {n}", behaviours) for n, e in enumerate(entries, start=1))
+    rules = (
+        checked_rule(e, f"{path}, rule {n}", behaviours) for n, e in enumerate(entries, start=1)
+    )
     allow = AllowList(tuple(rules), behaviours)
     if expired := len(allow.rules) - len(allow.in_force()):
         warnings.warn(f"{path}: {expired} of its rules have expired.", InputWarning, stacklevel=2)
     return allow
 
 
-def _rule(entry: object, where: str, behaviours: Sequence[str]) -> AllowRule:
+def checked_rule(entry: object, where: str, behaviours: Sequence[str]) -> AllowRule:
     if isinstance(entry, dict):
         entry = {key.lower().replace("behavior", "behaviour"): v for key, v in entry.items()}
     try:

@@ -1,0 +1,1 @@
+"""The console: pages rendered on the server, behind a login."""

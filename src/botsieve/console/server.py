@@ -1,0 +1,62 @@
+"""Runs an application under uvicorn, on a thread of its own."""
+
+import socket
+import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+# Detection may share this process, and strangers must not use up its file descriptors.
+MOST_CONNECTIONS, LONGEST_CONNECTION = 128, 300.0
+FIRST_REQUEST_SECONDS = 10.0
+
+
+class _Connection(H11Protocol):
+    """uvicorn would wait for ever for a request that never ends."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._timers = (
+            self.loop.call_later(FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.abort()),
+            self.loop.call_later(LONGEST_CONNECTION, self.shutdown),
+            self.loop.call_later(LONGEST_CONNECTION + FIRST_REQUEST_SECONDS, transport.abort),
+        )
+        if len(self.connections) > MOST_CONNECTIONS:
+            transport.abort()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for timer in self._timers:
+            timer.cancel()
+        super().connection_lost(exc)
+
+
+@contextmanager
+def running(app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None) -> Iterator[None]:
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=_Connection,  # h11 also bounds the size of headers, which httptools does not
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_graceful_shutdown=2,
+    )
+    config.load()
+    config.ssl = tls
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[bound]], name="console", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        server.should_exit = True
+        thread.join()
