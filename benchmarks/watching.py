@@ -42,7 +42,8 @@ def write(traffic, folder):
         "day", maintain_order=True
     ):
         (logs := folder / str(day)).mkdir(parents=True)
-        (logs / "conn.00:00:00-00:00:00.log").write_text(zeek_header() + zeek_lines(flows))
+        lines = zeek_lines(flows).replace("\tT\tF\t", "\t-\t-\t")  # not every sender is local
+        (logs / "conn.00:00:00-00:00:00.log").write_text(zeek_header() + lines)
         if traffic.names is not None:
             traffic.names.filter(pl.col("start").dt.date() == day, kind=LOOKUP).select(
                 pl.col("start").dt.epoch("us").truediv(1e6).alias("ts"),

@@ -167,10 +167,8 @@ def _reporter(
         waiting = [share for share in shares if share < 1]
         words = f"Learnt {len(shares) - len(waiting):,} of {counted(len(shares), 'device')}."
         if waiting:
-            hours = math.ceil(24 * (1 - max(waiting)))
-            words += (
-                f" The next needs {counted(hours, 'hour')} more, and is hunted through meanwhile."
-            )
+            hours = 3 * math.ceil(8 * (1 - max(waiting)))
+            words += f" The hunt judges the rest; the next needs up to {hours} hours more."
         if shares and words != said:
             progress(said := words, len(shares) - len(waiting), len(shares))
 

@@ -87,7 +87,10 @@ class Contacts:
     """No scan displaces a contact that was answered, or that has been active for longer."""
 
     def __init__(self) -> None:
-        self._keys, self._entries = np.zeros(_SIZE, np.uint64), np.zeros(_SIZE, _ENTRY)
+        self._keys, self._entries = np.zeros(_SIZE, np.uint64), np.zeros(_SIZE + 1, _ENTRY)
+        # Each key's entry, and last the number in use. They are given out in order, from 1, so
+        # that the table takes only the memory that it needs.
+        self._places = np.zeros(_SIZE + 1, np.int32)
 
     def add(self, rows: pl.DataFrame, wanted: np.ndarray | bool = True) -> pl.DataFrame:
         """The HISTORY of each. They need `device_hash`, `peer_key`, `service_id`, `time`, `end`,
@@ -98,29 +101,36 @@ class Contacts:
         flows["start"], flows["end"], flows["sent"] = rows["time"], rows["end"], rows["bytes_sent"]
         flows["answered"], flows["wanted"] = ~rows["failed"].to_numpy(), wanted
         history = np.zeros((len(HISTORY), rows.height), np.float32)
-        _add(self._keys, self._entries, flows, history)
+        _add(self._keys, self._places, self._entries, flows, history)
         return pl.DataFrame(dict(zip(HISTORY, history, strict=True)))
 
     def to_stored(self) -> Stored:
         slots = np.flatnonzero(self._keys)
-        arrays = {name: self._entries[name][slots] for name in _ENTRY.names or ()}
+        arrays = {name: self._entries[name][self._places[slots]] for name in _ENTRY.names or ()}
         return Stored({}, arrays | {"slot": slots, "key": self._keys[slots]})
 
     def restore(self, stored: Stored) -> None:
         slots = stored.arrays["slot"]
         self._keys[slots] = stored.arrays["key"]
+        self._places[slots], self._places[-1] = np.arange(len(slots)) + 1, len(slots)
         for name in _ENTRY.names or ():
-            self._entries[name][slots] = stored.arrays[name]
+            self._entries[name][1 : len(slots) + 1] = stored.arrays[name]
 
 
 @_compiled
-def _add(keys: np.ndarray, entries: np.ndarray, flows: np.ndarray, history: np.ndarray) -> None:
+def _add(
+    keys: np.ndarray,
+    places: np.ndarray,
+    entries: np.ndarray,
+    flows: np.ndarray,
+    history: np.ndarray,
+) -> None:
     for i in range(len(flows)):
         flow = flows[i]
         last, key = int(flow.end // 3600), mixed(flow.device, flow.service)
-        service = entries[_slot(keys, entries, key, last)]
+        service = entries[_place(keys, places, entries, key, last)]
         service.rank = last + 2 * _RING  # above any contact's, so that the next cannot take it
-        contact = entries[_slot(keys, entries, mixed(key, flow.peer), last)]
+        contact = entries[_place(keys, places, entries, mixed(key, flow.peer), last)]
         for hour in range(max(int(flow.start // 3600), last + 1 - HOURS), last + 1):
             at = hour % _RING
             if not contact.peers[at]:
@@ -142,8 +152,10 @@ def _add(keys: np.ndarray, entries: np.ndarray, flows: np.ndarray, history: np.n
 
 
 @_compiled
-def _slot(keys: np.ndarray, entries: np.ndarray, key: np.uint64, hour: int) -> int:
-    """The key's, made if need be, with its rings moved on to that hour."""
+def _place(
+    keys: np.ndarray, places: np.ndarray, entries: np.ndarray, key: np.uint64, hour: int
+) -> int:
+    """The key's entry, made if need be, with its rings moved on to that hour."""
     slot = first = int(key >> np.uint64(8)) & _SIZE - _WAYS
     for other in range(first, first + _WAYS):
         if keys[other] == key:
@@ -153,11 +165,14 @@ def _slot(keys: np.ndarray, entries: np.ndarray, key: np.uint64, hour: int) -> i
         lowest = np.inf
         for other in range(first, first + _WAYS):
             # One from the far future would else stay for ever.
-            in_use = keys[other] != 0 and entries[other].hour <= hour + _RING
-            rank = entries[other].rank if in_use else -np.inf
+            in_use = keys[other] != 0 and entries[places[other]].hour <= hour + _RING
+            rank = entries[places[other]].rank if in_use else -np.inf
             if rank < lowest:
                 slot, lowest = other, rank
-    entry = entries[slot]
+    if not places[slot]:
+        places[-1] += 1
+        places[slot] = places[-1]
+    entry = entries[places[slot]]
     if keys[slot] != key or hour <= entry.hour - _RING:
         keys[slot], entry.hour = key, hour - _RING
         entry.time = entry.sent = entry.seconds = 0.0
@@ -168,7 +183,7 @@ def _slot(keys: np.ndarray, entries: np.ndarray, key: np.uint64, hour: int) -> i
         at = passed % _RING
         entry.peers[at] = entry.answering[at] = entry.flows[at] = 0
     entry.hour = max(entry.hour, hour)
-    return slot
+    return places[slot]
 
 
 @_compiled

@@ -54,6 +54,10 @@ class NameTable:
             _find(self._keys, self._entries, self._calls, slots, keys | 1, times, preferred)
         return slots
 
+    def renew(self, slots: np.ndarray, starts: np.ndarray, ends: np.ndarray, pause: float) -> None:
+        """Keep names alive through these flows, and set to -1 the slots of any that had paused."""
+        _renew(self._entries, slots, starts, ends, pause)
+
     def hashes(self, slots: np.ndarray) -> np.ndarray:
         return self._entries["name"][slots] * (slots >= 0)
 
@@ -135,3 +139,14 @@ def _find(
                     slots[i], best = slot, when
         if slots[i] >= 0:
             entries[slots[i]].used = call
+
+
+@numba.njit(cache=True, nogil=True, **NO_COUNTING)
+def _renew(
+    entries: np.ndarray, slots: np.ndarray, starts: np.ndarray, ends: np.ndarray, pause: float
+) -> None:
+    for i, slot in enumerate(slots):
+        if slot >= 0 and starts[i] - entries[slot].last > pause:
+            slots[i] = -1
+        elif slot >= 0:
+            entries[slot].last = max(entries[slot].last, ends[i])

@@ -30,6 +30,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _SKEW = 2.0  # seconds by which a lookup may be logged after the flow that it led to
 _ROUNDING = 0.05  # seconds by which two logs' times for one moment may differ
 _HELLO = 60.0  # seconds into a connection within which its name is sent
+_REUSE = 3600.0  # idle seconds after which the same ports are taken for another connection's
 _PROMPT = 2  # seconds of a bucket; a flow follows a lookup in its own bucket or the one before
 _MOST_ANSWERS = 32
 _DNS = 53
@@ -89,6 +90,8 @@ class Names:
         hello = start + np.fmin(flows["duration"].to_numpy(), _HELLO) + _SKEW
         asked = claims.find(_key(_ASKED_OF_PROXY, *ends), hello)
         sent = claims.find(_key(_SENT, *ends), hello)
+        for slots in (asked, sent):
+            claims.renew(slots, start, start + np.fmax(flows["duration"].to_numpy(), 0), _REUSE)
         by, preferred = start + _SKEW, claims.hashes(sent)
         found = answers.find(_key(_OWN, client, target), by, preferred)
         # A device may look up over IPv4 and connect over IPv6, or the sensor see only a resolver.
