@@ -15,6 +15,10 @@ from ..monitoring.summary import Detection
 from .settings import WatchSettings, settings_of
 
 _Path = str | os.PathLike[str]
+_AS_IN_DETECT = (
+    "interface", "netflow", "state", "site", "allow", "intel", "asn", "notify", "notify_severity",
+    "metrics", "silence", "timezone", "home_net", "devices", "nat", "dhcp",
+)  # fmt: skip
 
 
 def watch(
@@ -74,11 +78,26 @@ def run(
         )
 
 
-_AS_IN_DETECT = (
-    "interface", "netflow", "state", "site", "allow", "intel", "asn", "notify", "notify_severity",
-    "metrics", "silence", "timezone", "home_net", "devices", "nat", "dhcp",
-)  # fmt: skip
-
-
 def _serve_console(chosen: WatchSettings, stack: ExitStack) -> str:
-    raise NotImplementedError
+    from ..console.access import PORT
+    from ..console.api import serving
+
+    def serve(listen: str | int) -> str:
+        assert chosen.state is not None
+        console = serving(
+            chosen.state,
+            listen,
+            certificate=chosen.console_certificate,
+            key=chosen.console_key,
+            proxy=chosen.console_proxy,
+            host_names=chosen.console_host_name,
+        )
+        return str(stack.enter_context(console))
+
+    if isinstance(chosen.console, str):
+        return serve(chosen.console)
+    try:
+        return serve(PORT)
+    except InputError:
+        # Another site's service may have the usual port. Any other fault comes again here.
+        return serve(0)

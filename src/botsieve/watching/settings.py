@@ -60,6 +60,7 @@ class WatchSettings(BaseModel):
     console: Annotated[str | bool, BeforeValidator(_as_switch)] = True
     console_certificate: Path | None = None
     console_key: Path | None = None
+    console_host_name: _Texts = ()
     console_proxy: str | None = None
     notify: _Texts = Field((), repr=False)
     notify_severity: Annotated[

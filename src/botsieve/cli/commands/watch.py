@@ -74,6 +74,9 @@ def command(
     console_key: Annotated[
         Path | None, option("Console", "--console-key", "FILE", "That certificate's key.")
     ] = None,
+    console_host_name: Annotated[
+        _Several, option("Console", "--console-host-name", "NAME", "A name that browsers use.")
+    ] = None,
     console_proxy: Annotated[
         str | None, option("Console", "--console-proxy", "URL", "The address of a proxy with TLS.")
     ] = None,
@@ -112,6 +115,7 @@ def command(
         "console_certificate": console_certificate, "console_key": console_key,
         "console_proxy": console_proxy, "notify": notify, "notify_severity": notify_severity,
         "metrics": metrics, "timezone": timezone, "input_format": input_format,
+        "console_host_name": console_host_name,
     }  # fmt: skip
     settings = settings_of(config, given | vars(devices))
     if settings.join is not None:
