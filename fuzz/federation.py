@@ -1,6 +1,6 @@
 """A federation's files and messages, edited. Whatever is accepted must then be usable.
 
-    python fuzz/federation.py [documents|replies|requests|catalogues|checkpoints|calls] [OPTIONS]
+    python fuzz/federation.py [documents|replies|requests|catalogues|checkpoints] [OPTIONS]
 
 No socket is opened.
 """
@@ -15,7 +15,6 @@ from dataclasses import replace
 
 import harness
 from archives import edit_settings, edited_archive
-from google.protobuf.message import DecodeError
 
 with harness.instrumented():
     from botsieve.deployment import certificates
@@ -40,9 +39,8 @@ with harness.instrumented():
     from botsieve.seeds import stream
     from botsieve.storage import archive
     from botsieve.transport import wire
-    from botsieve.transport.flower import fleet
-    from botsieve.transport.flower.relay import Relay
-    from botsieve.transport.flower.uplink import Uplink
+    from botsieve.transport.https.site_certificates import Issuer
+    from botsieve.transport.https.uplink import Uplink
 
 # The same paths, with less work along them.
 tuning.PROBES, tuning.START_STEPS, tuning.POLISH_STEPS, tuning.REPAIR_STEPS = 200, 1, 1, 1
@@ -139,9 +137,9 @@ def documents(choose, root):
     settings, roster = FederationSettings.read(folder.settings), folder.read_roster()
     with no_refusal():
         certificates.renew(folder, settings.host), settings.listen.encode("idna")
-        relay = Relay()
-        nodes = {relay.node(name, key.encode()) for name, key in roster.keys.items()}
-        assert len(nodes) == len(roster.keys)
+        for key in roster.keys.values():
+            with suppress(InputError):
+                Issuer().issue(key)
         roster.write(folder.roster), roster.approvals
         write_status(status(folder.path), root / "page.html", folder.path)
 
@@ -206,25 +204,8 @@ def catalogues(choose, _):
         assert scores["score"].is_between(0, 1).all()
 
 
-def calls(choose, _):
-    relay = Relay()
-    (asked,) = relay.deliver(relay.post(relay.node("a", b"key"), b"request")).messages_list
-    reply = fleet.wrap_reply(b"reply", asked)[0]
-    for _ in range(choose.below(3)):
-        name = choose.pick(
-            ["run_id", "dst_node_id", "group_id", "created_at", "ttl", "message_type"]
-        )
-        value = choose.pick([choose.cell(), choose.ConsumeFloat(), choose.ConsumeUInt(8)])
-        with suppress(TypeError, ValueError):
-            setattr(reply.metadata, name, value)
-    with suppress(DecodeError):
-        reply.MergeFromString(harness.damaged(reply.content.SerializeToString(), choose))
-    relay.accept(reply)
-    relay.clear()
-
-
 if __name__ == "__main__":
-    targets = [documents, replies, requests, catalogues, checkpoints, calls]
+    targets = [documents, replies, requests, catalogues, checkpoints]
     if named := [each for each in targets if each.__name__ in sys.argv]:
         sys.argv.remove(named[0].__name__)
     harness.run(lambda choose, root: choose.pick(named or targets)(choose, root))

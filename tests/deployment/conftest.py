@@ -8,7 +8,7 @@ from deployment.rig import Rig
 from botsieve.deployment import enrolling, learning, quorum, serving
 from botsieve.gateway import answering
 from botsieve.models.network.perceptron import single_threaded_blas
-from botsieve.transport.flower import fleet
+from botsieve.transport.https import protocol
 
 SEED = int(os.environ.get("FEDERATION_SEED", 0))
 
@@ -20,7 +20,7 @@ def rig(tmp_path, monkeypatch):
     The secret seed is the same each time, so that a failure can be repeated.
     """
     monkeypatch.setattr(learning, "secrets", SimpleNamespace(randbits=Random(SEED).getrandbits))
-    monkeypatch.setattr(fleet, "HOLD_SECONDS", 0.5)
+    monkeypatch.setattr(protocol, "HOLD_SECONDS", 0.5)
     monkeypatch.setattr(answering, "LONGEST_RETRY_SECONDS", 0.1)
     monkeypatch.setattr(quorum, "GATHER_SECONDS", 0.1)
     monkeypatch.setattr(enrolling, "PAUSE_SECONDS", 0.2)

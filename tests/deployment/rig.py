@@ -1,4 +1,4 @@
-"""A federation on loopback, with real TLS and real Flower, on threads or as processes."""
+"""A federation on loopback, with real TLS, on threads or as processes."""
 
 import io
 import socket

@@ -5,7 +5,7 @@ import logging
 import socket
 import ssl
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -17,8 +17,8 @@ from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import Folder
 from botsieve.errors import InputError
 from botsieve.transport import keys
-from botsieve.transport.flower import listener, superlink, uplink
-from botsieve.transport.flower.uplink import Away, Uplink
+from botsieve.transport.https import listener, protocol, sessions
+from botsieve.transport.https.uplink import Away, Uplink
 
 
 @pytest.fixture
@@ -46,57 +46,22 @@ def answer_to(invitation, method, path, headers=None):
         connection.close()
 
 
-def test_every_route_of_flower_but_three_is_absent_and_those_need_a_key(invited):
-    from flwr.supercore.protobuf.translation import PROTOBUF_REQUEST_TYPES
-
-    routes = {*PROTOBUF_REQUEST_TYPES, ("GET", "/docs"), ("POST", "/v1/fleet/../control/list-runs")}
-    assert any(path.startswith("/v1/control/") for _, path in routes)
-    answers = {path: answer_to(invited, method, path) for method, path in routes}
-    assert {path: code for path, code in answers.items() if code != 404} == {
-        "/v1/fleet/activate-node": 403,
-        "/v1/fleet/pull-messages": 403,
-        "/v1/fleet/push-messages": 403,
+def test_a_stranger_is_refused_on_every_route(invited):
+    expected = {
+        protocol.CERTIFICATE: 403,
+        protocol.WORK: 401,
+        protocol.REPLY: 401,
+        "/v1/fleet/activate-node": 426,
+        "/v1/fleet/pull-messages": 404,
+        "/v2/work/../certificate": 404,
+        "/docs": 404,
     }
-
-
-def test_flowers_own_client_is_understood(invited):
-    from flwr.proto.fleet_pb2 import ActivateNodeRequest, PullMessagesRequest
-    from flwr.supernode.fleet_http_client import FleetHttpClient
-    from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
-
-    key = keys.load_key(invited.key)
-    signer = NodeAuthHttpInterceptor(key, key.public_key())
-    address = f"https://{invited.address}"
-    with FleetHttpClient(address, interceptors=[signer], verify=trusting(invited)) as client:
-        call = ActivateNodeRequest(public_key=keys.public_pem(key).encode())
-        node = {"node_id": client.ActivateNode(call).node_id}
-        assert not client.PullMessages(PullMessagesRequest(node=node)).messages_list
-
-
-def test_a_known_public_key_is_nothing_without_its_private_half(invited):
-    link = Uplink(invited)
-    link._key = keys.new_key()
-    with pytest.raises(Away, match="refuses our signature"):
-        link.connect()
-
-
-@pytest.mark.parametrize(("seconds", "way"), [(10, "ahead of"), (-1800, "behind")])
-def test_a_wrong_clock_is_named_and_allowed_for(invited, monkeypatch, seconds, way):
-    class Wrong(datetime):
-        @classmethod
-        def now(cls, tz=None):
-            return datetime.now(UTC) + timedelta(seconds=seconds)
-
-    monkeypatch.setattr(uplink, "datetime", Wrong)
-    link = Uplink(invited)
-    with pytest.raises(Away, match=f"this clock is .* s {way} its own"):
-        link.connect()
-    link.connect()
-    assert link.receive("", "") is None
+    assert {path: answer_to(invited, "POST", path) for path in expected} == expected
+    assert {answer_to(invited, "GET", path) for path in expected} == {404}
 
 
 def test_a_silent_stranger_is_dropped_and_plain_http_gets_nothing(invited, monkeypatch):
-    monkeypatch.setattr(listener, "FIRST_REQUEST_SECONDS", 0.1)
+    monkeypatch.setattr(listener, "STRANGER_SECONDS", 0.1)
     with socket.create_connection(("127.0.0.1", invited.port), PATIENCE) as plain:
         plain.sendall(b"GET / HTTP/1.1\r\n\r\n")
         assert not plain.recv(100).startswith(b"HTTP")
@@ -137,7 +102,7 @@ def test_a_gateway_trusts_only_its_own_federation_under_the_invited_name(invited
 
 
 def test_a_site_holds_one_connection(invited, monkeypatch):
-    monkeypatch.setattr(superlink, "PARTING_SECONDS", 0)
+    monkeypatch.setattr(sessions, "PARTING_SECONDS", 0)
     first, second = Uplink(invited), Uplink(invited)
     first.connect(), second.connect()
     assert first._http.sock.recv(1) == b""
@@ -145,13 +110,14 @@ def test_a_site_holds_one_connection(invited, monkeypatch):
 
 
 def test_two_gateways_on_one_invitation_are_told(rig, invited, monkeypatch):
-    monkeypatch.setattr("botsieve.transport.flower.fleet.HOLD_SECONDS", PATIENCE)
-    monkeypatch.setattr(superlink, "PARTING_SECONDS", PATIENCE)
-    first, second = Uplink(invited), Uplink(invited)
-    first.connect(), second.connect()
-    waiting = rig.start(lambda: first.receive("", ""))
+    monkeypatch.setattr(protocol, "HOLD_SECONDS", PATIENCE)
+    monkeypatch.setattr(sessions, "PARTING_SECONDS", PATIENCE)
+    first = Uplink(invited)
+    first.connect()
+    waiting = rig.start(first.receive)
     rig.until(lambda: rig.site("a").online)
-    rig.start(lambda: second.receive("", ""))
+    (second := Uplink(invited)).connect()
+    rig.start(second.receive)
     with pytest.raises(Away, match="another gateway is using this invitation"):
         waiting.result(PATIENCE)
 
@@ -159,6 +125,9 @@ def test_two_gateways_on_one_invitation_are_told(rig, invited, monkeypatch):
 @pytest.mark.parametrize(
     ("code", "headers", "complaint"),
     [
+        (404, {"content-length": "0"}, "it runs botsieve 0.2.0, and must be upgraded"),
+        (410, {"content-length": "0"}, "status 410"),
+        (200, {"content-length": "0"}, "no certificate that fits"),
         (307, {"location": "/elsewhere", "content-length": "0"}, "status 307"),
         (200, {"content-length": str(1 << 40)}, "no stated size, or over"),
         (200, {"transfer-encoding": "chunked"}, "no stated size, or over"),
@@ -183,7 +152,7 @@ def test_a_gateway_follows_no_redirect_and_reads_no_endless_answer(rig, code, he
         threading.Thread(target=server.handle_request, daemon=True).start()
         with pytest.raises(Away, match=complaint):
             Uplink(Invitation.read(rig.invitation("a"))).connect()
-    assert paths == ["/v1/fleet/activate-node"]
+    assert paths == [protocol.CERTIFICATE]
 
 
 def test_the_certificate_is_renewed_under_a_running_coordinator(rig, monkeypatch, caplog):

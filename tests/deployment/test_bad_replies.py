@@ -11,8 +11,7 @@ from botsieve.federation.messages import Failure, Train, Update
 from botsieve.gateway import answering
 from botsieve.gateway.answering import Gateway
 from botsieve.transport import wire
-from botsieve.transport.flower import fleet
-from botsieve.transport.flower.uplink import Uplink
+from botsieve.transport.https.uplink import Uplink
 
 
 def replying(wrongly):
@@ -32,24 +31,12 @@ def with_delta(change):
     return lambda _, update: wire.encode(replace(update, delta=change(update.delta)))
 
 
-def under_another_name(to, update):
-    to.metadata.dst_node_id += 1
-    return wire.encode(update)
-
-
-def for_another_run(to, update):
-    to.metadata.run_id += 1
-    return wire.encode(update)
-
-
 FAULTS = {
     "undecodable": (lambda *_: b"\x89 not an archive", "not a botsieve message"),
     "nan": (with_delta(lambda delta: delta * np.nan), "not finite"),
     "misshapen": (with_delta(lambda delta: delta[:1]), "wrong shape"),
     "oversized": (lambda *_: bytes(400_000), "the limit is"),
     "oversized unpacked": (with_delta(lambda _: np.zeros(5_000_000, np.float32)), "the limit is"),
-    "another's name": (under_another_name, "another's name"),
-    "another run": (for_another_run, "not a valid message"),
 }
 
 
@@ -103,7 +90,7 @@ def test_a_reply_to_an_earlier_round_is_turned_away(rig, monkeypatch):
 
 
 def test_a_site_cannot_answer_the_request_of_another(rig, monkeypatch):
-    """Even if it has somehow seen that request, and states the other's node throughout."""
+    """Even if it has somehow seen that request, and quotes its id."""
     seen, taken = {}, threading.Event()
 
     class Meddling(Uplink):
@@ -113,19 +100,16 @@ def test_a_site_cannot_answer_the_request_of_another(rig, monkeypatch):
                     seen["request"] = to
                     taken.wait(PATIENCE)
                 else:
-                    to = rig.until(lambda: seen.get("request"))
-                    self.node_id = to.metadata.dst_node_id
-                    try:
-                        return super().reply(to, wire.encode(Failure("forged")))
-                    finally:
-                        taken.set()
+                    stolen = rig.until(lambda: seen.get("request"))
+                    seen["accepted"] = super().reply(stolen, wire.encode(Failure("forged")))
+                    taken.set()
             return super().reply(to, payload)
 
     monkeypatch.setattr(answering, "Uplink", Meddling)
     rig.join("a"), rig.join("odd")
     rig.train(1, min_sites=2)
+    assert seen["accepted"] is False
     assert rig.site("a").weight > 0
-    assert "another's name" in rig.site("odd").reason
 
 
 def test_a_lost_request_is_sent_again(rig, monkeypatch):
@@ -134,8 +118,8 @@ def test_a_lost_request_is_sent_again(rig, monkeypatch):
     class Lossy(Uplink):
         def receive(self, *news):
             message = super().receive(*news)
-            if message and fleet.unwrap(message) not in lost:
-                lost.append(fleet.unwrap(message))
+            if message and message.payload not in lost:
+                lost.append(message.payload)
                 return None
             return message
 

@@ -7,12 +7,10 @@ import numpy as np
 from deployment.rig import PATIENCE, generated, unzipped
 
 from botsieve.deployment import admin
-from botsieve.federation.messages import Appraise, Publish, Summary
+from botsieve.federation.messages import Publish, Summary
 from botsieve.gateway.answering import Gateway
 from botsieve.site_state.own_model import CATALOGUE
 from botsieve.transport.catalogue_file import unpack_catalogue
-from botsieve.transport.flower import fleet
-from botsieve.transport.flower.uplink import Uplink
 
 
 def reported(rig, site):
@@ -81,27 +79,6 @@ def test_a_claim_goes_out_unapproved_and_without_a_quorum_and_a_revocation_takes
     admin.revoke(rig.folder, "e")
     rig.until(lambda: reported(rig, "d") == {"scan"})
     assert rig.status.round == idle
-
-
-def test_a_gateway_of_the_first_release_is_sent_only_models(rig, monkeypatch):
-    published, call = [], Uplink.call
-
-    def as_then(self, name, request, answer, headers=None):
-        then = {k: v for k, v in (headers or {}).items() if k != fleet.CATALOGUE_HEADER}
-        return call(self, name, request, answer, then)
-
-    class Listening(Gateway):
-        def answer(self, request):
-            if isinstance(request, Publish | Appraise):
-                published.append(request)
-            return super().answer(request)
-
-    monkeypatch.setattr(Uplink, "call", as_then)
-    rig.join("a", kind=Listening)
-    rig.serve()
-    rig.until_idle()
-    rig.until(lambda: rig.site("a").has_model)
-    assert published == [Publish(8, rig.model.read_bytes())]
 
 
 def test_a_class_named_like_a_disputed_one_does_not_cost_others_the_catalogue(rig):

@@ -37,8 +37,8 @@ def test_setting_up_leaves_secrets_to_their_owner(tmp_path, cli):
     )
 
 
-def test_status_imports_neither_flower_nor_numpy():
-    code = "import sys, botsieve.deployment.status; print({'flwr', 'numpy'} & set(sys.modules))"
+def test_status_imports_neither_a_server_nor_numpy():
+    code = "import sys, botsieve.deployment.status; print({'uvicorn', 'numpy'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

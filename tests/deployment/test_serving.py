@@ -38,8 +38,8 @@ def test_it_idles_until_rows_change_and_asks_nobody_meanwhile(rig, monkeypatch):
     rig.serve(min_sites=2)
     assert rig.until_idle() == 8
     rig.halt()
-    asked, ask = [], cohort.FlowerCohort.ask
-    monkeypatch.setattr(cohort.FlowerCohort, "ask", lambda s, r: asked.append(r) or ask(s, r))
+    asked, ask = [], cohort.HttpsCohort.ask
+    monkeypatch.setattr(cohort.HttpsCohort, "ask", lambda s, r: asked.append(r) or ask(s, r))
     rig.serve(min_sites=2)
     rig.until(lambda: all(site.online and site.has_model for site in rig.status.sites))
     assert rig.until_idle() == 8

@@ -10,12 +10,11 @@ from monitoring.traffic import CAMERA, PLUG, T1, line
 
 import botsieve
 from botsieve.deployment import admin, peer_exchange
-from botsieve.federation.messages import Offer, SharePeers
+from botsieve.federation.messages import Offer
 from botsieve.gateway import answering, api
 from botsieve.gateway.answering import Gateway
 from botsieve.site_state.shared_peers import MOST_OF_A_SITE, PEERS
-from botsieve.transport.flower import fleet
-from botsieve.transport.flower.uplink import Uplink
+from botsieve.transport.https.uplink import Uplink
 
 SHARED, KEPT = ("198.51.100.7", "evil.example"), ("198.51.100.80", "private.example")
 
@@ -47,9 +46,9 @@ def test_only_a_shared_marks_peers_leave_and_unmarking_withdraws_them(rig, monke
     sent, state, stop = [], rig.root / "st-marys", threading.Event()
 
     class Tapped(Uplink):
-        def _post(self, name, body, headers):
-            sent.append(body + json.dumps(headers).encode())
-            return super()._post(name, body, headers)
+        def call(self, path, body, request_id=""):
+            sent.append(body + request_id.encode())
+            return super().call(path, body, request_id)
 
         def reply(self, to, payload):
             sent.append(unzipped(payload))
@@ -105,23 +104,3 @@ def test_a_liar_is_sifted_and_an_offer_stands_until_its_site_is_revoked(rig):
     assert rig.until(lambda: held(rig, "late")) == [list(SHARED), fit]
     admin.revoke(rig.folder, "liar")
     rig.until(lambda: held(rig, "late") == [list(SHARED)])
-
-
-def test_a_gateway_of_an_earlier_release_is_asked_nothing_about_peers(rig, monkeypatch):
-    asked, call = [], Uplink.call
-
-    def as_then(self, name, request, answer, headers=None):
-        new = (fleet.OFFER_HEADER, fleet.PEERS_HEADER) if self._invitation.site == "old" else ()
-        then = {key: value for key, value in (headers or {}).items() if key not in new}
-        return call(self, name, request, answer, then)
-
-    class Listening(Gateway):
-        def answer(self, request):
-            asked.append(type(request))
-            return super().answer(request)
-
-    monkeypatch.setattr(Uplink, "call", as_then)
-    rig.join("old", kind=Listening), rig.join("new", kind=offering(*SHARED))
-    rig.train(2, min_sites=2)
-    assert held(rig, "new") == [list(SHARED)]
-    assert asked and SharePeers not in asked

@@ -6,10 +6,10 @@ from importlib.util import find_spec
 from ..errors import InputError, printable
 
 
-def check_flower() -> None:
-    if find_spec("flwr") is None:
+def check_federation() -> None:
+    if not all(map(find_spec, ("cryptography", "uvloop"))):
         raise InputError(
-            "A federation needs Flower. In botsieve's clone: pip install '.[federation]'."
+            "A federation needs an extra. In botsieve's clone: pip install '.[federation]'."
         )
 
 

@@ -1,4 +1,4 @@
-"""A real federation: a coordinator and its gateways, on Flower's fleet protocol over TLS."""
+"""A real federation: a coordinator and its gateways, over HTTPS with mutual TLS."""
 
 import logging
 

@@ -4,24 +4,23 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from ..federation.codec import members_of
 from ..federation.messages import Failure, Reply, Request, Train, Update
 from ..transport import wire
-from ..transport.flower.listener import Listener
-from ..transport.flower.sessions import Presence
-from ..transport.flower.superlink import SuperLink
+from ..transport.https.hub import Hub
+from ..transport.https.listener import Listener
+from ..transport.presence import Presence
 from . import log
 from .documents import FederationSettings, Roster
 
-_AT_ONCE = 100  # Flower's cost for a call grows with the number of messages that wait
+_AT_ONCE = 100  # so that a deadline need not cover the transfers of a thousand sites
 _LONGEST_REST = 30  # times as long as the site kept the others waiting
 _FORGIVEN_PER_REPLY = 0.1
 
 
-class FlowerCohort:
+class HttpsCohort:
     def __init__(
         self,
         roster: Callable[[], Roster],
@@ -32,13 +31,13 @@ class FlowerCohort:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
         self.enrolled: Mapping[str, str] = {}  # each site that may train, and its rows' token
         self._deadline = deadline
-        self._link = SuperLink(roster, self.changed.set)
-        self.listener = Listener(self._link, settings.listen, settings.port, certificate, deadline)
+        self._hub = Hub(roster, self.changed.set)
+        self.listener = Listener(self._hub, settings.listen, settings.port, certificate, deadline)
         self._misses: dict[str, float] = defaultdict(float)
         self._rests: dict[str, float] = defaultdict(float)
 
     def presences(self) -> dict[str, Presence]:
-        return self._link.presences()
+        return self._hub.presences()
 
     def reachable(self) -> dict[str, Presence]:
         """Online, and not resting after misses."""
@@ -57,7 +56,7 @@ class FlowerCohort:
         for start in range(0, len(names), _AT_ONCE):
             began = time.monotonic()
             payloads = _encoded({name: requests[name] for name in names[start : start + _AT_ONCE]})
-            received = self.listener.call(self._link.exchange(payloads, self._deadline))
+            received = self.listener.call(self._hub.exchange(payloads, self._deadline))
             waited = time.monotonic() - began
             for name, data in received.items():
                 limit = payloads[name][1]
@@ -71,7 +70,7 @@ class FlowerCohort:
         return replies
 
     def close(self) -> None:
-        self.listener.call(self._link.release())
+        self.listener.call(self._hub.release())
         self.listener.close()
 
     def _keep_score(self, site: str, reply: Reply | Failure, waited: float) -> None:
@@ -83,22 +82,6 @@ class FlowerCohort:
         rest = max(waited, 1) * min(2**misses, _LONGEST_REST) if misses > 1 else 0
         self._rests[site] = time.monotonic() + rest
         log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
-
-
-@dataclass(frozen=True)
-class Appraisers:
-    """Without the gateways of 0.2.0, which would refuse the request and then have to sit out."""
-
-    cohort: FlowerCohort
-
-    def sites(self) -> Sequence[str]:
-        able = {
-            site for site, seen in self.cohort.presences().items() if seen.catalogue is not None
-        }
-        return [site for site in self.cohort.sites() if site in able]
-
-    def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:
-        return self.cohort.ask(requests)
 
 
 def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:

@@ -10,7 +10,7 @@ from ..site_state.shared_peers import SharedPeers, fit_to_share
 from ..storage.files import replacing
 from ..transport import wire
 from . import log
-from .cohort import FlowerCohort
+from .cohort import HttpsCohort
 from .folder import Folder
 
 PAUSE_SECONDS = 10.0  # between two offers of one site, and before another try at one that failed
@@ -19,7 +19,7 @@ PAUSE_SECONDS = 10.0  # between two offers of one site, and before another try a
 class PeerExchange:
     """An offer stands, also while its site is away, until it is changed or the site revoked."""
 
-    def __init__(self, cohort: FlowerCohort, folder: Folder) -> None:
+    def __init__(self, cohort: HttpsCohort, folder: Folder) -> None:
         self._cohort, self._folder = cohort, folder
         try:
             shared = SharedPeers.read(folder.peers)
@@ -50,7 +50,7 @@ class PeerExchange:
     def _gather(self, sources: Mapping[str, str]) -> dict[str, list[str]]:
         now, offers, changed = time.monotonic(), dict[str, list[str]](), {}
         for site, seen in self._cohort.reachable().items():
-            if site not in sources or seen.offer is None:
+            if site not in sources:
                 continue
             if not seen.offer and self._offers.get(sources[site]):
                 offers[sources[site]], self._tokens[sources[site]] = [], ""
@@ -71,7 +71,7 @@ class PeerExchange:
         lacking = {
             site: seen
             for site, seen in self._cohort.reachable().items()
-            if seen.offer is not None and seen.peers not in sound
+            if seen.peers not in sound
             if now >= self._next_try.get(f"{site} {current}", 0)
         }
         self._next_try = {key: at for key, at in self._next_try.items() if at > now}

@@ -5,8 +5,8 @@ import time
 from ..federation.messages import Publish
 from ..federation.replies import ask
 from ..transport import wire
-from ..transport.flower.sessions import Presence
-from .cohort import FlowerCohort
+from ..transport.presence import Presence
+from .cohort import HttpsCohort
 
 _RETRY_SECONDS = 10
 
@@ -14,7 +14,7 @@ _RETRY_SECONDS = 10
 class Publisher:
     """A gateway is sent only what it lacks, since the network changes far more often."""
 
-    def __init__(self, cohort: FlowerCohort) -> None:
+    def __init__(self, cohort: HttpsCohort) -> None:
         self._cohort = cohort
         self._round, self._model, self._catalogue = 0, b"", b""
         self._model_print = self._catalogue_print = ""
@@ -50,5 +50,5 @@ class Publisher:
 
     def _lacked(self, presence: Presence, with_model: bool) -> tuple[bytes, bytes]:
         model = with_model and presence.model != self._model_print
-        catalogue = presence.catalogue not in (None, self._catalogue_print)
+        catalogue = presence.catalogue != self._catalogue_print
         return self._model if model else b"", self._catalogue if catalogue else b""

@@ -6,10 +6,10 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from ..federation.state import Federation
-from ..transport.flower.sessions import Presence
+from ..transport.presence import Presence
 from . import log
 from .folder import Folder
-from .status import SiteStatus, last_written
+from .status import OUTDATED, SiteStatus, last_written
 
 _REFRESH_SECONDS = 30  # when nothing but the time of last contact has changed
 
@@ -34,7 +34,9 @@ class Reporter:
             site = self._site(name)
             if presence.online != site.online and presence.last_seen:
                 log.info("%s is %s.", name, "online" if presence.online else "offline")
-            site.online = presence.online
+            if presence.outdated and not site.outdated:
+                log.warning("%s: %s. Its invitation stays valid.", name, OUTDATED)
+            site.online, site.outdated = presence.online, presence.outdated
             if presence.last_seen:
                 site.last_seen = datetime.fromtimestamp(int(presence.last_seen), UTC)
                 site.has_model, site.own_model = is_current(presence), presence.own_model

@@ -18,7 +18,7 @@ from ..models.network.perceptron import single_threaded_blas
 from ..storage.files import replacing
 from ..storage.locks import sole_holder
 from . import certificates, log
-from .cohort import Appraisers, FlowerCohort
+from .cohort import HttpsCohort
 from .documents import FederationSettings
 from .enrolling import Enroller
 from .folder import CurrentRoster, Folder
@@ -94,7 +94,7 @@ class _Service:
         self._resume()
         with folder.changing():
             certificates.renew(folder, settings.host)
-        self.cohort = FlowerCohort(self.roster, settings, folder.certificate, deadline)
+        self.cohort = HttpsCohort(self.roster, settings, folder.certificate, deadline)
         self.enroller, self.publisher = Enroller(self.cohort), Publisher(self.cohort)
         self.exchange = PeerExchange(self.cohort, folder)
         log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
@@ -215,7 +215,7 @@ class _Service:
         same = last and last.round == state.round and last.summaries is state.summaries
         if same and (self.appraised or not appraised):
             return
-        model = self.learning.model(Appraisers(self.cohort) if appraised else None)
+        model = self.learning.model(self.cohort if appraised else None)
 
         def write() -> None:
             with replacing(self.folder.model) as file:

@@ -13,6 +13,8 @@ from ..storage.versions import Kind, NewerFormat
 from .documents import JsonFile
 from .folder import Folder
 
+OUTDATED = "it runs botsieve 0.2.0, and must be upgraded"
+
 
 class SiteStatus(BaseModel):
     name: str
@@ -21,6 +23,7 @@ class SiteStatus(BaseModel):
     revoked: bool = False
     has_model: bool = False  # whether it holds the current network and catalogue
     own_model: bool = False  # whether it says that it runs a model of its own
+    outdated: bool = False  # whether its gateway last called as 0.2.0, which cannot take part
     rows: int = 0
     classes: list[str] = []
     approved: list[str] = []
@@ -54,6 +57,8 @@ def status(directory: str | Path) -> Status:
         if seat.revoked:
             reason = f"revoked on {seat.revoked:%Y-%m-%d}"
             site = SiteStatus(name=name, last_seen=site.last_seen, revoked=True, reason=reason)
+        elif site.outdated and not site.flagged:
+            site.reason = OUTDATED
         elif not site.last_seen and not site.reason:
             site.reason = "invited, and not yet seen"
         site.online &= running

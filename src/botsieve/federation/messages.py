@@ -96,7 +96,7 @@ class Appraisal:
 class Publish:
     round: int
     model: bytes  # a model file
-    catalogue: bytes = b""  # a catalogue file; a coordinator of 0.2.0 sends none
+    catalogue: bytes = b""  # a catalogue file
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,6 @@ class Receipt:
 
 @dataclass(frozen=True)
 class SharePeers:
-    """Put only to a gateway that has said that it knows this request."""
-
     published: bytes = b""  # what all sites share, to be kept; without it, the site is to offer
 
 

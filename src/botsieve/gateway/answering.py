@@ -39,8 +39,7 @@ from ..storage.files import replacing
 from ..storage.folders import private_folder
 from ..storage.locks import sole_holder
 from ..transport import wire
-from ..transport.flower import fleet
-from ..transport.flower.uplink import Away, Uplink
+from ..transport.https.uplink import Away, Uplink
 from .labelled_files import hashed, relabelled
 from .offered_peers import OfferedPeers
 from .received import Received
@@ -140,14 +139,14 @@ class Gateway:
                 log.info("The rows have changed: %s are labelled.", f"{len(rows):,}")
             self._refitter.offer(self._own())
             try:
-                if not uplink.node_id:
+                if not uplink.connected:
                     uplink.connect()
                     if complaint != "":
                         log.info("Connected to %s.", self.invitation.address)
                         self._note_contact("")
                     complaint = ""
                 if message := uplink.receive(*self.headers()):
-                    reply = self._reply_to(fleet.unwrap(message))
+                    reply = self._reply_to(message.payload)
                     if not uplink.reply(message, wire.encode(reply)):
                         log.warning("A reply came too late, and was left out of its round.")
                 pause = 0

@@ -15,7 +15,7 @@ from ...storage.files import check_writable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
-from ..service import check_flower, log_to_stderr
+from ..service import check_federation, log_to_stderr
 
 if TYPE_CHECKING:
     from ...monitoring.summary import Detection
@@ -166,7 +166,7 @@ def command(
     with ExitStack() as stack:
         progress = _announce if follow else stack.enter_context(progress_bar())
         if join is not None and state is not None:
-            check_flower()
+            check_federation()
             from ...gateway.api import joined
 
             log_to_stderr()

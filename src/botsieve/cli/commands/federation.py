@@ -13,7 +13,7 @@ from ...errors import InputError, printable, require
 from ..input_options import Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table
-from ..service import check_flower, log_to_stderr
+from ..service import check_federation, log_to_stderr
 from . import detect
 
 command = typer.Typer(no_args_is_help=True)
@@ -25,7 +25,7 @@ Site = Annotated[str, typer.Argument(metavar="SITE", help="The site's name.")]
 @command.callback()
 def _federation() -> None:
     """Train one detector across real sites, over TLS."""
-    check_flower()
+    check_federation()
 
 
 @command.command()

@@ -12,7 +12,7 @@ from ...errors import InputError, printable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads
-from ..service import check_flower, log_to_stderr
+from ..service import check_federation, log_to_stderr
 from .detect import Asn, Intel, set_on_signals
 
 _Several = list[str] | None
@@ -119,7 +119,7 @@ def command(
     }  # fmt: skip
     settings = settings_of(config, given | vars(devices))
     if settings.join is not None:
-        check_flower()
+        check_federation()
         log_to_stderr()
     from ...detector.footprint import keep_detection_small
     from ...gateway.kernels import compile_kernels

@@ -11,39 +11,45 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import uvicorn
+import uvloop
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ...errors import InputError
-from .superlink import SuperLink
+from .hub import Hub
+from .sessions import Connection
+from .site_certificates import proven_key
 
 T = TypeVar("T")
 
-FIRST_REQUEST_SECONDS = 20.0
+STRANGER_SECONDS = 20.0  # for a connection that proves no admitted key, whatever it sends
+_UNSENT_BYTES = 64 << 10
 
 
 class _HttpConnection(H11Protocol):
+    """uvicorn tells an application neither of a caller's certificate, nor of its hanging up."""
+
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        cast(SuperLink, self.config.app).connected(self.client, transport.abort)
-        # uvicorn waits for ever for a first request, so strangers could use up the descriptors.
-        self._timer = self.loop.call_later(
-            FIRST_REQUEST_SECONDS, lambda: self.cycle or transport.abort()
-        )
+        transport.set_write_buffer_limits(_UNSENT_BYTES)
+        self._connection = Connection(transport, proven_key(transport.get_extra_info("peercert")))
+        self._connection.cut_off_in(STRANGER_SECONDS)
+        self.app_state = {"connection": self._connection}
+        cast(Hub, self.config.app).connected(self._connection)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
         super().connection_lost(exc)
-        cast(SuperLink, self.config.app).hung_up(self.client)
+        self._connection.keep()
+        cast(Hub, self.config.app).hung_up(self._connection)
 
 
 class Listener:
     def __init__(
-        self, link: SuperLink, address: str, port: int, certificate: Path, deadline: float
+        self, hub: Hub, address: str, port: int, certificate: Path, deadline: float
     ) -> None:
         self._certificate = certificate
         _allow_many_connections()
         config = uvicorn.Config(
-            link,
+            hub,
             interface="asgi3",
             http=_HttpConnection,  # h11 also bounds the size of headers, which httptools does not
             ws="none",
@@ -61,7 +67,11 @@ class Listener:
         assert config.ssl
         self._tls = config.ssl
         self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
-        self._server, self._loop = uvicorn.Server(config), asyncio.new_event_loop()
+        self._tls.load_verify_locations(cadata=hub.issuer.pem)
+        self._tls.verify_mode = ssl.CERT_OPTIONAL  # a gateway first calls without, to fetch one
+        self._tls.num_tickets = 0  # no session is resumed, so each connection proves its key
+        # asyncio's own loop fills a buffer of 256 kB for every connection, even a stranger's.
+        self._server, self._loop = uvicorn.Server(config), uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._run, args=[_bind(address, port)], daemon=True)
         self._thread.start()
 
@@ -92,9 +102,6 @@ def _bind(address: str, port: int) -> socket.socket:
     both = not address and socket.has_dualstack_ipv6()
     family = socket.AF_INET6 if both or ":" in address else socket.AF_INET
     try:
-        bound = socket.create_server((address, port), family=family, dualstack_ipv6=both)
+        return socket.create_server((address, port), family=family, dualstack_ipv6=both)
     except OSError as error:
         raise InputError(f"Cannot listen on port {port}: {error.strerror}.") from error
-    # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
-    bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return bound
