@@ -28,6 +28,15 @@ def test_averages_follow_the_shares(name):
     assert_allclose(verdict_of(RULES[name](), [[4], [8]], shares=np.array([0.75, 0.25])).step, [5])
 
 
+def test_fedadam_keeps_both_moments_of_the_mean_update():
+    rule = RULES["fedadam"](server_rate=2, beta_1=0.5, beta_2=0.75, tau=2)
+    first, state = rule.aggregate(round_of([[1, -4], [3, 0]]), {})
+    # m = (1, -1) and v = 3 + 1, so the step is 2 m / (2 + 2).
+    assert_allclose(first.step, [0.5, -0.5])
+    second, _ = rule.aggregate(round_of([[0, 2]]), state)
+    assert_allclose(second.step, [1 / (3**0.5 + 2), 2 * 0.5 / (2 + 2)], rtol=1e-6)
+
+
 def test_what_the_averages_ask_of_sites():
     assert RULES["fedprox"]().plan(Plan()) == Plan(proximal=0.01)
     assert RULES["statavg"]().needs.encoding == "standard"
