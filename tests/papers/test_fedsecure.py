@@ -35,9 +35,10 @@ def done(tmp_path_factory):
 def test_every_table_and_figure_is_written_with_its_numbers(done):
     out = done[0] / "out"
     figures = [f"figure-{n}" for n in range(2, 6)] + ["sensitivity", "majority", "alpha-near-0"]
+    figures += [f"{name}-by-share" for name in ("noise", "backdoor", "backdoor-success")]
     for name in figures:
         assert (out / f"figures/{name}.svg").read_text().count("<svg") == 1
-    for name in [*figures, *(f"table-{n}" for n in range(4, 9)), "transfer", "significance"]:
+    for name in [*figures, *(f"table-{n}" for n in range(4, 10)), "transfer", "significance"]:
         assert len(pl.read_csv(out / f"tables/{name}.csv")) >= 5
     manifest = json.loads((out / "manifest.json").read_text())
     assert [each["role"] for each in manifest["inputs"]] == ["data", "test"]
@@ -57,6 +58,29 @@ def test_a_cell_is_what_simulate_gives_for_the_same_settings(done):
     assert moved["Detection, other set (%)"].item() == 100 * alone.metrics["detection_rate"]
 
 
+def test_the_added_tables_hold_what_simulate_gives(done):
+    folder, document, results = done
+
+    def cell(table, column, **row):
+        return document.tables[table].frame().filter(**row)[column].item()
+
+    def run(rule, **options):
+        return botsieve.simulate(folder / "flows.csv", rule=rule, clients=4, rounds=1, **options)
+
+    hardest = {"recipe": "paper", "attack": "label-flip", "attackers": 0.4, "alpha": 0.1}
+    ours, theirs = (run(rule, **hardest).metrics["f1_weighted"] for rule in ("fedsecure", "krum"))
+    gain = cell("table-9", "Improvement (%)", Method="Krum", Recipe="paper")
+    assert gain == pytest.approx(100 * (ours - theirs) / theirs)
+    noisy = run("fedavg", attack="noise", attackers=0.4).metrics["f1_weighted"]
+    assert cell("every-share", "noise, 40%", Method="FedAvg", Recipe="tuned") == noisy
+    alone = run("alone", alpha=0.1).metrics["f1_weighted"]
+    assert cell("references", "Alpha 0.1", Method="Each site alone") == alone
+    name = results.plan.held_out[-1]
+    unseen = run("pooled-xgboost", hold_out=name).held_out_caught
+    assert cell("zero-day", "Pooled XGBoost", Class=name) == 100 * unseen
+    assert TINY.on({"benign": 5, "scan": 5}).zero_day.points == []
+
+
 def test_a_second_call_trains_nothing(done, monkeypatch):
     folder, document, _ = done
     monkeypatch.setattr(api, "QUICK", TINY)
@@ -67,7 +91,7 @@ def test_a_second_call_trains_nothing(done, monkeypatch):
 
 
 def test_each_published_method_has_its_tuned_twin_and_the_sieve_beside_it():
-    plan = p.ExperimentPlan()
+    plan = p.ExperimentPlan().on({"benign": 9, "scan": 5, "flood": 3})
     runs = {(method, point) for method, point, _ in plan.runs(plan.studies)}
     for method, point in runs - {(m, p.HARD) for m in plan.readings.methods}:
         assert {(method.tuned, point), (p.SIEVE, point)} <= runs
@@ -99,6 +123,8 @@ def test_the_papers_own_figures_bear_out_its_claims_and_equal_methods_do_not(don
         for (title, _), row in table.rows.items():
             for point, cell in zip(points, row, strict=True):
                 stated[title, point] = getattr(cell, "mean", cell)
+    for (title, _), (gain,) in published.TABLE_9.rows.items():
+        stated.setdefault((title, p.HARDEST), stated["FedSecure", p.HARDEST] / (1 + gain / 100))
     full_size = replace(done[2], counts=dict.fromkeys(map(str, range(34)), 1_400_000))
     theirs = verdicts(
         full_size,
@@ -109,7 +135,7 @@ def test_the_papers_own_figures_bear_out_its_claims_and_equal_methods_do_not(don
     alike = dict.fromkeys((p.FEDAVG, p.FEDSECURE, p.KRUM, p.TRIMMED), 1.0)
     equal = verdicts(full_size, lambda *_: 0.5, backdoor_success=alike, aggregation_seconds=alike)
     tabled = [text for text in theirs if "(Table" in text or "backdoor" in text]
-    assert len(tabled) == 11 and all(theirs[text] for text in tabled)
+    assert len(tabled) == 12 and all(theirs[text] for text in tabled)
     assert [text for text in tabled if equal[text]] == [
         "30% attackers cost FedSecure under 5% of its F1 (Table 5)."
     ]

@@ -55,6 +55,14 @@ class AttackedCohort:
         ours: dict[str, Any] = {s: r for s, r in requests.items() if s in self._coalition.rows}
         replies = dict(self._true.ask({s: r for s, r in requests.items() if s not in ours}))
         request = next(iter(requests.values()))
+        earlier = self._previous_model
+        if (
+            isinstance(request, Train)
+            and earlier is not None
+            and len(earlier) != len(request.weights)
+        ):
+            # A late site has brought a class, and what was remembered fits the old network.
+            self._memory, self._previous_model = {}, None
         if ours and isinstance(request, Train):
             replies |= self._updates(ours, replies)
         elif ours and isinstance(request, Appraise):

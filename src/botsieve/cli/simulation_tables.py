@@ -32,6 +32,8 @@ def _print_run(run: Run) -> None:
         **{name: settings[name] for name in ("seed", "split")},
         "F1": run.metrics["f1_weighted"],
         "macro F1": run.metrics["f1_macro"],
+        "AUC": run.auc,
+        f"{settings['hold_out']} caught, though held out": run.held_out_caught,
         "backdoor success": run.backdoor_success,
         "success unattacked": run.backdoor_success_without_attack,
         "attackers flagged": run.flagged_attackers,

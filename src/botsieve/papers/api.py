@@ -15,8 +15,8 @@ def reproduce(paper: str, sources: Sources, out: str | Path, **options: Any) -> 
     """Run a paper's experiments on `sources`, and write its tables and figures to the folder `out`.
 
     `paper` is "fedsecure" or "ga-ensemble". Both take `quick`, `seeds`, `sample`, `threads`,
-    `progress` and the options of `read_flows`; the first also takes `test` and `rounds`. A run
-    that was interrupted resumes from what `out` holds.
+    `cluster`, `progress` and the options of `read_flows`; the first also takes `test` and `rounds`.
+    A run that was interrupted resumes from what `out` holds.
     """
     require_choice("paper", paper, PAPERS)
     module = import_module(f".{paper.replace('-', '_')}.api", __package__)

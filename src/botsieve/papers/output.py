@@ -22,7 +22,7 @@ from ..flows.io.export import exporting
 from ..flows.io.folders import single_inputs
 from ..flows.io.sources import Input, Sources, inputs_of
 from ..flows.options import ReadOptions
-from ..simulation.resuming import source_digest
+from ..simulation.identity import source_digest
 from ..storage.files import check_writable, replacing
 from ..threads import core_count
 from . import provenance

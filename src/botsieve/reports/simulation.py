@@ -59,14 +59,15 @@ def _overview(cells: Sequence[GridCell]) -> Iterator[tuple[str, str, Chart]]:
     yield from _skew_and_attackers(cells)
     curves: dict[str, list[Series]] = {str(c): [] for c in conditions[:MAX_PANELS]}
     for cell in cells:
-        if str(cell.condition) in curves:
+        if str(cell.condition) in curves and all(run.curve for run in cell.runs.values()):
             curves[str(cell.condition)].append(learning_curve(cell.method, cell.runs.values()))
     note = "The averaged model after each round, without polish or guard."
     if len(cells[0].runs) > 1:
         note += " Bands are one standard deviation over the seeds."
     if len(curves) < len(conditions):
         note += f" Only the first {len(curves)} of {len(conditions)} conditions are drawn."
-    yield "Learning curves", note, LineChart(curves, ROUND, VALIDATION_F1, y_range=(0, 1.02))
+    if curves := {title: lines for title, lines in curves.items() if lines}:
+        yield "Learning curves", note, LineChart(curves, ROUND, VALIDATION_F1, y_range=(0, 1.02))
 
 
 def _skew_and_attackers(cells: Sequence[GridCell]) -> Iterator[tuple[str, str, Chart]]:
@@ -74,7 +75,8 @@ def _skew_and_attackers(cells: Sequence[GridCell]) -> Iterator[tuple[str, str, C
     for cell in cells:
         condition = cell.condition
         if condition.attack != "none" and condition.alpha is not None:
-            title = ", ".join([cell.method, condition.attack, *map("=".join, condition.options)])
+            varied = map("=".join, (*condition.options, *condition.world))
+            title = ", ".join([cell.method, condition.attack, *varied])
             planes[title][condition.alpha, condition.attackers] = _f1(cell)
     alphas = sorted({alpha for plane in planes.values() for alpha, _ in plane}, reverse=True)
     shares = sorted({share for plane in planes.values() for _, share in plane})
@@ -107,7 +109,7 @@ def _details(cell: GridCell) -> dict[str, Any]:
         "seed": seed,
         "remarks": remarks(run),
         "confusion": embedded(confusion({"Test rows": run}).svg()),
-        "weights": embedded(SiteWeights({"Each site's weight": run}).svg()),
+        "weights": run.site_weights and embedded(SiteWeights({"Each site's weight": run}).svg()),
         "flagged": flagged[:MAX_FLAGGED],
         "flagged_count": len(flagged),
     }

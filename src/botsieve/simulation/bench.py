@@ -27,7 +27,7 @@ def check_runs(runs: Sequence[Settings]) -> list[Methods]:
     """Refuse now what would otherwise fail, or be ignored, hours into a grid."""
     methods = [Methods.of(settings) for settings in runs]
     check_options({name: None for settings in runs for name in settings.set}, methods)
-    if any(settings.trigger for settings in runs) and not any(map(_plants_trigger, methods)):
+    if any(settings.trigger for settings in runs) and not any(map(plants_trigger, methods)):
         raise InputError("A trigger needs an attack that plants one, such as --attack backdoor.")
     return methods
 
@@ -48,7 +48,7 @@ def measure_all(
     methods, workers = [Methods.of(settings) for settings in runs], min(cores, len(runs))
     workers = min(workers, _runs_that_fit(data))
     unattacked: Memo[PublishedToSites] | None = (
-        Memo() if any(map(_plants_trigger, methods)) else None
+        Memo() if any(map(plants_trigger, methods)) else None
     )
     stopped, rounds_done = Event(), [0] * len(runs)
     total = sum(settings.rounds for settings in runs)
@@ -87,5 +87,5 @@ def _runs_that_fit(data: Data) -> int:
     return max(_GRID_BYTES // (_RUN_BYTES + 16 * data.traffic.cells()), 1)
 
 
-def _plants_trigger(methods: Methods) -> bool:
+def plants_trigger(methods: Methods) -> bool:
     return bool(methods.attack and methods.attack.plants_trigger)

@@ -24,6 +24,7 @@ from ..seeds import stream
 from .cohort import LocalCohort
 from .methods import Methods, check_options, expecting
 from .partition import MAX_SITES
+from .references import Reference
 from .settings import DEFAULT_RULE, Settings
 
 _SERVER_ROWS_PER_CLASS = 10
@@ -76,6 +77,8 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):
         settings = self._settings()
         methods = Methods.of(settings)
         check_options(settings.set, [methods])
+        if isinstance(methods.rule, Reference):
+            raise InputError(f"{methods.rule.name} is a row of a grid, and no federation's rule.")
         rule, seed = expecting(methods.rule, 1), settings.seed
         anchor = rows.take(_server_rows(codes, seed)) if rule.needs.server_rows else None
         coordinator = Coordinator(

@@ -11,20 +11,23 @@ from ..flows.io.export import check_table_name, exporting
 from .settings import Settings
 from .world import Data, Deal
 
+_DECIDING = ("seed", "alpha", "attackers", "clients", "split", "partition", "sites", "hold_out")
+_PARTS = ("training", "validation", "test", "held out")
+
 
 def check_one_partition(path: str | Path, runs: Sequence[Settings]) -> None:
     check_table_name(path)
-    if len({(run.seed, run.alpha, run.attackers) for run in runs}) > 1:
-        raise InputError(
-            "--export-partition writes one partition. Give one seed, alpha and share of attackers."
-        )
+    for name in _DECIDING:
+        if len({getattr(run, name) for run in runs}) > 1:
+            option = name.replace("_", "-")
+            raise InputError(f"--export-partition writes one partition. Give one --{option}.")
 
 
 def write_partition(path: Path, data: Data, settings: Settings, *, attacked: bool) -> None:
     """The labelled rows in input order and unpoisoned, each with its part and its site."""
     deal, count = Deal.draw(data, settings), len(data.traffic)
     parts, holders = np.full(count, 2, np.uint8), np.full(count, len(deal.sites), np.uint16)
-    parts[deal.validation] = 1
+    parts[deal.validation], parts[deal.withheld] = 1, 3
     for number, rows in enumerate(deal.sites.values()):
         parts[rows], holders[rows] = 0, number
     positions = np.arange(count) if data.used is None else np.flatnonzero(data.used)
@@ -36,7 +39,7 @@ def write_partition(path: Path, data: Data, settings: Settings, *, attacked: boo
             dealt = pl.DataFrame(
                 {
                     "row": positions[these].astype(np.uint32),
-                    "part": pl.Series(["training", "validation", "test"]).gather(parts[these]),
+                    "part": pl.Series(_PARTS).gather(parts[these]),
                     "site": sites,
                     "attacker": sites.is_in(list(deal.compromised) if attacked else []),
                 }

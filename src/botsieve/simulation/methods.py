@@ -14,6 +14,7 @@ from ..federation.rules.base import Rule
 from ..models.learner import LearnerMaker
 from ..plugins import discover, find
 from .learners import learner_maker
+from .references import REFERENCES, Reference
 from .settings import Settings
 
 _NOT_OPTIONS = {"inner", "plan", "correction", "frozen", "longest"}
@@ -41,9 +42,11 @@ class Methods:
         """Each option goes to whatever has it; `check_options` refuses one that nothing has."""
         rule, attack, recipe = settings.rule, settings.attack, RECIPES[settings.recipe]
         if isinstance(rule, str):
-            rule = _chain("rule", rule, known_rules(), Rule)
+            rule = _chain("rule", rule, known_rules() | REFERENCES, Rule)
         if isinstance(attack, str):
             attack = None if attack == "none" else _chain("attack", attack, known_attacks(), Attack)
+        if isinstance(rule, Reference) and attack is not None:
+            raise InputError(f"{rule.name} trains on true rows alone, and takes no attack.")
         plan = _configured(recipe.plan, "recipe", settings.set)
         return Methods(
             _configured(rule, "rule", settings.set),
@@ -55,20 +58,23 @@ class Methods:
     def takers(self, option: str) -> set[str]:
         """Which of "rule", "attack" and "recipe" have this option."""
         pairs = (name.split(".") for name in self.option_names())
-        return {kind for kind, field in pairs if _is_named(option, kind, field)}
+        return {kind for kind, field in pairs if is_named(option, kind, field)}
 
     def option_names(self) -> set[str]:
-        holders = {
-            "rule": _links(self.rule),
-            "attack": _links(self.attack),
-            "recipe": [self.recipe, self.recipe.plan],
-        }
+        """As `--set` takes them."""
+        parts = (name.split(".") for name in self.options())
+        return {f"{kind}.{name}" for kind, *_, name in parts if name not in _NOT_OPTIONS}
+
+    def options(self) -> dict[str, Any]:
+        """Every field's value, by names such as `rule.radius` and `rule.inner.radius`."""
+        holders: list[tuple[str, Any]] = [("recipe.", self.recipe), ("recipe.", self.recipe.plan)]
+        for kind, method in ("rule.", self.rule), ("attack.", self.attack):
+            holders += [(kind + "inner." * depth, link) for depth, link in enumerate(links(method))]
         return {
-            f"{kind}.{field.name}"
-            for kind, links in holders.items()
-            for link in links
-            for field in fields(link)
-            if field.name not in _NOT_OPTIONS
+            prefix + field.name: getattr(holder, field.name)
+            for prefix, holder in holders
+            for field in fields(holder)
+            if field.name != "inner" and not (holder is self.recipe and field.name == "plan")
         }
 
 
@@ -95,7 +101,7 @@ def expecting(rule: Rule, attackers: int) -> Rule:
 def name_of(method: str | Rule | Attack | None) -> str:
     if method is None or isinstance(method, str):
         return method or "none"
-    return "+".join(vars(type(link)).get("name", type(link).__name__) for link in _links(method))
+    return "+".join(vars(type(link)).get("name", type(link).__name__) for link in links(method))
 
 
 def _chain(kind: str, spelled: str, known: dict[str, Any], base: type) -> Any:
@@ -106,14 +112,17 @@ def _chain(kind: str, spelled: str, known: dict[str, Any], base: type) -> Any:
         return built()
     if "inner" not in {field.name for field in fields(built)}:
         raise InputError(f"The {kind} {outer!r} wraps no other, so {spelled!r} has no meaning.")
-    return built(inner=_chain(kind, inner, known, base))
+    if isinstance(wrapped := _chain(kind, inner, known, base), Reference):
+        raise InputError(f"{inner} is no federation, so {spelled!r} has no meaning.")
+    return built(inner=wrapped)
 
 
-def _links(method: Any) -> list[Any]:
-    return [] if method is None else [method, *_links(getattr(method, "inner", None))]
+def links(method: Any) -> list[Any]:
+    """A rule or an attack, and then each that it wraps."""
+    return [] if method is None else [method, *links(getattr(method, "inner", None))]
 
 
-def _is_named(option: str, kind: str, field: str) -> bool:
+def is_named(option: str, kind: str, field: str) -> bool:
     return option.replace("-", "_") in (field, f"{kind}.{field}")
 
 
@@ -123,7 +132,7 @@ def _configured(method: Any, kind: str, options: Mapping[str, Any]) -> Any:
         if name == "inner" and method.inner is not None:
             changes[name] = _configured(method.inner, kind, options)
         for option, value in options.items():
-            if name not in _NOT_OPTIONS and _is_named(option, kind, name):
+            if name not in _NOT_OPTIONS and is_named(option, kind, name):
                 changes[name] = _cast(option, value, get_type_hints(type(method))[name])
     return replace(method, **changes) if changes else method
 

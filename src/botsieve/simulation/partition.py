@@ -6,13 +6,16 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
+from ..features.statistics import fields_of
 from ..flows.datasets.splits import sorted_codes
 from ..flows.io.spool import Spool
 from ..flows.record import Traffic
+from ..models.network.perceptron import single_threaded_blas
 
-PARTITIONS = ("labels", "attacks")
+PARTITIONS = ("labels", "attacks", "quantity", "features")
 MAX_SITES = 10_000
 _FEWEST_ROWS = 10
+_DIRECTION_ROWS = 20_000
 _FEWEST_OF_A_HOST = 20
 _FIELDS = {"file": "file", "host": "src_ip"}
 _UNKNOWN, _OTHER_HOSTS = "unknown", "other hosts"
@@ -21,14 +24,7 @@ _UNKNOWN, _OTHER_HOSTS = "unknown", "other hosts"
 def by_dirichlet(
     labels: pl.Series, n_sites: int, alpha: float, rng: np.random.Generator, even: str | None = None
 ) -> dict[str, np.ndarray]:
-    """Each class goes to the sites in shares drawn from Dirichlet(alpha), but `even` in equal ones.
-
-    A site left with under ten rows is topped up from the largest, so that all can train.
-    """
-    if len(labels) < n_sites:
-        raise InputError(
-            f"There are {len(labels)} training rows for {n_sites} sites. Lower --clients."
-        )
+    """Each class goes to the sites in Dirichlet(alpha) shares, but `even` in equal ones."""
     site_of, (names, codes) = np.empty(len(labels), np.int16), sorted_codes(labels)
     for code in range(1, len(names) + 1):
         rows = np.flatnonzero(codes == code)
@@ -37,10 +33,55 @@ def by_dirichlet(
             shares[:] = 1 / n_sites
         ends = np.cumsum(shares)[:-1] * len(rows)
         site_of[rng.permutation(rows)] = np.searchsorted(ends, np.arange(len(rows)) + 0.5)
+    return _topped_up(site_of, n_sites, rng)
+
+
+def by_features(
+    labels: pl.Series, places: np.ndarray, n_sites: int, alpha: float, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Every site gets an equal part of each class, but from its own stretch of the `places`.
+
+    A class's ranks, from 0 to 1, are blurred by noise of deviation alpha before they are cut.
+    """
+    site_of, (names, codes) = np.empty(len(labels), np.int16), sorted_codes(labels)
+    for code in range(1, len(names) + 1):
+        rows = rng.permutation(np.flatnonzero(codes == code))
+        rows = rows[np.argsort(places[rows], kind="stable")]
+        ranks = np.arange(len(rows))
+        rows = rows[np.argsort(ranks / len(rows) + rng.normal(0, alpha, len(rows)))]
+        site_of[rows] = rng.permutation(n_sites)[ranks * n_sites // len(rows)]
+    return _topped_up(site_of, n_sites, rng)
+
+
+def main_direction(traffic: Spool, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Where each of these rows lies along the first principal component of their logged values."""
+    some = traffic.take(rng.choice(rows, min(len(rows), _DIRECTION_ROWS), replace=False))
+    fields = fields_of(some)
+    numbers = [at for at, field in enumerate(fields.fields) if field.categories is None]
+    fields = fields.select(numbers) if numbers else fields
+
+    def logged(batch: Traffic) -> np.ndarray:
+        return np.arcsinh(np.nan_to_num(fields.values(batch)), dtype=float)
+
+    values = logged(some)
+    spread = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.inf)
+    with single_threaded_blas():
+        direction = np.linalg.svd((values - values.mean(axis=0)) / spread, False)[2][0] / spread
+    return np.concatenate([(logged(b) * direction).sum(axis=1) for b in traffic.batches()])[rows]
+
+
+def _topped_up(
+    site_of: np.ndarray, n_sites: int, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """A site left with under ten rows is topped up from the largest, so that all can train."""
+    if len(site_of) < n_sites:
+        raise InputError(
+            f"There are {len(site_of)} training rows for {n_sites} sites. Lower --clients."
+        )
     sizes = np.bincount(site_of, minlength=n_sites)
-    shuffled = rng.permutation(len(labels)).astype(np.uint32)
+    shuffled = rng.permutation(len(site_of)).astype(np.uint32)
     held = [shuffled[places] for places in _groups(site_of[shuffled], n_sites)]
-    fewest = min(_FEWEST_ROWS, len(labels) // n_sites)
+    fewest = min(_FEWEST_ROWS, len(site_of) // n_sites)
     for site in np.flatnonzero(sizes < fewest):
         while sizes[site] < fewest:
             donor = sizes.argmax()

@@ -1,10 +1,13 @@
 """What a simulated run reports."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
 from ..detector.detector import Detector
 from ..errors import InputError
+from ..federation.messages import Schema, Summary
+from ..federation.site_fit.catalogue import Catalogue
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,9 @@ class Run:
     site_metrics: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)
     sample: dict[str, Any] | None = field(default=None, kw_only=True, repr=False)  # None: all rows
     on_disk: bool = field(default=False, kw_only=True)  # whether the rows were too many for memory
+    auc: float | None = field(default=None, kw_only=True)  # of attack against benign
+    held_out_caught: float | None = field(default=None, kw_only=True)  # flagged under any name
+    identity: dict[str, Any] = field(kw_only=True, repr=False)  # the factors of its Identity
     chosen: bool = field(default=True, kw_only=True)  # false where a sweep preferred another run
 
     def of_sites(self, which: str, figure: str) -> float | None:
@@ -54,13 +60,16 @@ class Run:
 
 @dataclass(frozen=True)
 class Simulation(Run):
-    """A run, with the model that it published."""
+    """A run, with what it published and what the sites told the coordinator."""
 
     detector: Detector = field(repr=False)
+    schema: Schema | None = field(default=None, kw_only=True, repr=False)  # that the summaries use
+    summaries: Mapping[str, Summary] = field(default_factory=dict, kw_only=True, repr=False)
+    catalogue: Catalogue | None = field(default=None, kw_only=True, repr=False)
 
     def trained_module(self) -> Any:
         """The PyTorch module that was the run's learner, with the published weights."""
         part: Any = self.detector.parts[0]
-        if not hasattr(part.network, "module_with"):
+        if not hasattr(getattr(part, "network", None), "module_with"):
             raise InputError("This run's learner was not a PyTorch module.")
         return part.network.module_with(part.weights)

@@ -5,22 +5,24 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-import sys
-import sysconfig
 import warnings
 from collections.abc import Generator, Sequence
-from contextlib import closing, suppress
-from functools import cache, cached_property
+from contextlib import closing
+from dataclasses import replace
+from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 
 import polars as pl
 
-from ..errors import InputError, InputWarning
+from ..errors import InputError, InputWarning, warn
 from ..flows.io.spool import spooled
 from ..storage.journal import Journal
 from .bench import measure_all
-from .result import Run, Simulation
+from .identity import Identity, as_asked, software
+from .methods import Methods
+from .remote_runs import measure_on_cluster
+from .result import Run
 from .settings import Settings
 from .world import Data, Progress
 
@@ -31,33 +33,51 @@ class ResumableRuns:
     With no folder it uses the user's cache, and clears its files once the grid is complete.
     """
 
-    def __init__(self, data: Data, folder: str | Path | None = None) -> None:
-        self._data, self._lasting = data, folder is not None
+    def __init__(
+        self, data: Data, folder: str | Path | None = None, cluster: str | None = None
+    ) -> None:
+        self._data, self._lasting, self._cluster = data, folder is not None, cluster
         caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         self._folder = caches / "botsieve" / "runs" if folder is None else Path(folder)
 
     def measure_all(
         self, runs: Sequence[Settings], cores: int, progress: Progress | None
     ) -> Generator[Run, None, None]:
-        """Yield each run's figures in order, training only those that are not on disk."""
-        journal = self._open(runs)
-        keys = {id(settings): self._key(settings) if journal else None for settings in runs}
-        found: Sequence[Run | None] = [None] * len(runs)
+        """Yield each run's figures in order, training once each that is not on disk."""
+        identities = [Identity.of(settings, Methods.of(settings)) for settings in runs]
+        distinct: dict[str, Settings] = {}
+        for identity, settings in zip(identities, runs, strict=True):
+            distinct.setdefault(identity.key, settings)
+        journal, found = self._open(runs), {}
+        names = {i.key: f"{self._origin} {i.key}" for i in identities if journal and i.lasting}
         if journal:
-            found = journal.finished([keys[id(settings)] for settings in runs], "runs")
-        missing = [settings for settings, run in zip(runs, found, strict=True) if run is None]
+            finished = journal.finished([names.get(key) for key in distinct], "runs")
+            found = {key: run for key, run in zip(distinct, finished, strict=True) if run}
+        if self._lasting and len(names) < len(distinct):
+            warn(
+                f"{len(distinct) - len(names)} of these runs cannot be kept: their method uses "
+                "something that cannot be compared later, such as an open file or a lock."
+            )
+        keys = {id(settings): key for key, settings in distinct.items()}
+        missing = [settings for key, settings in distinct.items() if key not in found]
 
-        def keep(settings: Settings, result: Simulation) -> Run:
+        def keep(settings: Settings, result: Run) -> Run:
             run = Run(**result.figures())
-            if journal and (key := keys[id(settings)]):
-                journal.record(key, run)
+            if journal and (name := names.get(keys[id(settings)])):
+                journal.record(name, run)
             return run
 
-        with closing(measure_all(self._data, missing, cores, progress, keep)) as fresh:
-            for run in found:
-                yield run or next(fresh)
+        if self._cluster is None:
+            fresh = measure_all(self._data, missing, cores, progress, keep)
+        else:
+            fresh = measure_on_cluster(self._cluster, self._data, missing, progress, keep)
+        with closing(fresh):
+            for identity, settings in zip(identities, runs, strict=True):
+                run = found[identity.key] = found.get(identity.key) or next(fresh)
+                shown = run.settings | as_asked(settings, identity)
+                yield replace(run, settings=shown, identity=identity.factors)
         if journal and not self._lasting:
-            journal.forget(filter(None, keys.values()))
+            journal.forget(names.values())
 
     def _open(self, runs: Sequence[Settings]) -> Journal[Run] | None:
         if self._lasting:
@@ -69,39 +89,9 @@ class ResumableRuns:
             warnings.warn(f"{error} {advice}", InputWarning, stacklevel=2)
             return None
 
-    def _key(self, settings: Settings) -> str | None:
-        """None for a rule, attack or learner given as an object, which nothing identifies."""
-        named = [name for name in (settings.rule, settings.attack, settings.learner) if name]
-        if not all(isinstance(name, str) for name in named):
-            return None
-        code = self._own_code if any(":" in str(name) for name in named) else ""
-        options = json.dumps(vars(settings), sort_keys=True, default=repr)
-        return "\0".join((self._origin, code, options))
-
     @cached_property
     def _origin(self) -> str:
-        return f"{source_digest()} {fingerprint(self._data)}"
-
-    @cached_property
-    def _own_code(self) -> str:
-        """A user's method may lean on other files of theirs, so every one that is loaded counts."""
-        libraries = [sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")]
-        installed = (*libraries, str(Path(__file__).parents[1]))
-        files = {vars(module).get("__file__") for module in list(sys.modules.values()) if module}
-        digest = hashlib.sha256()
-        for name in sorted(f for f in files if isinstance(f, str) and not f.startswith(installed)):
-            with suppress(OSError):
-                digest.update(Path(name).read_bytes())
-        return digest.hexdigest()
-
-
-@cache
-def source_digest() -> str:
-    """Of botsieve's own code. It is installed from a clone, which changes between versions too."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+        return f"{json.dumps(software())} {fingerprint(self._data)}"
 
 
 def fingerprint(data: Data) -> str:

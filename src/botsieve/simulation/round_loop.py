@@ -10,9 +10,11 @@ from ..attacks.base import Attack, Coalition
 from ..attacks.cohort import AttackedCohort
 from ..attacks.trigger import Trigger
 from ..detector.detector import Detector
+from ..errors import InputError, listed
 from ..features.statistics import fields_of
 from ..federation.coordinator import Coordinator
 from ..federation.messages import Cohort
+from ..federation.own_learner import OwnSchema
 from ..federation.site import DESCRIBED_ROWS, Site, class_positions
 from ..federation.state import Federation
 from ..flows.io.scratch import Scratch
@@ -20,6 +22,7 @@ from ..flows.io.spool import Loading, Spool
 from ..metrics import confusion_matrix, weighted_f1
 from ..models.network.perceptron import single_threaded_blas
 from ..seeds import stream
+from .attendance import EVERYONE, Attendance, AttendingCohort
 from .cohort import LocalCohort, TrainingCost
 from .world import World
 
@@ -47,6 +50,7 @@ def federate(
     *,
     threads: int = 1,
     on_round: Callable[[int], None] | None = None,
+    attendance: Attendance = EVERYONE,
 ) -> Outcome:
     sites = world.sites
     scratch = Scratch() if any(rows.on_disk for rows in sites.values()) else None
@@ -76,6 +80,7 @@ def federate(
                 seed,
                 rehearse=lambda updates: coordinator.judge(state, updates)[:2],
             )
+        cohort = attending = AttendingCohort(cohort, attendance, coordinator.seed)
         state: Federation = coordinator.enrol(None, cohort)
         measure = _validator(world, state, stream(coordinator.seed, "curve"))
         curve, weights = [], []
@@ -84,10 +89,24 @@ def federate(
             curve.append(measure(state.average))
             heard = ((name, s) for name, s in state.standings.items() if s.round == index)
             weights.append({name: round(s.weight, 4) for name, s in heard})
+            if state.round == max(rounds // 2, 1) and (newcomers := attending.turn_over()):
+                _check_room(state, [sites[name] for name in newcomers])
+                state = coordinator.enrol(state, cohort, newcomers)
+                measure = _validator(world, state, stream(coordinator.seed, "curve"))
             if on_round:
                 on_round(state.round)
         detector = coordinator.publish(state, cohort)
         return Outcome(state, detector, true.effort, curve, weights, timings)
+
+
+def _check_room(state: Federation, newcomers: Sequence[Spool]) -> None:
+    """Only our own network can be given an output for a class that comes late."""
+    brought = set(Spool.chain(newcomers).column("label").unique()) - set(state.schema.classes)
+    if brought and isinstance(state.schema, OwnSchema):
+        raise InputError(
+            f"Only late sites hold {listed(sorted(brought))}, and this learner cannot gain a "
+            "class. Lower --join-late, or raise --alpha."
+        )
 
 
 def _sites_that_fit(sites: Sequence[Spool], coordinator: Coordinator) -> int:

@@ -19,6 +19,7 @@ from ..storage.files import check_writable
 from ..threads import core_count
 from .bench import check_runs, measure_all
 from .exporting import check_one_partition, write_partition
+from .references import Reference
 from .result import Simulation
 from .settings import DEFAULT_RULE, Settings
 from .world import Data, Progress
@@ -45,6 +46,10 @@ def simulate(
     trigger: str | Mapping[str, float | str] | None = None,
     guard: bool | None = None,
     set: Mapping[str, Any] | None = None,
+    hold_out: str | None = None,
+    dropout: float = 0.0,
+    join_late: float = 0.0,
+    leave_early: float = 0.0,
     test: Sources | None = None,
     anchor: Sources | None = None,
     sample: int = 0,
@@ -95,7 +100,7 @@ def prepare(
     progress: Progress | None,
     out: str | Path | None = None,
     partition: str | Path | None = None,
-    summary: str | Path | None = None,
+    summaries: Sequence[str | Path] = (),
     sample: int = 0,
 ) -> Data:
     """Check every run and output, read the input, and export the partition."""
@@ -104,9 +109,11 @@ def prepare(
         raise InputError(f"--out saves one model, and this grid has {len(runs)} runs.")
     if out is not None and methods[0].learner:
         raise InputError(UNSAVABLE)
+    if out is not None and isinstance(rule := methods[0].rule, Reference) and not rule.savable:
+        raise InputError(f"--out saves one model file, and {rule.name} makes none.")
     if partition is not None:
         check_one_partition(partition, runs)
-    if outputs := [path for path in (out, partition, summary) if path is not None]:
+    if outputs := [path for path in (out, partition, *summaries) if path is not None]:
         if len({Path(path).resolve() for path in outputs}) < len(outputs):
             raise InputError("Two outputs have the same name. Give each its own.")
         given = (s for s in (sources, test, anchor) if s is not None)
@@ -120,6 +127,8 @@ def prepare(
         raise InputError("The runs of one grid must make their sites from the same column.")
     options = ReadOptions(**reading, keep=tuple(map(str, origins)))
     data = Data.read(sources, test, anchor, options, progress, sample)
+    for name in dict.fromkeys(settings.hold_out for settings in runs):
+        data.check_hold_out(name)
     if partition is not None:
         attacked = any(each.attack for each in methods)
         write_partition(Path(partition), data, runs[0], attacked=attacked)

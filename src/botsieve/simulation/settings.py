@@ -11,6 +11,7 @@ from ..federation.coordinator import HIDDEN
 from ..federation.recipe import RECIPES
 from ..federation.rules.base import Rule
 from ..flows.datasets.splits import SPLITS
+from ..flows.record import BENIGN
 from .partition import MAX_SITES, PARTITIONS
 
 DEFAULT_RULE = "sieve"
@@ -32,12 +33,16 @@ class Settings:
     seed: int = 0
     hidden: tuple[int, ...] = HIDDEN
     split: str = "random"
-    partition: str = "labels"  # "attacks" deals benign rows evenly, and skews only the others
+    partition: str = "labels"  # what the sites differ in; one of PARTITIONS
     sites: str | None = None  # "file", "host" or a column, in place of a Dirichlet draw
     trigger: str | Mapping[str, float | str] | None = None
     guard: bool | None = None  # None leaves it to the rule
     set: Mapping[str, Any] = field(default_factory=dict)  # options of rule, attack or recipe
     site_models: int | None = None  # how many honest sites fit their own; None leaves it to the run
+    hold_out: str | None = None  # a class that only the test rows have
+    dropout: float = 0.0  # the chance that a site which is asked to train gives no update
+    join_late: float = 0.0  # the share of the sites that come after half of the rounds
+    leave_early: float = 0.0  # the share that go then, for good
 
     def __post_init__(self) -> None:
         require_choice("recipe", self.recipe, RECIPES)
@@ -47,7 +52,13 @@ class Settings:
             raise InputError("--sites and --partition each say who holds which rows. Give one.")
         fitted = self.site_models or 0
         require(hasattr(fitted, "__index__") and fitted >= 0, "site_models", "0 or more", fitted)
-        require(0 <= self.attackers < 1, "attackers", "a share from 0 to under 1", self.attackers)
+        for name in "attackers", "dropout", "join_late", "leave_early":
+            share = getattr(self, name)
+            require(0 <= share < 1, name, "a share from 0 to under 1", share)
+            object.__setattr__(self, name, float(share))
+        moving = self.join_late + self.leave_early
+        require(moving <= 1, "The sum of join_late and leave_early", "at most 1", moving)
+        require(self.hold_out != BENIGN, "hold_out", "a class of attack", self.hold_out)
         require(0 < self.alpha < math.inf, "alpha", "a number above 0", self.alpha)
         for name, low, high in (
             ("clients", 1, MAX_SITES),

@@ -1,7 +1,7 @@
 """Fits honest sites' own models as their gateways would, and measures them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from ..federation.summaries import SMALLEST_GROUP
 from ..flows.record import BENIGN, Traffic
 from ..flows.sampling import draw_sample
 from ..seeds import stream
-from .measuring import backdoor_success, measured
+from .measuring import backdoor_success, caught, measured
 from .partition import origins
 from .settings import Settings
 from .world import World
@@ -25,6 +25,7 @@ _WORST = {
     "detection_rate": min,
     "worst_class_recall": min,
     "false_positive_rate": max,
+    "held_out_caught": min,
     "backdoor_success": max,
     "backdoor_success_without_attack": max,
 }
@@ -51,8 +52,12 @@ def chosen_sites(honest: Sequence[str], settings: Settings) -> list[str]:
     if count is None:
         every = len(honest) if settings.partition == "attacks" else _BY_DEFAULT
         count = _MOST_REAL_SITES if settings.sites else every
-    order = stream(settings.seed, "site models").permutation(len(honest))
-    return sorted(honest[position] for position in order[:count])
+    return some_sites(honest, count, settings.seed)
+
+
+def some_sites(names: Sequence[str], count: int, seed: int) -> list[str]:
+    order = stream(seed, "site models").permutation(len(names))
+    return sorted(names[position] for position in order[:count])
 
 
 def site_metrics(
@@ -73,23 +78,47 @@ def site_metrics(
         rows = _held(world, site, settings)
         detector, success, without = published.at(rows), None, None
         metrics = measured(detector, world.test, _seen_at(site, world, settings))
-        recalls = {name: rate for name, rate in _caught(metrics).items() if name in known}
         if trigger and unattacked:
             success = backdoor_success(detector, trigger, world.test)
             without = backdoor_success(unattacked.at(rows), trigger, world.test)
-        return {
-            "name": site,
-            "own_model": detector is not published.shared,
+        own = detector is not published.shared
+        backdoor = {"backdoor_success": success, "backdoor_success_without_attack": without}
+        return _figures(site, own, metrics, known, settings) | backdoor
+
+    with ThreadPoolExecutor(threads) as pool:
+        return _gathered(list(pool.map(of_site, chosen)))
+
+
+def lone_site_metrics(
+    world: World, settings: Settings, detectors: Mapping[str, Detector]
+) -> dict[str, Any]:
+    """The same figures, of models that these sites trained by themselves."""
+    known, sites = _summarised_classes(world, list(world.sites)), []
+    for site, detector in detectors.items():
+        metrics = measured(detector, world.test, _seen_at(site, world, settings))
+        sites.append(_figures(site, True, metrics, known, settings))
+    return _gathered(sites)
+
+
+def _figures(
+    site: str, own_model: bool, metrics: dict[str, Any], known: set[str], settings: Settings
+) -> dict[str, Any]:
+    flagged = caught(metrics)
+    recalls = {name: rate for name, rate in flagged.items() if name in known}
+    return (
+        {"name": site, "own_model": own_model}
+        | dict.fromkeys(_WORST)
+        | {
             "detection_rate": metrics.get("detection_rate"),
             "worst_class_recall": min(recalls.values(), default=None),
             "false_positive_rate": metrics.get("false_positive_rate"),
-            "backdoor_success": success,
-            "backdoor_success_without_attack": without,
+            "held_out_caught": flagged.get(settings.hold_out or ""),
             "class_recall": recalls,
         }
+    )
 
-    with ThreadPoolExecutor(threads) as pool:
-        sites = list(pool.map(of_site, chosen))
+
+def _gathered(sites: list[dict[str, Any]]) -> dict[str, Any]:
     given = {name: [site[name] for site in sites if site[name] is not None] for name in _WORST}
     return {
         "mean": {name: float(np.mean(each)) if each else None for name, each in given.items()},
@@ -124,9 +153,3 @@ def _summarised_classes(world: World, honest: Sequence[str]) -> set[str]:
         labels: pl.Series = world.sites[site].column("label")
         largest |= Counter(dict(labels.value_counts().iter_rows()))
     return {name for name, count in largest.items() if count >= SMALLEST_GROUP} - {BENIGN}
-
-
-def _caught(metrics: dict[str, Any]) -> dict[str, float]:
-    """The share of each class that is flagged, under whatever name."""
-    rows = zip(metrics.get("classes", ()), metrics.get("confusion_matrix", ()), strict=True)
-    return {name: 1 - row[0] / sum(row) for name, row in rows if sum(row)}

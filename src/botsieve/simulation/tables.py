@@ -9,15 +9,31 @@ from .statistics import Mean
 from .summary import Grid, GridCell
 
 _MOST_DISPUTES = 5  # random labels start dozens, and those of the most sites come first
-_HEADINGS = {
+HEADINGS = {
     "f1_weighted": "F1",
     "f1_macro": "macro F1",
+    "f1_binary": "F1 of attack against benign",
+    "detection_rate": "detection",
+    "false_positive_rate": "false positives",
+    "worst_class_recall": "worst class's recall",
+    "auc": "AUC",
+    "held_out_caught": "held-out class caught",
     "backdoor_success": "backdoor success",
     "flagged_attackers": "attackers flagged",
     "flagged_honest": "honest flagged",
     "site_detection_rate": "sites catch",
+    "site_worst_detection_rate": "worst site catches",
+    "site_worst_class_recall": "sites catch of their worst class",
+    "site_false_positive_rate": "sites' FP",
     "site_worst_false_positive_rate": "worst site's FP",
+    "site_held_out_caught": "sites catch of the held-out class",
+    "site_backdoor_success": "backdoor success at sites",
 }
+# A terminal has no room for these.
+_ONLY_IN_FILES = {
+    "f1_binary", "site_worst_detection_rate", "site_worst_class_recall",
+    "site_false_positive_rate", "site_backdoor_success",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -91,7 +107,11 @@ def _summary_row(cell: GridCell) -> dict[str, str | None]:
     return {
         "method": cell.method,
         "against": str(cell.condition),
-        **{heading: _shown(cell.mean(name), ".3f") for name, heading in _HEADINGS.items()},
+        **{
+            heading: _shown(cell.mean(name), ".3f")
+            for name, heading in HEADINGS.items()
+            if name not in _ONLY_IN_FILES
+        },
         "robustness %": _shown(cell.robustness, ".1f"),
         "gap": _shown(cell.difference, "+.3f"),
         "p": _shown(cell.p_value, ".2g"),

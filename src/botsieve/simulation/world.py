@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ..errors import InputError
+from ..errors import InputError, listed
 from ..flows.datasets.splits import split_rows
 from ..flows.io.spool import Spool
 from ..flows.options import ReadOptions
@@ -19,7 +19,7 @@ from ..flows.reading import Reader, Sources
 from ..flows.record import BENIGN, Traffic, check_class_count
 from ..flows.sampling import read_sample
 from ..seeds import stream
-from .partition import by_dirichlet, by_origin
+from .partition import by_dirichlet, by_features, by_origin, main_direction
 from .settings import Settings
 
 Progress = Callable[[str, float, float], None]
@@ -61,6 +61,18 @@ class Data:
             data = replace(data, anchor=Data._of("anchor", anchor, alike, None, 0).traffic.load())
         return data
 
+    def check_hold_out(self, name: str | None) -> None:
+        attacks = sorted(self.counts.keys() - {BENIGN})
+        if name is not None and name not in attacks:
+            raise InputError(f"Cannot hold out {name!r}. The attacks are {listed(attacks, 40)}.")
+        if name is not None and len(self.counts) < 3:
+            raise InputError(f"Without {name!r} one class is left, and training needs two.")
+
+    def anchor_without(self, name: str | None) -> Traffic | None:
+        if self.anchor is None or name is None:
+            return self.anchor
+        return self.anchor.take((self.anchor.flows["label"] != name).to_numpy()) or None
+
     @staticmethod
     def _of(
         what: str, sources: Sources, reading: ReadOptions, progress: Progress | None, sample: int
@@ -101,6 +113,7 @@ class Deal:
     compromised: tuple[str, ...]  # those that attack, where there is an attack
     validation: np.ndarray
     test: np.ndarray | None  # None where the test rows are another input's
+    withheld: np.ndarray  # the held-out class's rows that are not test rows
 
     @staticmethod
     def draw(data: Data, settings: Settings) -> Deal:
@@ -109,12 +122,17 @@ class Deal:
         parts = split_rows(data.traffic, settings.split, shares, stream(seed, "split"))
         training, validation, *rest = (rows.astype(np.uint32) for rows in parts)
         del parts
-        if settings.sites:
-            held = by_origin(data.traffic, training, settings.sites)
-        else:
-            labels, rng = data.traffic.column("label").gather(training), stream(seed, "partition")
-            even = BENIGN if settings.partition == "attacks" else None
-            held = by_dirichlet(labels, settings.clients, settings.alpha, rng, even)
+        withheld = training[:0]
+        if settings.hold_out is not None:
+            unseen = (data.traffic.column("label") == settings.hold_out).to_numpy()
+            withheld = np.concatenate([rows[unseen[rows]] for rows in (training, validation)])
+            training, validation = training[~unseen[training]], validation[~unseen[validation]]
+            if not (len(training) and len(validation)):
+                raise InputError(
+                    f"Without {settings.hold_out!r}, this split leaves no row to train or to "
+                    "validate on. Choose another --split."
+                )
+        held = _partition(data.traffic, training, settings)
         names = sorted(held)
         count = min(math.floor(settings.attackers * len(names) + 0.5), len(names) - 1)
         chosen = stream(seed, "attackers").permutation(len(names))[:count]
@@ -123,7 +141,21 @@ class Deal:
             tuple(names[position] for position in sorted(chosen)),
             validation,
             rest[0] if rest else None,
+            withheld,
         )
+
+
+def _partition(traffic: Spool, training: np.ndarray, settings: Settings) -> dict[str, np.ndarray]:
+    if settings.sites:
+        return by_origin(traffic, training, settings.sites)
+    labels, rng = traffic.column("label").gather(training), stream(settings.seed, "partition")
+    if settings.partition == "features":
+        places = main_direction(traffic, training, rng)
+        return by_features(labels, places, settings.clients, settings.alpha, rng)
+    if settings.partition == "quantity":
+        labels = pl.repeat("any", len(labels), dtype=pl.Categorical, eager=True)
+    even = BENIGN if settings.partition == "attacks" else None
+    return by_dirichlet(labels, settings.clients, settings.alpha, rng, even)
 
 
 @dataclass(frozen=True)

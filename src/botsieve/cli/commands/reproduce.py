@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ...errors import printable
+from ..cluster_option import Cluster
 from ..comma_lists import comma_list
 from ..input_options import Files, Reading
 from ..option_groups import with_groups
@@ -49,6 +50,7 @@ def fedsecure(
     *,
     reading: Reading,
     threads: Threads = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """FedSecure: federated detection under skewed data and poisoning."""
@@ -58,6 +60,7 @@ def fedsecure(
         "rounds": rounds,
         "sample": sample,
         "threads": threads,
+        "cluster": cluster,
     }
     _run("fedsecure", files, out, seed, as_json, **options, **vars(reading))
 
@@ -73,10 +76,11 @@ def ga_ensemble(
     *,
     reading: Reading,
     threads: Threads = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """A genetic search for features, and a tree ensemble tuned by annealing."""
-    options = {"quick": quick, "sample": sample, "threads": threads}
+    options = {"quick": quick, "sample": sample, "threads": threads, "cluster": cluster}
     _run("ga-ensemble", files, out, seed, as_json, **options, **vars(reading))
 
 

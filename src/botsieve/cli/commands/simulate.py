@@ -1,18 +1,47 @@
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from ...errors import InputError, printable
+from ...errors import InputError, printable, require_choice
 from ...storage.files import check_writable
+from ..cluster_option import Cluster
 from ..comma_lists import comma_list
 from ..input_options import Files, Reading
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, progress_bar
 
+_GRID = "A comma list makes a grid"
+_SWITCH = {"on": True, "true": True, "off": False, "false": False}
 
-def _axis(metavar: str, help: str) -> Any:
-    return typer.Option(metavar=metavar, help=help, rich_help_panel="A comma list makes a grid")
+
+def _switch(text: str) -> bool:
+    require_choice("guard", text.lower(), _SWITCH)
+    return _SWITCH[text.lower()]
+
+
+_KINDS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("seed", "clients", "per_round", "rounds", "site_models"), int),
+    **dict.fromkeys(("attackers", "alpha", "dropout", "join_late", "leave_early"), float),
+    **dict.fromkeys(("sites", "hold_out"), lambda text: None if text == "none" else text),
+    "hidden": lambda text: [int(width) for width in text.split("-")],
+    "guard": _switch,
+}
+
+
+def _axis(metavar: str, help: str, **more: Any) -> Any:
+    return typer.Option(metavar=metavar, help=help, rich_help_panel=_GRID, **more)
+
+
+def _counts(help: str) -> Any:
+    def parse(text: object) -> list[int]:
+        try:
+            return [int(value) for value in str(text).split(",")]
+        except ValueError:
+            raise typer.BadParameter(f"takes whole numbers between commas, got {text!r}.") from None
+
+    return _axis("N", help, parser=parse)
 
 
 def _output(name: str, metavar: str, help: str) -> Any:
@@ -29,37 +58,49 @@ def command(
     ] = None,
     attack: Annotated[str, _axis("NAME", "Such as label-flip, backdoor or noise.")] = "none",
     attackers: Annotated[str, _axis("SHARE", "The compromised share of the sites.")] = "0.3",
-    alpha: Annotated[str, _axis("NUMBER", "Label skew: lower makes sites differ more.")] = "0.5",
+    alpha: Annotated[str, _axis("NUMBER", "Skew: lower makes sites differ more.")] = "0.5",
     seed: Annotated[str, _axis("N", "Fixes the split, sites, attackers and training.")] = "0",
+    clients: Annotated[Any, _counts("The number of sites.")] = "100",
+    per_round: Annotated[Any, _counts("Sites asked in each round.")] = "10",
+    rounds: Annotated[Any, _counts("Rounds of training.")] = "200",
+    split: Annotated[str, _axis("HOW", "random, time, file or distinct.")] = "random",
+    partition: Annotated[
+        str, _axis("HOW", "What sites differ in: labels, attacks, quantity or features.")
+    ] = "labels",
+    sites: Annotated[
+        str | None, _axis("file|host|COLUMN", "Real sites, in place of a Dirichlet draw.")
+    ] = None,
+    site_models: Annotated[Any, _counts("Measure the own models of N honest sites.")] = None,
+    hold_out: Annotated[
+        str | None, _axis("CLASS", "Keep this attack from all training, and report its catch.")
+    ] = None,
+    dropout: Annotated[str, _axis("CHANCE", "That a site which is asked gives no update.")] = "0",
+    join_late: Annotated[str, _axis("SHARE", "Sites that come after half of the rounds.")] = "0",
+    leave_early: Annotated[str, _axis("SHARE", "Sites that go after half of the rounds.")] = "0",
     options: Annotated[
         list[str] | None,
         option(
-            "A comma list makes a grid",
+            _GRID,
             "--set",
             "NAME=VALUE",
             "An option of the rule, attack or recipe. Validation rows choose among several values.",
         ),
     ] = None,
-    clients: Annotated[int, typer.Option(help="The number of sites.")] = 100,
-    per_round: Annotated[int, typer.Option(help="Sites asked in each round.")] = 10,
-    rounds: Annotated[int, typer.Option(help="Rounds of training.")] = 200,
+    vary: Annotated[
+        list[str] | None,
+        option(_GRID, "--vary", "NAME=A,B", "Any option, with a row for each value: an ablation."),
+    ] = None,
+    references: Annotated[
+        bool,
+        typer.Option(
+            "--references",
+            help="Add each site alone, the rows pooled, and summaries-only.",
+            rich_help_panel=_GRID,
+        ),
+    ] = False,
     hidden: Annotated[
         str, typer.Option(metavar="N,N,...", help="Widths of the hidden layers.")
     ] = "128,64,32",
-    split: Annotated[
-        str, typer.Option(metavar="HOW", help="random, time, file or distinct.")
-    ] = "random",
-    partition: Annotated[
-        str,
-        typer.Option(metavar="HOW", help="Skew all labels, or only attacks: labels or attacks."),
-    ] = "labels",
-    sites: Annotated[
-        str | None,
-        typer.Option(metavar="file|host|COLUMN", help="Real sites, in place of a Dirichlet draw."),
-    ] = None,
-    site_models: Annotated[
-        int | None, typer.Option(metavar="N", help="Measure the own models of N honest sites.")
-    ] = None,
     trigger: Annotated[
         str | None, typer.Option(metavar="FIELD=VALUE,...", help="The backdoor's trigger.")
     ] = None,
@@ -80,7 +121,11 @@ def command(
         Path | None, _output("--report", "OUT.html", "One self-contained page, with plots.")
     ] = None,
     summary: Annotated[
-        Path | None, _output("--summary", "OUT.csv", "The means and spreads over seeds.")
+        list[Path] | None,
+        _output("--summary", "OUT.csv", "Means and spreads; or .parquet, .tex, .md. Repeatable."),
+    ] = None,
+    figure: Annotated[
+        str | None, _output("--figure", "NAME,...", "The summary's columns to set as .tex or .md.")
     ] = None,
     export_partition: Annotated[
         Path | None,
@@ -92,6 +137,7 @@ def command(
     *,
     reading: Reading,
     threads: Threads = None,
+    cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
     """Train one detector across simulated sites, some of which may attack."""
@@ -100,27 +146,29 @@ def command(
 
     if report is not None:
         check_writable(report, inputs=[*files, *(test or ()), *(anchor or ()), reading.labels])
-        if report in (out, summary, export_partition):
+        if report in (out, *(summary or ()), export_partition):
             raise InputError("Two outputs have the same name. Give each its own.")
+    axes = {
+        "rule": rule, "recipe": recipe, "learner": learner, "attack": attack,
+        "attackers": attackers, "alpha": alpha, "seed": seed, "split": split,
+        "partition": partition, "sites": sites, "hold_out": hold_out, "dropout": dropout,
+        "join_late": join_late, "leave_early": leave_early,
+    }  # fmt: skip
+    listed: dict[str, Any] = {n: _setting(n, text) for n, text in axes.items() if text is not None}
     with progress_bar() as progress:
         grid = simulate_grid(
             files,
-            rule=comma_list("rule", rule, str),
-            recipe=comma_list("recipe", recipe, str),
-            learner=learner and comma_list("learner", learner, str),
-            attack=comma_list("attack", attack, str),
-            attackers=comma_list("attackers", attackers, float),
-            alpha=comma_list("alpha", alpha, float),
-            seed=comma_list("seed", seed, int),
-            hidden=comma_list("hidden", hidden.replace("-", ","), int),
-            set=dict(map(_assignment, options or ())),
+            **listed,
             clients=clients,
             per_round=per_round,
             rounds=rounds,
-            split=split,
-            partition=partition,
-            sites=sites,
             site_models=site_models,
+            hidden=comma_list("hidden", hidden.replace("-", ","), int),
+            set=dict(_assignment("set", given) for given in options or ()),
+            vary=dict(map(_varied, vary or ())),
+            references=references,
+            cluster=cluster,
+            figures=comma_list("figure", figure, str) if figure else (),
             trigger=trigger,
             guard=guard,
             test=test,
@@ -147,9 +195,19 @@ def command(
             print(printable(f"The report is {report}."))
 
 
-def _assignment(given: str) -> tuple[str, str | list[str]]:
+def _setting(name: str, text: str) -> list[Any]:
+    kind = _KINDS.get(name.replace("-", "_"), str)
+    return comma_list(name.replace("_", "-"), text, kind)
+
+
+def _assignment(option: str, given: str) -> tuple[str, str | list[str]]:
     name, _, text = given.partition("=")
-    values = comma_list("set", text, str)
+    values = comma_list(option, text, str)
     if not all(values):
-        raise InputError(f"--set takes NAME=VALUE or NAME=A,B, got {given!r}.")
+        raise InputError(f"--{option} takes NAME=VALUE or NAME=A,B, got {given!r}.")
     return name.strip(), values if len(values) > 1 else values[0]
+
+
+def _varied(given: str) -> tuple[str, list[Any]]:
+    name, _ = _assignment("vary", given)
+    return name, _setting(name, given.partition("=")[2])

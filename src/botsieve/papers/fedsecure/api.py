@@ -9,13 +9,14 @@ from typing import Any
 from ...errors import require
 from ...flows.io.sources import Sources
 from ...flows.options import ReadOptions
+from ...simulation.cluster import check_address
 from ...simulation.result import Run
 from ...simulation.resuming import ResumableRuns
 from ...simulation.world import Data, Progress
 from ...threads import core_count
 from ..document import Document
 from ..output import Output
-from . import experiments, open_questions, published
+from . import additions, experiments, open_questions, published
 from .claims import claims
 from .plan import QUICK, Comparison, ExperimentPlan, Method, Point
 from .results import Results, Runs
@@ -23,8 +24,11 @@ from .results import Results, Runs
 _SECTIONS = (
     experiments.heterogeneity,
     experiments.poisoning,
+    experiments.every_share,
     experiments.both_at_once,
     experiments.costs,
+    additions.references,
+    additions.zero_day,
     open_questions.settings,
     open_questions.limits,
     open_questions.evidence,
@@ -42,6 +46,7 @@ def reproduce(
     rounds: int | None = None,
     sample: int | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     progress: Progress | None = None,
     **reading: Any,
 ) -> Document:
@@ -54,13 +59,15 @@ def reproduce(
         changes["seeds"] = tuple(dict.fromkeys(seeds))
     plan = replace(plan, **{name: value for name, value in changes.items() if value is not None})
     list(plan.runs([plan.transfer]))  # refuses a bad seed or number of rounds before any reading
+    check_address(cluster)
     options = {"quick": quick, "rounds": rounds, "sample": sample}
     output = Output(out, sources, test=test, reading=reading, options=options, threads=threads)
     data = Data.read(sources, test, None, ReadOptions(**reading), progress, plan.sample)
+    plan = plan.on(data.counts)
 
     def measure(rows: Data, studies: Sequence[Comparison]) -> Runs:
         planned = list(plan.runs(studies))
-        finished = ResumableRuns(rows, output.cache).measure_all(
+        finished = ResumableRuns(rows, output.cache, cluster).measure_all(
             [s for *_, s in planned], cores, progress
         )
         runs: dict[tuple[Method, Point], dict[int, Run]] = defaultdict(dict)

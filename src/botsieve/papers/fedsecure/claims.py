@@ -23,7 +23,7 @@ from .plan import (
     Method,
     Point,
 )
-from .results import Measure, Results, dropped, no_cluster, percent, rate
+from .results import Measure, Results, dropped, improvement, no_cluster, percent, rate
 
 MARGIN = 0.005  # a lead in F1 that counts; the paper's smallest is 0.007
 _LEADS = f"mean F1 is at least {MARGIN} above"
@@ -112,6 +112,15 @@ def _on_both(results: Results) -> Iterator[Claim]:
     yield Claim(
         "At alpha 0.1 with 40% attackers, FedSecure beats FedProx and Krum (Table 6).",
         *_leads(results, FEDSECURE, [FEDPROX, KRUM], [HARDEST], "there"),
+    )
+    rivals = FEDAVG, FEDPROX, KRUM, TRIMMED
+    gains = [np.inf if (g := improvement(results, rival)) is None else g for rival in rivals]
+    yield Claim(
+        "At alpha 0.1 with 40% attackers, FedSecure improves on FedAvg, FedProx, Krum and the "
+        "trimmed mean by 55 to 103% (Table 9).",
+        min(gains) >= 50,
+        "Its mean F1 is at least half as high again as each one's.",
+        f"The improvements are {_numbers(gains, '+.0f', '%')}.",
     )
     found, false = (
         _mean(results, FEDSECURE, HARD, rate(name))

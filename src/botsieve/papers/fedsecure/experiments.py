@@ -1,4 +1,4 @@
-"""The paper's Tables 4 to 8 and Figures 2 to 5, as measured."""
+"""The paper's Tables 4 to 9 and Figures 2 to 5, as measured."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ from .parts import (
     method_table,
 )
 from .plan import ALPHAS, CALM, FEDAVG, FEDSECURE, HARD, HARDEST, SIEVE, SKEWED, Method, Point
-from .results import Results, percent
+from .results import Results, improvement, percent
 
 
 def heterogeneity(results: Results) -> Section:
@@ -105,6 +105,46 @@ def poisoning(results: Results) -> Section:
     )
 
 
+def every_share(results: Results) -> Section:
+    """The paper says that it varies each attack's share, and shows only label flipping's."""
+    study = results.plan.every_share
+    success = percent(FIGURES["backdoor_success"])
+
+    def figure(name: str, title: str, attack: str, axis: str, *measure: Any) -> Figure:
+        points = [point for point in study.points if point.attack == attack]
+        shares = [100 * point.attackers for point in points]
+        lines = by_recipe(
+            study.methods,
+            lambda m: line(
+                m.title, shares, [results.mean(m, p, *measure) for p in points], **look(m)
+            ),
+        )
+        return Figure(name, f"{title}, at alpha 0.5", LineChart(lines, ATTACKERS_AXIS, axis))
+
+    names = [f"{point.attack}, {point.attackers:.0%}" for point in study.points]
+    return Section(
+        "Each attack at each share",
+        [
+            method_table(
+                results,
+                "every-share",
+                "F1 by attack and share of attackers, at alpha 0.5",
+                study.methods,
+                at_points(results, names, study.points),
+            ),
+            figure("noise-by-share", "F1 under noise", "noise", F1_AXIS),
+            figure("backdoor-by-share", "F1 under the backdoor", "backdoor", F1_AXIS),
+            figure(
+                "backdoor-success-by-share",
+                "The backdoor's success",
+                "backdoor",
+                "Triggered attack rows called benign (%)",
+                success,
+            ),
+        ],
+    )
+
+
 def both_at_once(results: Results) -> Section:
     plan, methods = results.plan, results.plan.combined.methods
     panels: dict[str, Any] = {
@@ -131,6 +171,19 @@ def both_at_once(results: Results) -> Section:
                 methods,
                 at_points(results, published.TABLE_6.header, corners),
                 published.TABLE_6,
+            ),
+            method_table(
+                results,
+                "table-9",
+                "Table 9. FedSecure's improvement in F1, at alpha 0.1 with 40% label flippers",
+                plan.improvement.methods,
+                at_points(results, ["F1"], [HARDEST])
+                | {"Improvement (%)": lambda method: improvement(results, method)},
+                published.TABLE_9,
+                digits={"Improvement (%)": 1},
+                note="FedSecure's mean F1 over that of the row, on the row's recipe. The paper "
+                "runs neither FLTrust nor FedMADE; here they get ten validation rows of each "
+                "class. AGAT-FL and FedKD-IDS, which it only describes, are not run.",
             ),
             Figure("confusion", f"What is confused {where}", confusion(hardest)),
             Figure("site-weights", f"Each site's weight {where}", SiteWeights(hardest)),

@@ -158,6 +158,7 @@ def evidence(results: Results) -> Section:
             m.recipe,
             _change(m),
             *_named(p),
+            p.hold_out or "none",
             *(results.mean(m, p, e) for e in measures.values()),
         ]
         for m, p in results.runs
@@ -180,10 +181,10 @@ def evidence(results: Results) -> Section:
             ResultTable(
                 "all-runs",
                 "Every method at every point",
-                ["Method", "Recipe", "Change", *where, *measures],
+                ["Method", "Recipe", "Change", *where, "Held out", *measures],
                 every,
                 data=results.data,
-                keys=6,
+                keys=7,
                 digits={"Detection (%)": 1, "False positives (%)": 1},
             ),
         ],

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
 from ...federation.rules.fedsecure import FedSecure
+from ...flows.record import BENIGN
+from ...simulation.references import REFERENCE_ROWS
 from ...simulation.settings import Settings
 
 _TITLES = {
@@ -18,7 +20,13 @@ _TITLES = {
     "fedsecure": "FedSecure",
     "fedsecure-no-filter": "FedSecure without the filter",
     "fedsecure-no-weights": "FedSecure without the weights",
+    "fltrust": "FLTrust",
+    "fedmade": "FedMADE",
     "sieve": "The sieve",
+    "alone": "Each site alone",
+    "pooled": "Pooled network",
+    "pooled-xgboost": "Pooled XGBoost",
+    "summaries-only": "Summaries only",
 }
 
 
@@ -40,7 +48,8 @@ class Method:
         return self if getattr(FedSecure, name) == value else replace(self, option=(name, value))
 
     def __str__(self) -> str:
-        return self.title if self.rule == "sieve" else f"{self.title}, {self.recipe} recipe"
+        ours = self.rule in ("sieve", *REFERENCE_ROWS)
+        return self.title if ours else f"{self.title}, {self.recipe} recipe"
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Point:
     alpha: float
     attack: str = "none"
     attackers: float = 0
+    hold_out: str | None = None
 
     @staticmethod
     def at(alpha: float, attackers: float, attack: str = "label-flip") -> Point:
@@ -62,8 +72,9 @@ class Comparison:
     points: Sequence[Point]
 
 
-FEDAVG, FEDPROX, KRUM, TRIMMED, FEDSECURE, NO_FILTER, NO_WEIGHTS = map(Method, list(_TITLES)[:-1])
-SIEVE = Method("sieve", "tuned")
+FEDAVG, FEDPROX, KRUM, TRIMMED, FEDSECURE, NO_FILTER, NO_WEIGHTS = map(Method, list(_TITLES)[:7])
+FLTRUST, FEDMADE = Method("fltrust"), Method("fedmade")
+SIEVE, XGBOOST = Method("sieve", "tuned"), Method("pooled-xgboost", "tuned")
 
 ALPHAS = (1.0, 0.5, 0.1)
 ATTACKS = ("label-flip", "backdoor", "noise")
@@ -86,6 +97,13 @@ class ExperimentPlan:
     min_points: Sequence[int] = (2, 3, 5)
     betas: Sequence[float] = (0.5, 2.0, 5.0, 10.0)
     majorities: Sequence[float] = (0.4, 0.5, 0.6)
+    most_held_out: int = 10
+    held_out: Sequence[str] = ()  # classes of the input; see `on`
+
+    def on(self, counts: Mapping[str, int]) -> ExperimentPlan:
+        """For an input with these classes. Two must be left when one is held out."""
+        attacks = sorted(counts.keys() - {BENIGN}, key=lambda name: (-counts[name], name))
+        return replace(self, held_out=attacks[: self.most_held_out] if len(counts) > 2 else ())
 
     @property
     def heterogeneity(self) -> Comparison:
@@ -99,6 +117,26 @@ class ExperimentPlan:
     @property
     def flippers(self) -> Comparison:
         return Comparison(self.attacks.methods, [Point.at(0.5, share) for share in self.shares])
+
+    @property
+    def every_share(self) -> Comparison:
+        points = [Point(0.5, attack, share) for attack in ATTACKS for share in self.shares if share]
+        return Comparison(self.attacks.methods, points)
+
+    @property
+    def improvement(self) -> Comparison:
+        rivals = FEDAVG, FEDPROX, KRUM, TRIMMED, FLTRUST, FEDMADE
+        return Comparison(beside(*rivals, FEDSECURE), [HARDEST])
+
+    @property
+    def references(self) -> Comparison:
+        rows = [Method(name, "tuned") for name in REFERENCE_ROWS]
+        return Comparison([*beside(FEDSECURE), *rows], self.heterogeneity.points)
+
+    @property
+    def zero_day(self) -> Comparison:
+        points = [replace(CALM, hold_out=name) for name in self.held_out]
+        return Comparison([*beside(FEDSECURE), XGBOOST], points)
 
     @property
     def combined(self) -> Comparison:
@@ -151,7 +189,7 @@ class ExperimentPlan:
         return [
             self.heterogeneity, self.attacks, self.flippers, self.combined, self.convergence,
             self.overhead, self.ablation, self.sensitivity, self.readings, self.majority,
-            self.degenerate,
+            self.degenerate, self.every_share, self.improvement, self.references, self.zero_day,
         ]  # fmt: skip
 
     def runs(self, studies: Sequence[Comparison]) -> Iterator[tuple[Method, Point, Settings]]:
@@ -177,4 +215,5 @@ QUICK = ExperimentPlan(
     min_points=(2, 3),
     betas=(2.0, 10.0),
     majorities=(0.4, 0.6),
+    most_held_out=2,
 )

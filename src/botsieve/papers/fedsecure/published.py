@@ -65,3 +65,8 @@ TABLE_8 = _of(
     ["No attack", "30% attackers"],
     {NO_FILTER: [0.848, 0.512], NO_WEIGHTS: [0.761, 0.683], FEDSECURE: [0.842, 0.752]},
 )
+TABLE_9 = _of(
+    "Table 9",
+    ["FedSecure's improvement (%)"],
+    {FEDAVG: [103], FEDPROX: [100], KRUM: [63], TRIMMED: [55]},
+)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...simulation.result import Run
 from ...simulation.statistics import Mean
 from ...simulation.summary import FIGURES
-from .plan import ExperimentPlan, Method, Point
+from .plan import FEDSECURE, HARDEST, ExperimentPlan, Method, Point
 
 Runs = Mapping[tuple[Method, Point], Mapping[int, Run]]  # and then by seed
 Measure = Callable[[Run], float | None]
@@ -35,6 +35,13 @@ class Results:
 
     def first(self, method: Method, point: Point) -> Run:
         return next(iter(self.runs[method, point].values()))
+
+
+def improvement(results: Results, rival: Method) -> float | None:
+    """FedSecure's, in percent of the rival's F1, as in Table 9."""
+    if rival.rule == FEDSECURE.rule or not (theirs := results.f1(rival, HARDEST)):
+        return None
+    return 100 * (results.f1(Method(FEDSECURE.rule, rival.recipe), HARDEST) / theirs - 1)
 
 
 def no_cluster(run: Run) -> float | None:

@@ -11,6 +11,7 @@ from ...errors import require
 from ...flows.io.sources import Sources
 from ...flows.options import ReadOptions
 from ...flows.record import Traffic
+from ...simulation.cluster import check_address
 from ...threads import core_count
 from ...training.options import Progress
 from ..document import Document
@@ -33,6 +34,7 @@ def reproduce(
     seeds: Sequence[int] | None = None,
     sample: int | None = None,
     threads: int | None = None,
+    cluster: str | None = None,
     progress: Progress | None = None,
     **reading: Any,
 ) -> Document:
@@ -46,13 +48,14 @@ def reproduce(
     require(bool(size.seeds) and min(size.seeds) >= 0, "seeds", "numbers from 0 up", seeds)
     expected = f"from {FEWEST_ROWS} to {MOST_ROWS:,} rows"
     require(FEWEST_ROWS <= size.rows <= MOST_ROWS, "sample", expected, sample)
+    check_address(cluster)
     cores = core_count(threads)
     reading["features"] = reading.get("features") or "columns"  # as in the paper
     options = {"quick": quick, "sample": sample}
     output = Output(out, sources, reading=reading, options=options, threads=threads)
     draws = read_draws(sources, ReadOptions(**reading), size.rows, size.seeds, progress)
     study = Study(size, baselines.available())
-    study.run(draws.rows, output.cache / f"ga-ensemble-{output.key}", cores, progress)
+    study.run(draws.rows, output.cache / f"ga-ensemble-{output.key}", cores, progress, cluster)
 
     first = draws.rows[size.seeds[0]]
     notes = [

@@ -1,17 +1,22 @@
 """All the trials of a reproduction: which they are, running them, and their rates."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from contextlib import closing
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed, parallel_config
 from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
 
 from ...flows.record import BENIGN, Traffic
 from ...metrics import summarise
+from ...simulation.cluster import Shared, as_finished
+from ...simulation.remote_runs import Tables, pack_rows, unpack_rows
 from ...storage.journal import Journal
 from ...training.options import Progress
 from . import published
@@ -31,6 +36,8 @@ METRICS = {
 }
 RATES = ("Accuracy", "Sensitivity", "FPR")  # those of Tables 4 to 6
 OURS = (PAPER, DEFAULT)
+_ONE_AT_A_TIME = Lock()
+_Finished = Generator[tuple[Trial, Result], None, None]
 
 
 @dataclass(frozen=True)
@@ -81,7 +88,12 @@ class Study:
                 )
 
     def run(
-        self, rows: Mapping[int, Traffic], folder: Path, cores: int, progress: Progress | None
+        self,
+        rows: Mapping[int, Traffic],
+        folder: Path,
+        cores: int,
+        progress: Progress | None,
+        cluster: str | None = None,
     ) -> None:
         """Each result is kept in `folder` as it comes, and none that is there is run again."""
         journal = Journal(folder, Result)
@@ -91,14 +103,13 @@ class Study:
         missing = [trial for trial in keys if trial not in self.results]
         report = progress or (lambda *_: None)
         report("training", len(self.results), len(keys))
-        # Processes, since the small networks spend their time in Python.
-        with parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-            # joblib takes the import of PyTorch for a leak, and harmlessly starts a new worker.
-            warnings.filterwarnings("ignore", "A worker stopped while")
-            pool = Parallel(
-                min(cores, len(missing) or 1), return_as="generator_unordered", batch_size=1
-            )
-            for trial, result in pool(delayed(_named)(t, rows[t.seed]) for t in missing):
+        results = (
+            _on_cores(missing, rows, cores)
+            if cluster is None
+            else _on_cluster(missing, rows, cluster)
+        )
+        with closing(results):
+            for trial, result in results:
                 journal.record(keys[trial], result)
                 self.results[trial] = result
                 report("training", len(self.results), len(keys))
@@ -143,3 +154,29 @@ def rate(confusion: ArrayLike, metric: str) -> float | None:
 
 def _named(trial: Trial, traffic: Traffic) -> tuple[Trial, Result]:
     return trial, run(trial, traffic)
+
+
+def _on_cores(trials: Sequence[Trial], rows: Mapping[int, Traffic], cores: int) -> _Finished:
+    # Processes, since the small networks spend their time in Python.
+    with parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+        # joblib takes the import of PyTorch for a leak, and harmlessly starts a new worker.
+        warnings.filterwarnings("ignore", "A worker stopped while")
+        pool = Parallel(min(cores, len(trials) or 1), return_as="generator_unordered", batch_size=1)
+        yield from pool(delayed(_named)(trial, rows[trial.seed]) for trial in trials)
+
+
+def _on_cluster(trials: Sequence[Trial], rows: Mapping[int, Traffic], address: str) -> _Finished:
+    shared = Shared(_unpacked, [(seed, pack_rows(each)) for seed, each in rows.items()])
+    with closing(as_finished(address, _on_a_worker, shared, trials)) as results:
+        for position, result in results:
+            yield trials[position], TypeAdapter(Result).validate_python(result)
+
+
+def _unpacked(packed: Sequence[tuple[int, Tables]]) -> dict[int, Traffic]:
+    return {seed: unpack_rows(tables) for seed, tables in packed}
+
+
+def _on_a_worker(rows: Mapping[int, Traffic], trial: Trial) -> dict[str, Any]:
+    # A trial seeds PyTorch's one generator, and reads its process's processor time.
+    with _ONE_AT_A_TIME:
+        return asdict(run(trial, rows[trial.seed]))
