@@ -12,7 +12,7 @@ import pytest
 from cryptography import x509
 from deployment.rig import PATIENCE, Rig
 
-from botsieve.deployment import admin, certificates, serving
+from botsieve.deployment import admin, certificates, cohort
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import Folder
 from botsieve.errors import InputError
@@ -161,7 +161,7 @@ def test_the_certificate_is_renewed_under_a_running_coordinator(rig, monkeypatch
         return x509.load_pem_x509_certificate(pem.encode()).not_valid_after_utc
 
     caplog.set_level(logging.INFO, "botsieve.federation")
-    monkeypatch.setattr(serving, "RENEWAL_CHECK_SECONDS", 0)
+    monkeypatch.setattr(cohort, "RENEWAL_CHECK_SECONDS", 0)
     invitation = Invitation.read(rig.invitation("a"))
     rig.serve()
     rig.until(lambda: rig.status.activity.startswith("waiting"))

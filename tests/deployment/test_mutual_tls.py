@@ -12,7 +12,7 @@ from deployment.rig import PATIENCE
 
 from botsieve.deployment import admin
 from botsieve.deployment.cohort import HttpsCohort
-from botsieve.deployment.documents import FederationSettings, Invitation
+from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import CurrentRoster, Folder
 from botsieve.errors import InputError
 from botsieve.federation.messages import Failure, Publish, Receipt
@@ -33,8 +33,7 @@ def invited(rig):
 @pytest.fixture
 def cohort(rig, invited):
     folder = Folder(rig.folder)
-    settings = FederationSettings.read(folder.settings)
-    with closing(HttpsCohort(CurrentRoster(folder), settings, folder.certificate, 2)) as made:
+    with closing(HttpsCohort(folder, CurrentRoster(folder), 2)) as made:
         yield made
 
 

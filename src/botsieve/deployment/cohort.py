@@ -2,42 +2,49 @@
 
 import threading
 import time
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 
+from ..errors import InputError
 from ..federation.codec import members_of
 from ..federation.messages import Failure, Reply, Request, Train, Update
 from ..transport import wire
 from ..transport.https.hub import Hub
 from ..transport.https.listener import Listener
 from ..transport.presence import Presence
-from . import log
+from . import certificates, log
 from .documents import FederationSettings, Roster
+from .folder import Folder
 
+RENEWAL_CHECK_SECONDS = 3600.0
 _AT_ONCE = 100  # so that a deadline need not cover the transfers of a thousand sites
 _LONGEST_REST = 30  # times as long as the site kept the others waiting
 _FORGIVEN_PER_REPLY = 0.1
 
 
-class HttpsCohort:
-    def __init__(
-        self,
-        roster: Callable[[], Roster],
-        settings: FederationSettings,
-        certificate: Path,
-        deadline: float,
-    ) -> None:
+class RemoteCohort(ABC):
+    """Who may be asked, and who sits out. A subclass carries the bytes."""
+
+    def __init__(self) -> None:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
         self.enrolled: Mapping[str, str] = {}  # each site that may train, and its rows' token
-        self._deadline = deadline
-        self._hub = Hub(roster, self.changed.set)
-        self.listener = Listener(self._hub, settings.listen, settings.port, certificate, deadline)
         self._misses: dict[str, float] = defaultdict(float)
         self._rests: dict[str, float] = defaultdict(float)
 
-    def presences(self) -> dict[str, Presence]:
-        return self._hub.presences()
+    @abstractmethod
+    def presences(self) -> dict[str, Presence]: ...
+
+    @abstractmethod
+    def refresh(self) -> None:
+        """Called between rounds, and about once a second while there are none."""
+
+    @abstractmethod
+    def exchange(self, payloads: Mapping[str, tuple[bytes, int]]) -> dict[str, bytes | Failure]:
+        """Hand each site its payload, and collect replies of at most the size given with it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
     def reachable(self) -> dict[str, Presence]:
         """Online, and not resting after misses."""
@@ -56,7 +63,7 @@ class HttpsCohort:
         for start in range(0, len(names), _AT_ONCE):
             began = time.monotonic()
             payloads = _encoded({name: requests[name] for name in names[start : start + _AT_ONCE]})
-            received = self.listener.call(self._hub.exchange(payloads, self._deadline))
+            received = self.exchange(payloads)
             waited = time.monotonic() - began
             for name, data in received.items():
                 limit = payloads[name][1]
@@ -69,10 +76,6 @@ class HttpsCohort:
                 replies[name] = Failure("its rows changed during the round")
         return replies
 
-    def close(self) -> None:
-        self.listener.call(self._hub.release())
-        self.listener.close()
-
     def _keep_score(self, site: str, reply: Reply | Failure, waited: float) -> None:
         """A site that keeps missing sits out for ever longer, or it would set everyone's pace."""
         if not isinstance(reply, Failure):
@@ -82,6 +85,43 @@ class HttpsCohort:
         rest = max(waited, 1) * min(2**misses, _LONGEST_REST) if misses > 1 else 0
         self._rests[site] = time.monotonic() + rest
         log.warning("%s: %s%s", site, reply.reason, f"; it sits out {rest:.0f} s" if rest else "")
+
+
+class HttpsCohort(RemoteCohort):
+    def __init__(self, folder: Folder, roster: Callable[[], Roster], deadline: float) -> None:
+        super().__init__()
+        settings = FederationSettings.read(folder.settings)
+        self._folder, self._host, self._deadline = folder, settings.host, deadline
+        self._next_renewal = 0.0
+        with folder.changing():
+            certificates.renew(folder, settings.host)
+        self._hub = Hub(roster, self.changed.set)
+        self.listener = Listener(
+            self._hub, settings.listen, settings.port, folder.certificate, deadline
+        )
+        log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
+
+    def presences(self) -> dict[str, Presence]:
+        return self._hub.presences()
+
+    def refresh(self) -> None:
+        if time.monotonic() >= self._next_renewal:
+            self._next_renewal = time.monotonic() + RENEWAL_CHECK_SECONDS
+            try:
+                with self._folder.changing():
+                    renewed = certificates.renew(self._folder, self._host)
+                if renewed:
+                    self.listener.reload_certificate()
+                    log.info("Renewed the certificate.")
+            except (OSError, InputError) as error:
+                log.error("Cannot renew the certificate: %s", error)
+
+    def exchange(self, payloads: Mapping[str, tuple[bytes, int]]) -> dict[str, bytes | Failure]:
+        return self.listener.call(self._hub.exchange(payloads, self._deadline))
+
+    def close(self) -> None:
+        self.listener.call(self._hub.release())
+        self.listener.close()
 
 
 def _encoded(requests: Mapping[str, Request]) -> dict[str, tuple[bytes, int]]:

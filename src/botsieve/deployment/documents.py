@@ -93,6 +93,23 @@ class FederationSettings(JsonFile):
     port: Port
     listen: Annotated[str, AfterValidator(bound)] = ""  # the address to bind; empty for all
 
+    @classmethod
+    def read(cls, path: str | Path) -> Self:
+        try:
+            FlowerSettings.read(path)
+        except InputError:
+            return super().read(path)
+        raise InputError(
+            f"The federation in {Path(path).parent} runs on Flower. Admit a site with "
+            "`flwr supernode register`, and start the coordinator with `flwr run`."
+        )
+
+
+class FlowerSettings(JsonFile):
+    """In their place, where the Flower app coordinates. Its address and keys are Flower's."""
+
+    kind = Kind("flower federation")
+
 
 class Seat(BaseModel):
     key: Pem  # public, as PEM

@@ -3,7 +3,7 @@
 import time
 
 from ..errors import InputError
-from .cohort import HttpsCohort
+from .cohort import RemoteCohort
 from .documents import Roster
 from .learning import Learning
 
@@ -11,7 +11,7 @@ PAUSE_SECONDS = 10.0  # between two enrolments of one site
 
 
 class Enroller:
-    def __init__(self, cohort: HttpsCohort) -> None:
+    def __init__(self, cohort: RemoteCohort) -> None:
         self._cohort = cohort
         self._next: dict[str, float] = {}
         self._next_of_any = 0.0

@@ -10,7 +10,7 @@ from ..site_state.shared_peers import SharedPeers, fit_to_share
 from ..storage.files import replacing
 from ..transport import wire
 from . import log
-from .cohort import HttpsCohort
+from .cohort import RemoteCohort
 from .folder import Folder
 
 PAUSE_SECONDS = 10.0  # between two offers of one site, and before another try at one that failed
@@ -19,7 +19,7 @@ PAUSE_SECONDS = 10.0  # between two offers of one site, and before another try a
 class PeerExchange:
     """An offer stands, also while its site is away, until it is changed or the site revoked."""
 
-    def __init__(self, cohort: HttpsCohort, folder: Folder) -> None:
+    def __init__(self, cohort: RemoteCohort, folder: Folder) -> None:
         self._cohort, self._folder = cohort, folder
         try:
             shared = SharedPeers.read(folder.peers)

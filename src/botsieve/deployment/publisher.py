@@ -6,7 +6,7 @@ from ..federation.messages import Publish
 from ..federation.replies import ask
 from ..transport import wire
 from ..transport.presence import Presence
-from .cohort import HttpsCohort
+from .cohort import RemoteCohort
 
 _RETRY_SECONDS = 10
 
@@ -14,7 +14,7 @@ _RETRY_SECONDS = 10
 class Publisher:
     """A gateway is sent only what it lacks, since the network changes far more often."""
 
-    def __init__(self, cohort: HttpsCohort) -> None:
+    def __init__(self, cohort: RemoteCohort) -> None:
         self._cohort = cohort
         self._round, self._model, self._catalogue = 0, b"", b""
         self._model_print = self._catalogue_print = ""

@@ -17,9 +17,8 @@ from ..federation.state import Federation
 from ..models.network.perceptron import single_threaded_blas
 from ..storage.files import replacing
 from ..storage.locks import sole_holder
-from . import certificates, log
-from .cohort import HttpsCohort
-from .documents import FederationSettings
+from . import log
+from .cohort import HttpsCohort, RemoteCohort
 from .enrolling import Enroller
 from .folder import CurrentRoster, Folder
 from .learning import Learning
@@ -30,9 +29,10 @@ from .reporting import Reporter
 from .status import last_written
 
 FIRST_ROUND_FOR_GATEWAYS = 30  # an earlier model raises false alarms, unless it is the last
-RENEWAL_CHECK_SECONDS = 3600.0
 _PUBLISH_SECONDS = 5  # between models in the middle of training, or ten times what one takes
 TICK_SECONDS = 1.0
+
+CohortMaker = Callable[[Folder, CurrentRoster, float], RemoteCohort]  # the last is the deadline
 
 
 def serve(
@@ -47,6 +47,20 @@ def serve(
     stop: threading.Event | None = None,
 ) -> None:
     """Coordinate from the last checkpoint on: for `rounds` more, or else until `stop` is set."""
+    serve_on(HttpsCohort, directory, rounds, min_sites, seed, per_round, anchor, deadline, stop)
+
+
+def serve_on(
+    cohort: CohortMaker,
+    directory: str | Path,
+    rounds: int | None,
+    min_sites: int | None,
+    seed: int | None,
+    per_round: int,
+    anchor: Sequence[str | Path],
+    deadline: float,
+    stop: threading.Event | None = None,
+) -> None:
     for name, count in ("rounds", rounds), ("min_sites", min_sites), ("per_round", per_round):
         require(count is None or count >= 1, name, "at least 1", count)
     require(seed is None or seed >= 0, "seed", "0 or more", seed)
@@ -61,7 +75,7 @@ def serve(
     with (
         sole_holder(folder.serving, f"A coordinator is already serving {directory}."),
         single_threaded_blas(),
-        closing(_Service(folder, given, Quorum(min_sites), deadline, stop)) as service,
+        closing(_Service(folder, given, Quorum(min_sites), deadline, stop, cohort)) as service,
         suppress(_Stopped),
     ):
         service.run(rounds)
@@ -83,21 +97,18 @@ class _Service:
         quorum: Quorum,
         deadline: float,
         stop: threading.Event,
+        cohort: CohortMaker,
     ) -> None:
         self.folder, self.given, self.quorum, self.stop = folder, given, quorum, stop
-        self.settings = settings = FederationSettings.read(folder.settings)
         self.roster, self.reporter = CurrentRoster(folder), Reporter(folder)
         self.published: Federation | None = None
         self.appraised = False  # whether the sites had their say on what was last published
         self.catalogued: tuple[object, ...] = ()
-        self.next_publication = self.next_renewal = 0.0
+        self.next_publication = 0.0
         self._resume()
-        with folder.changing():
-            certificates.renew(folder, settings.host)
-        self.cohort = HttpsCohort(self.roster, settings, folder.certificate, deadline)
+        self.cohort = cohort(folder, self.roster, deadline)
         self.enroller, self.publisher = Enroller(self.cohort), Publisher(self.cohort)
         self.exchange = PeerExchange(self.cohort, folder)
-        log.info("Listening on port %d of %s.", settings.port, settings.listen or "every address")
 
     def run(self, rounds: int | None) -> None:
         left = rounds or math.inf
@@ -146,7 +157,7 @@ class _Service:
         learning = self.learning
         if learning.checkpoints.disturbed():
             raise _RolledBack
-        self._renew_certificate()
+        self.cohort.refresh()
         learning.follow(self.roster())
         waiting = self._reason_to_wait()
         self._hand_out_catalogue()
@@ -246,15 +257,3 @@ class _Service:
         self.reporter.note_activity(activity, running)
         with suppress(OSError), self.folder.changing():
             self.reporter.write()
-
-    def _renew_certificate(self) -> None:
-        if time.monotonic() >= self.next_renewal:
-            self.next_renewal = time.monotonic() + RENEWAL_CHECK_SECONDS
-            try:
-                with self.folder.changing():
-                    renewed = certificates.renew(self.folder, self.settings.host)
-                if renewed:
-                    self.cohort.listener.reload_certificate()
-                    log.info("Renewed the certificate.")
-            except (OSError, InputError) as error:
-                log.error("Cannot renew the certificate: %s", error)

@@ -218,12 +218,7 @@ class Coordinator:
         verdict, memory = self.rule.aggregate(round, state.memory)
         if self.timed:
             self.timed(time.thread_time() - started)
-        lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
-        if np.shape(verdict.step) != model.shape or lengths != {len(sites)}:
-            raise InputError(
-                f"The rule {type(self.rule).__name__} must return a step of shape {model.shape}, "
-                f"and a weight, a flag and a reason for each of the {len(sites)} sites."
-            )
+        round.check(verdict, self.rule)
         return round, verdict, memory
 
     def publish(self, state: Federation, cohort: Cohort | None = None) -> Detector:

@@ -3,7 +3,8 @@
 import hmac
 import random
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from ..federation.messages import (
     Failure,
     Offer,
     Publish,
+    Receipt,
     Reply,
     Request,
     Schema,
@@ -50,44 +52,37 @@ LONGEST_RETRY_SECONDS = 3.0
 LAST_SUMMARISE = "summary-request"
 
 
-class Gateway:
+class Answerer:
     """`rows` is called between requests, and returns a new object when the rows have changed.
 
     `own` does the same for the rows of the site's own model, if those are others.
+    `secret` is the site's alone, and keys the token of its rows.
     """
 
     def __init__(
         self,
-        invitation: Invitation,
+        name: str,
+        secret: bytes,
         rows: Callable[[], Traffic],
         state: Path,
         own: Callable[[], Traffic] | None = None,
     ) -> None:
-        self.invitation, self._rows, self.state = invitation, rows, state
+        self._name, self._secret, self._rows, self.state = name, secret, rows, state
         self._own = own or (lambda: self._held)
         self._received, self._refitter = Received(state), Refitter(state)
         self.offered = OfferedPeers(state)
         self._take(rows())
 
-    def run(self, stop: threading.Event) -> None:
-        """It installs no signal handler, and so can run on a thread beside detection."""
-        uplink = Uplink(self.invitation)
-        private_folder(self.state, FEDERATION)
-        taken = f"Another gateway is using {self.state}. Give each its own --state."
-        with (
-            sole_holder(self.state / JOIN_LOCK, taken),
-            single_threaded_blas(),
-            self._refitter.running(),
-        ):
-            self._note_contact("it is connecting")
-            self._warm_up()
-            try:
-                self._keep_answering(uplink, stop)
-            except InputError as error:
-                self._note_contact(str(error))
-                raise
-            finally:
-                uplink.close()
+    def answer_once(self, payload: bytes) -> bytes:
+        """For a process that ends with its reply, and so cannot fit the site's model beside it.
+
+        An empty payload asks for nothing, and gets an empty reply.
+        """
+        with self._holding_state():
+            reply = self._reply_to(payload) if payload else None
+            if reply is None or isinstance(reply, Receipt):  # a fit must hold up no round
+                self._refitter.refresh(self._own())
+        return b"" if reply is None else wire.encode(reply)
 
     def answer(self, request: Request) -> Reply | Failure:
         try:
@@ -125,11 +120,80 @@ class Gateway:
         own_model, offer = self._refitter.has_own_model, self.offered.token()
         return self._rows_token, network, catalogue, own_model, offer, peers
 
+    @contextmanager
+    def _holding_state(self) -> Iterator[None]:
+        private_folder(self.state, FEDERATION)
+        taken = f"Another gateway is using {self.state}. Give each its own --state."
+        with (
+            sole_holder(self.state / JOIN_LOCK, taken),
+            single_threaded_blas(),
+            self._refitter.running(),
+        ):
+            yield
+
     def _share(self, request: SharePeers) -> Offer:
         if not request.published:
             return Offer(self.offered())
         self._received.keep_peers(request.published)
         return Offer()
+
+    def _reply_to(self, payload: bytes) -> Reply | Failure:
+        try:
+            request = wire.decode(payload, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
+            reply = self.answer(request)
+            if isinstance(request, Summarise) and not isinstance(reply, Failure):
+                _keep(self.state / FEDERATION / LAST_SUMMARISE, payload)
+        except InputError as fault:
+            reply = Failure(f"it refuses the request: {fault}")
+        except Exception as fault:
+            # The fault's text stays here, since it may quote a row.
+            log.exception("A request could not be answered.")
+            reply = Failure(f"it failed with {type(fault).__name__}")
+        if isinstance(reply, Failure):
+            log.warning("Told the coordinator that %s", reply.reason)
+        return reply
+
+    def _take(self, rows: Traffic) -> None:
+        self._held = rows
+        self._classes: tuple[str, ...] = ()
+        self._site = Site(self._name, rows, self._received.keep)
+        # Keyed, so that the coordinator cannot test a guess at the rows against it.
+        token = hmac.new(self._secret, hashed(rows), "sha256")
+        self._rows_token = token.hexdigest()[:32]
+
+    def _spell_as(self, classes: tuple[str, ...]) -> None:
+        if classes != self._classes:
+            spellings = respell(self._held.flows["label"].unique(), classes)
+            rows = relabelled(self._held, spellings)
+            self._site, self._classes = Site(self._site.name, rows, self._received.keep), classes
+
+
+class Gateway(Answerer):
+    """Answers the embedded federation's coordinator, which it dials."""
+
+    def __init__(
+        self,
+        invitation: Invitation,
+        rows: Callable[[], Traffic],
+        state: Path,
+        own: Callable[[], Traffic] | None = None,
+    ) -> None:
+        self.invitation = invitation
+        super().__init__(invitation.site, invitation.key.encode(), rows, state, own)
+
+    def run(self, stop: threading.Event) -> None:
+        """It installs no signal handler, and so can run on a thread beside detection."""
+        uplink = Uplink(self.invitation)
+        with self._holding_state():
+            self._note_contact("it is connecting")
+            self._warm_up()
+            try:
+                self._keep_answering(uplink, stop)
+            except InputError as error:
+                self._note_contact(str(error))
+                raise
+            finally:
+                uplink.close()
 
     def _keep_answering(self, uplink: Uplink, stop: threading.Event) -> None:
         pause, complaint = 0.0, None
@@ -158,36 +222,6 @@ class Gateway:
 
     def _note_contact(self, complaint: str) -> None:
         Contact(coordinator=self.invitation.address, complaint=complaint).write(self.state)
-
-    def _reply_to(self, payload: bytes) -> Reply | Failure:
-        try:
-            request = wire.decode(payload, wire.REQUESTS, wire.MAX_REQUEST_BYTES)
-            reply = self.answer(request)
-            if isinstance(request, Summarise) and not isinstance(reply, Failure):
-                _keep(self.state / FEDERATION / LAST_SUMMARISE, payload)
-        except InputError as fault:
-            reply = Failure(f"it refuses the request: {fault}")
-        except Exception as fault:
-            # The fault's text stays here, since it may quote a row.
-            log.exception("A request could not be answered.")
-            reply = Failure(f"it failed with {type(fault).__name__}")
-        if isinstance(reply, Failure):
-            log.warning("Told the coordinator that %s", reply.reason)
-        return reply
-
-    def _take(self, rows: Traffic) -> None:
-        self._held = rows
-        self._classes: tuple[str, ...] = ()
-        self._site = Site(self.invitation.site, rows, self._received.keep)
-        # Keyed, so that the coordinator cannot test a guess at the rows against it.
-        token = hmac.new(self.invitation.key.encode(), hashed(rows), "sha256")
-        self._rows_token = token.hexdigest()[:32]
-
-    def _spell_as(self, classes: tuple[str, ...]) -> None:
-        if classes != self._classes:
-            spellings = respell(self._held.flows["label"].unique(), classes)
-            rows = relabelled(self._held, spellings)
-            self._site, self._classes = Site(self._site.name, rows, self._received.keep), classes
 
     def _warm_up(self) -> None:
         """Loading or compiling the kernels can take a small machine longer than the deadline."""

@@ -10,12 +10,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
 from ...storage.files import check_writable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
-from ..service import check_federation, log_to_stderr
+from ..service import check_federation
 
 if TYPE_CHECKING:
     from ...monitoring.summary import Detection

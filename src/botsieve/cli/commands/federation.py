@@ -9,11 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from ...errors import InputError, printable, require
+from ...deployment.logs import log_to_stderr
+from ...errors import InputError, printable
+from ...gateway.renaming import renaming
 from ..input_options import Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table
-from ..service import check_federation, log_to_stderr
+from ..service import check_federation
 from . import detect
 
 command = typer.Typer(no_args_is_help=True)
@@ -162,7 +164,7 @@ def join(
 ) -> None:
     """Run a site's gateway. It only dials out, and trains on files, marks and quiet traffic."""
     options: dict[str, Any] = {
-        "rename": dict(map(_renaming, rename or ())),
+        "rename": dict(map(renaming, rename or ())),
         "unflagged": unflagged or bool(follow),
         "settle": settle,
         **vars(reading),
@@ -271,12 +273,6 @@ def _service() -> Iterator[None]:
         signal.signal(ending, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         yield
-
-
-def _renaming(given: str) -> tuple[str, str]:
-    ours, _, theirs = (part.strip().lower() for part in given.partition("="))
-    require(bool(ours and theirs), "--rename", "OURS=THEIRS", given)
-    return ours, theirs
 
 
 def _yes(holds: bool) -> str:

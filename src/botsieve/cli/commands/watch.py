@@ -8,11 +8,12 @@ from typing import Annotated, Literal
 
 import typer
 
+from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads
-from ..service import check_federation, log_to_stderr
+from ..service import check_federation
 from .detect import Asn, Intel, set_on_signals
 
 _Several = list[str] | None

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from ...errors import InputError
 from ...features.statistics import Encoding
 from ...models.learner import Learner
 from ..evidence import EncodedRows, Review
@@ -36,6 +37,16 @@ class Round:
     review: Review | None = None  # given where the rule needs summaries
     anchor: EncodedRows | None = None  # the coordinator's own labelled rows
     map: Callable[..., Iterable[Any]] = map  # spreads work over the run's threads
+
+    def check(self, verdict: "Verdict", rule: "Rule") -> None:
+        """Raise InputError unless the rule's verdict fits this round."""
+        lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
+        shape, count = self.model.shape, len(self.sites)
+        if np.shape(verdict.step) != shape or lengths != {count}:
+            raise InputError(
+                f"The rule {type(rule).__name__} must return a step of shape {shape}, "
+                f"and a weight, a flag and a reason for each of the {count} sites."
+            )
 
 
 @dataclass(frozen=True)
