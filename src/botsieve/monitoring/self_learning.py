@@ -115,7 +115,7 @@ class SelfLearning:
         rows = rows.with_columns(own=own, device_hash="baseline_key")
         if not rows["learnt"].all():
             self._suspicions.add(rows, found)
-            self._add_newcomers(rows.filter("own", ~pl.col("learnt")), began)
+            self._add_newcomers(rows, began)
         is_new = pl.col("finding") == Finding.NEW_SERVICE
         stranger = pl.col("outside") & ~pl.col("known_peer") & ~pl.col("computer")
         news = pl.col("own") & pl.col("learnt") & ~pl.col("suspect_peer") & (is_new | stranger)
@@ -191,12 +191,13 @@ class SelfLearning:
         """Spoofed addresses get no answers, so they cannot take the room of real devices."""
         learnt = len(self._baseline.profiles) if self._baseline else 0
         answered = (~pl.col("failed") & ~pl.col("upkeep")).any()
-        senders = rows.filter(~pl.col("inbound")).group_by("device", maintain_order=True)
-        for device, is_real in senders.agg(answered).rows():
+        new = pl.col("own") & ~pl.col("learnt")
+        sent = rows.select("device", "failed", "upkeep", new=new & ~pl.col("inbound")).filter("new")
+        for device, is_real in sent.group_by("device", maintain_order=True).agg(answered).rows():
             room = MAX_PROFILES - learnt if is_real else _MOST_UNANSWERED
             if device not in self._began and len(self._began) < room:
                 self._began[device] = age
-        if (rows := rows.filter(pl.col("device").is_in(list(self._began)))).height:
+        if (rows := only(rows, new & pl.col("device").is_in(list(self._began)))).height:
             self._first.add(rows, rows, self._history)
 
     def _learn_devices(self, due: list[str], false_positives: FalsePositives) -> None:

@@ -6,8 +6,10 @@ import polars as pl
 from ...features.context.observer import shapes_of
 from ...features.context.temporary_addresses import PREFIX_SUFFIX
 from ...flows.record import Traffic
+from ...storage.frames import detached
 
 MAX_CELLS = 1_000_000
+_UNMERGED = 10_000
 _GRID = 4  # steps in each unit of a shape, within which flows are counted as one
 
 
@@ -31,8 +33,8 @@ class Cells:
             since="start", until="start", peak_flows="minute_flows", peak_peers="minute_peers",
         )  # fmt: skip
         self.flows += len(traffic)
-        self._parts.append(_counted(rows))
-        if sum(part.height for part in self._parts) > 1.5 * self._most:
+        self._parts.append(detached(_counted(rows)))
+        if sum(part.height for part in self._parts) > 1.5 * self._parts[0].height + _UNMERGED:
             self.merged()
 
     def merged(self) -> pl.DataFrame:

@@ -45,6 +45,10 @@ _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "cl
 _SUMS = ("new_hours", "new_answered_hours", "answered", "bytes_sent", "seconds")
 
 
+_COLUMNS = [
+    "device_hash", "service_id", "peer_key", "address_key", "named", "claim", "time", "end",
+    "bytes_sent", "failed", "outside",
+]  # fmt: skip
 _SPANS = pl.Schema(
     {
         "device_hash": pl.UInt64(),
@@ -73,7 +77,7 @@ class PeerLesson:
     def of(cls, rows: pl.DataFrame, history: Contacts) -> Self:
         """`rows` are as analysers see them, and `history` goes on to count them."""
         spans = rows[_SPANS.names()].filter(~rows["inbound"] & ~rows["nat"])
-        rows = rows.filter(~pl.col("inbound"), ~pl.col("upkeep"))
+        rows = rows[_COLUMNS].filter(~rows["inbound"] & ~rows["upkeep"])
         counts = history.add(rows)
         # A pool has its timer as a whole, where each call goes to another member.
         pooled = history.add(rows.with_columns(device_hash=~pl.col("device_hash"), peer_key=_ANY))

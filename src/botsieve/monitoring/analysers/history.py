@@ -42,6 +42,8 @@ class ContactAnalyser(Analyser):
 def only(flows: pl.DataFrame, chosen: pl.Expr) -> pl.DataFrame:
     """As `filter`, but quicker where that would leave nothing, as it mostly does."""
     mask = flows.select(chosen.fill_null(False)).to_series()
+    if mask.all():
+        return flows
     return flows.filter(mask) if mask.any() else flows[["position"]].clear()
 
 
