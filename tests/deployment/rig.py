@@ -127,7 +127,10 @@ class Rig:
         return run
 
     def spawn(self, log, *arguments):
-        command = [sys.executable, "-m", "botsieve", "federation", *map(str, arguments)]
+        return self.spawn_any(log, "federation", *arguments)
+
+    def spawn_any(self, log, *arguments):
+        command = [sys.executable, "-m", "botsieve", *map(str, arguments)]
         with open(self.root / f"{log}.log", "ab") as file:
             self._processes.append(subprocess.Popen(command, stdout=file, stderr=file))
         return self._processes[-1]

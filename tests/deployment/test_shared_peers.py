@@ -33,8 +33,8 @@ def held(rig, site):
 def offering(*peers):
     class Offering(Gateway):
         def headers(self):
-            *others, _, holds = super().headers()
-            return *others, "token", holds
+            *others, _, holds, incidents = super().headers()
+            return *others, "token", holds, incidents
 
         def _share(self, request):
             return super()._share(request) if request.published else Offer(peers)

@@ -24,6 +24,8 @@ ELSEWHERE = {
         *(f"deployment.admin:{n}" for n in ("init", "invite", "revoke", "approve", "withdraw")),
         "deployment.serving:serve",
         "deployment.status:status",
+        "deployment.reported_incidents:reported_incidents",
+        "deployment.reported_incidents:at_several_sites",
         "deployment.rollback:rollback",
         *(f"gateway.api:{name}" for name in ("join", "joined", "disclose")),
     ],

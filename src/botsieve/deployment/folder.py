@@ -23,6 +23,7 @@ class Folder:
         self.status = root / "status.json"
         self.model = root / MODEL
         self.peers = root / "peers.json"  # that sites have shared
+        self.incidents = root / "incidents"  # a file for each site that reports them
         self.checkpoints = root / "checkpoints"
         self.authority = root / "authority.pem"  # each PEM file holds a key and its certificate
         self.certificate = root / "server.pem"

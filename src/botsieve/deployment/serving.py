@@ -21,6 +21,7 @@ from . import log
 from .cohort import HttpsCohort, RemoteCohort
 from .enrolling import Enroller
 from .folder import CurrentRoster, Folder
+from .incident_collector import IncidentCollector
 from .learning import Learning
 from .peer_exchange import PeerExchange
 from .publisher import Publisher
@@ -109,6 +110,7 @@ class _Service:
         self.cohort = cohort(folder, self.roster, deadline)
         self.enroller, self.publisher = Enroller(self.cohort), Publisher(self.cohort)
         self.exchange = PeerExchange(self.cohort, folder)
+        self.collector = IncidentCollector(self.cohort, folder)
 
     def run(self, rounds: int | None) -> None:
         left = rounds or math.inf
@@ -134,7 +136,7 @@ class _Service:
 
     def _resume(self) -> None:
         with self.folder.changing():
-            for folder in self.folder.path, self.folder.checkpoints:
+            for folder in self.folder.path, self.folder.checkpoints, self.folder.incidents:
                 for draft in folder.glob(".*.tmp"):  # of a write that was killed
                     draft.unlink()
             self.learning = Learning(self.folder, self.roster(), **self.given)
@@ -162,6 +164,7 @@ class _Service:
         waiting = self._reason_to_wait()
         self._hand_out_catalogue()
         self.exchange.turn(self.roster().keys)
+        self.collector.turn(self.roster().keys)
         if not waiting and (regardless or learning.round < learning.notes.train_until):
             self._train()
             return True

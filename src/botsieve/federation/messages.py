@@ -1,4 +1,4 @@
-"""All that passes between the coordinator and a site: six requests, and their replies."""
+"""All that passes between the coordinator and a site: seven requests, and their replies."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -115,12 +115,22 @@ class Offer:
 
 
 @dataclass(frozen=True)
+class ReportIncidents:
+    """Put only to a gateway that has said that it has a report."""
+
+
+@dataclass(frozen=True)
+class Incidents:
+    report: bytes = b""  # JSON; empty unless the site's operator has opted in
+
+
+@dataclass(frozen=True)
 class Failure:
     reason: str
 
 
-Request = Describe | Summarise | Train | Appraise | Publish | SharePeers
-Reply = Description | Summary | Update | Appraisal | Receipt | Offer
+Request = Describe | Summarise | Train | Appraise | Publish | SharePeers | ReportIncidents
+Reply = Description | Summary | Update | Appraisal | Receipt | Offer | Incidents
 
 
 class Cohort(Protocol):

@@ -15,9 +15,11 @@ from .messages import (
     Appraise,
     Describe,
     Description,
+    Incidents,
     Offer,
     Publish,
     Receipt,
+    ReportIncidents,
     Request,
     Schema,
     SharePeers,
@@ -57,6 +59,8 @@ def screen(request: Request, reply: object) -> None:
             check(reply.round == request.round, "the receipt is for another round")
         case SharePeers(), Offer():
             pass  # an unfit entry is left out, and costs the site none of its others
+        case ReportIncidents(), Incidents():
+            pass  # an unfit report is dropped, and says nothing of the site's training
         case _:
             raise Refused(f"{type(reply).__name__} is no answer to {type(request).__name__}")
 

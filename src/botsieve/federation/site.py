@@ -21,10 +21,12 @@ from .messages import (
     Describe,
     Description,
     Failure,
+    Incidents,
     Offer,
     Publish,
     Receipt,
     Reply,
+    ReportIncidents,
     Request,
     Schema,
     SharePeers,
@@ -70,6 +72,8 @@ class Site:
             if self._keep_model:
                 self._keep_model(request)
             return Receipt(request.round)
+        if isinstance(request, ReportIncidents):
+            return Incidents()
         if isinstance(request, SharePeers):
             return Offer()  # its rows hold no peers
         if not len(self.rows):

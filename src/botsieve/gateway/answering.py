@@ -19,10 +19,12 @@ from ..federation.messages import (
     Describe,
     Description,
     Failure,
+    Incidents,
     Offer,
     Publish,
     Receipt,
     Reply,
+    ReportIncidents,
     Request,
     Schema,
     SharePeers,
@@ -71,6 +73,7 @@ class Answerer:
         self._own = own or (lambda: self._held)
         self._received, self._refitter = Received(state), Refitter(state)
         self.offered = OfferedPeers(state)
+        self.incidents: Callable[[], bytes] = bytes  # its report, if the operator has opted in
         self._take(rows())
 
     def answer_once(self, payload: bytes) -> bytes:
@@ -89,6 +92,8 @@ class Answerer:
             vet(request)
         except InputError as fault:
             return Failure(f"it refuses the request: {fault}")
+        if isinstance(request, ReportIncidents):
+            return Incidents(self.incidents())
         if len(self._held) < SMALLEST_GROUP and not isinstance(request, Publish | SharePeers):
             return Failure(f"it has fewer than {SMALLEST_GROUP} labelled rows")
         try:
@@ -109,16 +114,17 @@ class Answerer:
             raise InputError(f"This site cannot train: {getattr(description, 'reason', '')}.")
         return first_schema([description], "bins", hidden)
 
-    def headers(self) -> tuple[str, str, str, bool, str, str]:
+    def headers(self) -> tuple[str, str, str, bool, str, str, str]:
         """What every call for work says.
 
         That is a token for the rows, the fingerprints of the shared network and the catalogue,
-        whether the site runs a model of its own, and the fingerprints of the peers that it offers
-        and of those that it has been sent.
+        whether the site runs a model of its own, and the fingerprints of the peers that it offers,
+        of those that it has been sent, and of its report of incidents.
         """
         network, catalogue, peers = map(self._received.fingerprint, (NETWORK, CATALOGUE, PEERS))
         own_model, offer = self._refitter.has_own_model, self.offered.token()
-        return self._rows_token, network, catalogue, own_model, offer, peers
+        incidents = wire.fingerprint(report) if (report := self.incidents()) else ""
+        return self._rows_token, network, catalogue, own_model, offer, peers, incidents
 
     @contextmanager
     def _holding_state(self) -> Iterator[None]:

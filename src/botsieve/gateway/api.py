@@ -16,6 +16,7 @@ from ..site_state.samples import DAY, DAYS_KEPT
 from .answering import Gateway
 from .contribution import QUIET_DAYS, Contribution
 from .labelled_files import LabelledFiles
+from .reporting_choice import check_reporting
 
 SETTLE = 3600.0
 _MOST_SETTLE = (DAYS_KEPT - QUIET_DAYS) * DAY
@@ -33,8 +34,9 @@ def join(
     """Take part, and keep the site's own model fitted, until `stop` is set or the site is revoked.
 
     The rows are those of the labelled `sources` and the marks in `state`. With `unflagged`, the
-    flows that `detect` has left unflagged there for `settle` seconds count as benign. The other
-    `options` are `rename`, and those of `read_flows`.
+    flows that `detect` has left unflagged there for `settle` seconds count as benign.
+    `report_incidents` tells the coordinator their counts, to which `report_devices` and
+    `report_peers` add. The other `options` are `rename`, and those of `read_flows`.
     """
     _gateway(invitation, sources, Path(state), **options).run(stop or threading.Event())
 
@@ -86,9 +88,13 @@ def _gateway(
     unflagged: bool = False,
     settle: float = SETTLE,
     rename: Mapping[str, str] | None = None,
+    report_incidents: bool = False,
+    report_devices: bool = False,
+    report_peers: bool = False,
     **reading: Any,
 ) -> Gateway:
     require(0 <= settle <= _MOST_SETTLE, "--settle", f"from 0 to {_MOST_SETTLE:,} seconds", settle)
+    check_reporting(report_incidents, report_devices, report_peers)
     invited, files = Invitation.read(invitation), None
     if sources is not None and not (isinstance(sources, Sequence) and not sources):
         files = LabelledFiles(sources, ReadOptions(**reading), rename)
@@ -98,4 +104,9 @@ def _gateway(
             "There is nothing to train on. Give labelled files, or --follow LOG to learn from the "
             "site's own traffic, or --unflagged if `detect` already runs with this --state."
         )
-    return Gateway(invited, rows, state, rows.own)
+    gateway = Gateway(invited, rows, state, rows.own)
+    if report_incidents:
+        from .incident_reporting import IncidentReporting
+
+        gateway.incidents = IncidentReporting(state, report_devices, report_peers)
+    return gateway

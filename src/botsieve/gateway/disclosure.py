@@ -1,5 +1,6 @@
 """What would leave a site, made by the code that would send it. Nothing here opens a socket."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -25,8 +26,11 @@ IN_WORDS = (
     "Groups of benign flows stay with the coordinator. Groups of attacks go on to every site in "
     "the catalogue, with their class but without this site's name or their number of rows.\n"
     "If asked, it also says what share of its rows each of a few shared networks gets wrong.\n"
-    "No address or domain leaves it, but for the peers of marks made with --share-peers. Those go "
-    "on to every site, without this site's name.\n"
+    "Its rows give away no address or domain. The peers of marks made with --share-peers go on to "
+    "every site, without this site's name.\n"
+    "Incidents leave it only with --report-incidents, as counts, and go to the coordinator alone. "
+    "--report-devices adds the names or addresses of their devices, and --report-peers their "
+    "public peers.\n"
     "This site receives that catalogue and the shared network. Its own model never leaves it."
 )
 
@@ -41,7 +45,7 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
     if last.exists():
         request = wire.decode(last.read_bytes(), {"Summarise": Summarise}, wire.MAX_REQUEST_BYTES)
         request = _with_classes(request, alone.classes)
-    rows_token, model, catalogue, own_model, offer, peers = gateway.headers()
+    rows_token, model, catalogue, own_model, offer, peers, incidents = gateway.headers()
     yield {
         "sends": "presence",
         "to": gateway.invitation.address,
@@ -51,6 +55,7 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
         "own_model": own_model,
         "offer": offer,
         "peers": peers,
+        "incidents": incidents,
         "receives": [
             "the shared network",
             "the catalogue of every site's groups of attacks",
@@ -59,6 +64,8 @@ def disclose(gateway: Gateway) -> Iterator[dict[str, Any]]:
     }
     if offered := gateway.offered():
         yield {"sends": "peers", "peers": list(offered)}
+    if report := gateway.incidents():
+        yield {"sends": "incidents", **json.loads(report)}
     with single_threaded_blas():
         description, summary = gateway.answer(Describe("bins")), gateway.answer(request)
     assert isinstance(description, Description)

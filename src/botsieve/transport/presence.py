@@ -19,6 +19,7 @@ class Presence:
     own_model: bool = False  # whether it runs a model of its own
     offer: str = ""  # the fingerprint of the peers that it offers
     peers: str = ""  # and of the shared ones that it holds
+    incidents: str = ""  # and of its report of incidents; empty unless it has opted in
 
     @property
     def online(self) -> bool:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..errors import InputError
+from ..gateway.reporting_choice import check_reporting
 from ..monitoring.alerts import Alert
 from ..monitoring.api import detect
 from ..monitoring.hunting import NoModel
@@ -49,6 +50,8 @@ def run(
         raise InputError("watch needs a folder for what it learns and finds. Give --state DIR.")
     if not (chosen.input or chosen.interface or chosen.netflow):
         raise InputError("Name what to watch: a folder of logs, --interface or --netflow.")
+    reporting = chosen.model_dump(include={"report_incidents", "report_devices", "report_peers"})
+    check_reporting(**reporting, joins=chosen.join is not None)
     tell, started = say or (lambda _: None), False
     with ExitStack() as stack:
 
@@ -63,7 +66,9 @@ def run(
         if chosen.join is not None:
             from ..gateway.api import joined
 
-            stack.enter_context(joined(chosen.join, None, state, timezone=chosen.timezone))
+            stack.enter_context(
+                joined(chosen.join, None, state, timezone=chosen.timezone, **reporting)
+            )
         return detect(
             chosen.model or NoModel(),
             chosen.input,

@@ -67,6 +67,9 @@ class WatchSettings(BaseModel):
         Literal["info", "low", "medium", "high"], BeforeValidator(_as_word)
     ] = "medium"
     join: Path | None = None
+    report_incidents: bool = False
+    report_devices: bool = False
+    report_peers: bool = False
     metrics: _Listen = None
     silence: float = Field(900, ge=0, allow_inf_nan=False)
 

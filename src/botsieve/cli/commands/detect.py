@@ -12,10 +12,12 @@ import typer
 
 from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
+from ...gateway.reporting_choice import check_reporting
 from ...storage.files import check_writable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
+from ..reporting_options import Reporting
 from ..service import check_federation
 
 if TYPE_CHECKING:
@@ -105,6 +107,7 @@ def command(
         Path | None, option("Output", "--report", "OUT.html", "One self-contained page.")
     ] = None,
     *,
+    reporting: Reporting,
     devices: SiteDevices,
     timezone: Timezone = None,
     input_format: InputFormat = None,
@@ -121,6 +124,7 @@ def command(
         raise InputError("--join needs --follow and --state DIR.")
     if labelled and join is None:
         raise InputError("--labelled gives a federation more to train on. Add --join INVITE.")
+    check_reporting(**vars(reporting), joins=join is not None)
     if report is not None:
         check_writable(
             report,
@@ -171,7 +175,8 @@ def command(
             from ...gateway.api import joined
 
             log_to_stderr()
-            stack.enter_context(joined(join, labelled, state, settle=settle, timezone=timezone))
+            options = {"settle": settle, "timezone": timezone, **vars(reporting)}
+            stack.enter_context(joined(join, labelled, state, **options))
         detection = detect(
             [model, *(others or [])],
             files or [],

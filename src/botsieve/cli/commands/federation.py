@@ -15,6 +15,7 @@ from ...gateway.renaming import renaming
 from ..input_options import Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table
+from ..reporting_options import Reporting
 from ..service import check_federation
 from . import detect
 
@@ -159,6 +160,7 @@ def join(
         typer.Option(metavar="OURS=THEIRS", help="Call a class what the other sites call it."),
     ] = None,
     *,
+    reporting: Reporting,
     reading: Reading,
     threads: Threads = None,
 ) -> None:
@@ -167,6 +169,7 @@ def join(
         "rename": dict(map(renaming, rename or ())),
         "unflagged": unflagged or bool(follow),
         "settle": settle,
+        **vars(reporting),
         **vars(reading),
     }
     if show:
@@ -191,6 +194,7 @@ def join(
                 "and `federation join --unflagged` with the same --state."
             )
         joining: dict[str, Any] = {"join": invitation, "settle": settle, "labelled": files}
+        joining |= {f"reporting_{name}": chosen for name, chosen in vars(reporting).items()}
         common: dict[str, Any] = {"state": state, "timezone": reading.timezone, "threads": threads}
         detect.command(model, follow, follow=True, **common, **joining)
         return
@@ -251,6 +255,31 @@ def status(
         for line in proposal.details:
             _say(f"  {line}")
         _say(f"  To trust it: {proposal.command(directory)}")
+
+
+@command.command()
+def incidents(directory: Directory, as_json: AsJson = False) -> None:
+    """Show the incidents that sites have chosen to report, and what is at several at once."""
+    from ...deployment.reported_incidents import at_several_sites, reported_incidents
+
+    reports = reported_incidents(directory)
+    spreads = at_several_sites(reports)
+    if as_json:
+        sites = [report.model_dump(mode="json", exclude={"token"}) for report in reports]
+        print_json({"sites": sites, "at_several_sites": list(map(vars, spreads))})
+        return
+    rows = [
+        (report.site, each.attack or each.behaviour, each.severity, each.open, each.closed,
+         each.last.strftime("%Y-%m-%d %H:00"), ", ".join(each.devices or ()),
+         ", ".join(each.peers or ()))
+        for report in reports for each in report.tallies
+    ]  # fmt: skip
+    if rows:
+        headings = ["site", "what", "severity", "open", "closed", "last (UTC)", "devices", "peers"]
+        print_table(headings, rows)
+    _say(f"Sites that report: {len(reports):,}. A site opts in with --report-incidents.")
+    for spread in spreads:
+        _say(f"Open at {len(spread.sites):,} sites: {spread.name} ({', '.join(spread.sites)})")
 
 
 @command.command()

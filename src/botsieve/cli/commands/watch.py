@@ -13,6 +13,7 @@ from ...errors import InputError, printable
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads
+from ..reporting_options import Reporting
 from ..service import check_federation
 from .detect import Asn, Intel, set_on_signals
 
@@ -98,6 +99,7 @@ def command(
         option("Output", "--metrics", "[HOST:]PORT", "Serve Prometheus metrics, on loopback."),
     ] = None,
     *,
+    reporting: Reporting,
     devices: SiteDevices,
     timezone: Timezone = None,
     input_format: InputFormat = None,
@@ -118,6 +120,7 @@ def command(
         "metrics": metrics, "timezone": timezone, "input_format": input_format,
         "console_host_name": console_host_name,
     }  # fmt: skip
+    given |= {name: True for name, chosen in vars(reporting).items() if chosen}
     settings = settings_of(config, given | vars(devices))
     if settings.join is not None:
         check_federation()

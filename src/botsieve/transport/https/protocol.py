@@ -23,3 +23,4 @@ class News(BaseModel):
     own_model: bool = False
     offer: _Token = ""
     peers: _Token = ""
+    incidents: _Token = ""
