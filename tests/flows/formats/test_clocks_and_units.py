@@ -11,7 +11,7 @@ from flows import writers
 from flows.writers import invent
 
 from botsieve import read_flows
-from botsieve.errors import InputWarning
+from botsieve.errors import InputError, InputWarning
 from botsieve.flows.options import ReadOptions
 from botsieve.flows.reading import read_traffic
 
@@ -117,3 +117,24 @@ def test_a_protocol_number_with_an_exponent_is_no_name(saved):
     text = writers.cicflowmeter(starting([datetime(2026, 1, 14, 13)] * 9))
     with pytest.warns(InputWarning, match="'Protocol'.*6e"):
         assert read_flows(saved(text.replace(",6,", ",6e+00,", 1))).height == 8
+
+
+def with_durations(written, decimals):
+    """A CICFlowMeter file in which every duration is `written`, beside a column of `decimals`."""
+    text = re.sub(r"\.0\b(?!\.)", "", writers.cicflowmeter(invent(30)))
+    header, *rows = (line.split(",") for line in text.splitlines())
+    column = next(at for at, name in enumerate(header) if "duration" in name.lower())
+    rows = [[*row[:column], written(n), *row[column + 1 :], decimals] for n, row in enumerate(rows)]
+    return "".join(";".join(line) + "\n" for line in [[*header, "Fwd IAT Mean"], *rows])
+
+
+@pytest.mark.parametrize("features", ["flow", "columns"])
+def test_a_column_of_nothing_but_thousands_is_named(saved, features):
+    path = saved(with_durations(lambda n: f"{n + 2}.000", "1033,25"))
+    with pytest.raises(InputError, match=r"Flow Duration.*2\.000"):
+        read_flows(path, features=features)
+
+
+def test_whole_numbers_with_three_decimals_are_read_where_the_point_is_plainly_decimal(saved):
+    path = saved(with_durations(lambda n: f"{n * 500}.000", "1033.25"))
+    assert read_flows(path)["duration"].to_list() == pytest.approx([n / 2000 for n in range(30)])

@@ -29,6 +29,7 @@ class Context:
     timezone: str | None = None
     table: pl.DataFrame = field(default_factory=pl.DataFrame)  # the batch being read
     decimal_comma: bool = False
+    decimal_point: bool = False
     day_first: bool | None = None
     time_patterns: dict[str, str] = field(default_factory=dict)  # by column
     last_times: dict[str, int] = field(default_factory=dict)  # microseconds, by column

@@ -10,7 +10,8 @@ import polars as pl
 from .base import PADDING, CellKind, Context, as_seconds, by_value, patched, tidy
 
 _LARGEST_COUNT = 2**61  # Zeek can report nearly 2^64 bytes; two of these must still add up
-_DECIMAL_COMMA = r"^\s*-?(?:0,\d+|\d{4,},\d+|\d+,(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
+# Numbers whose mark cannot be one that separates thousands.
+_DECIMAL = r"^\s*-?(?:0MARK\d+|\d{4,}MARK\d+|\d+MARK(?:\d{1,2}|\d{4,}))(?:[eE][-+]?\d+)?\s*$"
 MAYBE_THOUSANDS = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
 
 
@@ -19,19 +20,26 @@ def read_numbers(raw: pl.Series, context: Context) -> pl.Series:
     if raw.dtype != pl.String:
         return values
     values = patched(values, raw, lambda odd: _odd_numbers(odd, context))
-    if context.decimal_comma:  # there 1.234 is a thousand and more, or else a slip
-        grouped = raw.str.contains(MAYBE_THOUSANDS) & raw.str.contains(".", literal=True)
-        values = values.set(grouped.fill_null(False), None)
-    return values
+    if context.decimal_point and not context.decimal_comma:
+        return values
+    grouped = raw.str.contains(MAYBE_THOUSANDS) & raw.str.contains(".", literal=True)
+    if grouped.any() and not context.decimal_comma:
+        context.decimal_point = _has_decimals(context, ".")
+        context.decimal_comma = not context.decimal_point and _has_decimals(context, ",")
+    # Beside decimal commas, 1.234 is a thousand and more, or else a slip.
+    return values.set(grouped.fill_null(False), None) if context.decimal_comma else values
+
+
+def _has_decimals(context: Context, mark: str) -> bool:
+    pattern = _DECIMAL.replace("MARK", re.escape(mark))
+    texts = (column for column in context.table.iter_columns() if column.dtype == pl.String)
+    return any(column.str.contains(pattern).any() for column in texts)
 
 
 def _odd_numbers(raw: pl.Series, context: Context) -> pl.Series:
     text = raw.str.normalize("NFKC").str.strip_chars(PADDING).str.replace("\u2212", "-")
     if not context.decimal_comma and text.str.contains(r"^-?\d+,\d+").any():
-        context.decimal_comma = any(
-            column.dtype == pl.String and column.str.contains(_DECIMAL_COMMA).any()
-            for column in context.table.iter_columns()
-        )
+        context.decimal_comma = _has_decimals(context, ",")
     if context.decimal_comma:
         text = text.str.replace(",", ".", literal=True)
     return text.cast(pl.Float64, strict=False).fill_null(_hexadecimal(text).cast(pl.Float64))
@@ -60,7 +68,8 @@ def read_counts(raw: pl.Series, context: Context) -> pl.Series:
         broken = (numbers != numbers.floor()) | ~numbers.is_finite()
         if raw.dtype == pl.String and values is not None:
             note_rounding(raw, context)
-            if (values > 0).any():  # beside a plain 60, 1.000 is a thousand and not one
+            # 2.000 is two only among its like, in a file that plainly has decimal points.
+            if (values > 0).any() or not context.decimal_point:
                 broken |= raw.str.contains(MAYBE_THOUSANDS)
         numbers = numbers.set(broken.fill_null(False), None)
         values = numbers.clip(-1, _LARGEST_COUNT).cast(pl.Int64)
