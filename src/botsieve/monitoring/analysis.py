@@ -150,7 +150,8 @@ class Analysis:
 
     def _take_lookups(self, names: pl.DataFrame) -> None:
         state, devices = self._state, self._alerter.devices
-        if not self._of_lookups or (lookups := lookups_of(names, devices)).is_empty():
+        baseline = self._knowledge.baseline
+        if not self._of_lookups or (lookups := lookups_of(names, devices, baseline)).is_empty():
             return
         for listener in self.on_lookups:
             listener(lookups)

@@ -5,7 +5,7 @@ import string
 from datetime import UTC, datetime
 
 import polars as pl
-from monitoring.traffic import CAMERA, T1
+from monitoring.traffic import CAMERA, T0, T1, learnt, usual, write
 
 import botsieve
 from botsieve.features.context.devices import Devices
@@ -65,12 +65,24 @@ def together(*parts):
     return pl.concat(parts).sort("start", maintain_order=True)
 
 
-def found_by(kind, *parts):
-    return kind().observe_lookups(lookups_of(together(*parts), Devices()))
+def other_domains(count, **options):
+    """A device's own few, each looked up every hour for a day."""
+    names = [f"api.{site}.org" for site in phrases(count, 5)]
+    return asked(names * 24, 3600 / count, start=T1 - 3600, **options)
 
 
-def worst(kind, *parts):
-    return found_by(kind, *parts)["severity"].max() or 0
+def found_by(kind, *parts, baseline=None):
+    return kind().observe_lookups(lookups_of(together(*parts), Devices(), baseline))
+
+
+def worst(kind, *parts, baseline=None):
+    return found_by(kind, *parts, baseline=baseline)["severity"].max() or 0
+
+
+def baseline_with(folder, names):
+    """Of the camera and the plug, of which the camera looked up these names."""
+    flows = botsieve.read_flows(write(folder / "conn.log", usual(T0)))
+    return learnt(Traffic(flows, names=asked(names, 900, start=T0, code=0))).baseline
 
 
 def in_pieces(kind, names, size):

@@ -5,11 +5,14 @@ from monitoring.analysers.generated_lookups import (
     BASE64,
     HEX,
     LETTERS,
+    WORDS,
     asked,
+    baseline_with,
     browsing,
     found_by,
     hunted,
     in_pieces,
+    other_domains,
     phrases,
     recorded,
     texts,
@@ -93,11 +96,15 @@ CLEAN = {
         browsing(), asked(hashes(300, "{}.example.com"), 240, start=T1 + 99, answer=one_address)
     ],
     "a video pool": lambda: [
+        other_domains(20),
         asked(hashes(900, "r3---sn-{}.example.com", 8), 60, answer=lambda n: f"192.0.2.{n % 250}")
     ],
     "hosts that are asked for again": lambda: [asked(hashes(60, "{}.example.com", 8) * 20, 60)],
-    "a blocklist": lambda: [asked(under("list.example.org", addresses(3000)), 0.1, code=3)],
+    "a blocklist": lambda: [
+        other_domains(20), asked(under("list.example.org", addresses(3000)), 0.1, code=3)
+    ],
     "a virus scanner": lambda: [
+        other_domains(20),
         asked(hashes(900, "{}.rep.example.com", 64), 0.1, answer=lambda _: "127.0.0.16")
     ],
     "a web filter": lambda: [
@@ -114,6 +121,72 @@ CLEAN = {
 @pytest.mark.parametrize("case", CLEAN)
 def test_generated_names_of_healthy_networks_are_low_at_most(case):
     assert worst(DnsTunnels, *CLEAN[case]()) <= Severity.LOW
+
+
+def numbers(count, labels):
+    return [".".join(map(str, bytes.fromhex(text))) for text in texts(count, HEX, 2 * labels)]
+
+
+def any_address(n):
+    return f"192.0.2.{n % 250}"
+
+
+# A day of each, at a name a minute.
+IMITATIONS = {
+    "a list's answers": (texts(1440, HEX, 56), lambda _: "127.0.0.2"),
+    "a pool's answers": (texts(1440, HEX, 16, 22), any_address),
+    "reversed addresses": (numbers(1440, 4), one_address),
+    "decimal labels": (numbers(1440, 12), one_address),
+    "words": (["-".join(WORDS[int(c, 16)] for c in t) for t in texts(1440, HEX, 6)], one_address),
+    "a browser's probes": (texts(1440, LETTERS, 7, 15), None),
+}
+
+
+@pytest.fixture(scope="module")
+def baseline(tmp_path_factory):
+    return baseline_with(tmp_path_factory.mktemp("clean"), ["api.maker.example.com"] * 90)
+
+
+@pytest.mark.parametrize("case", IMITATIONS)
+def test_what_a_sender_can_imitate_excuses_no_fixed_function_device(baseline, case):
+    parts, answer = IMITATIONS[case]
+    tunnel = asked(under("example.net", parts), 60, answer=answer)
+    assert worst(DnsTunnels, tunnel, other_domains(5)) == Severity.HIGH
+    assert worst(DnsTunnels, tunnel, other_domains(50), baseline=baseline) == Severity.HIGH
+
+
+def test_a_resolver_and_a_makers_pool_keep_their_excuses(baseline):
+    assert worst(DnsTunnels, *CLEAN["a resolver"](), baseline=baseline) <= Severity.LOW
+    pool = asked(under("example.com", texts(1440, HEX, 16)), 60, answer=any_address)
+    assert worst(DnsTunnels, pool, baseline=baseline) <= Severity.LOW
+
+
+def test_one_answer_of_a_list_excuses_no_later_names():
+    tunnel = asked(
+        under("example.net", texts(200, HEX, 56)), 60,
+        answer=lambda n: one_address(n) if n else "127.0.0.2",
+    )  # fmt: skip
+    assert worst(DnsTunnels, tunnel, other_domains(20)) == Severity.HIGH
+
+
+def test_a_long_name_every_half_hour_is_medium_within_a_day():
+    tunnel = asked(under("example.net", texts(48, LETTERS, 50)), 1800, code=0)
+    assert worst(DnsTunnels, tunnel, other_domains(5)) == Severity.MEDIUM
+
+
+@pytest.mark.parametrize("outcome", [{"answer": one_address}, {"code": 3}, {}])
+def test_a_connectivity_check_is_nothing(outcome):
+    assert not worst(DnsTunnels, asked(hashes(960, "{}.netcheck.example.net"), 900, **outcome))
+
+
+def test_a_fast_check_is_excused_only_under_a_known_party(baseline):
+    def worst_under(domain, parts=TOOLS["hex"]):
+        lookups = asked(under(domain, parts), 60, answer=one_address)
+        return worst(DnsTunnels, lookups, baseline=baseline)
+
+    assert worst_under("example.com") <= Severity.LOW
+    assert worst_under("example.net") == Severity.HIGH
+    assert worst_under("example.com", TOOLS["base64"]) == Severity.MEDIUM
 
 
 def test_reverse_lookups_are_nothing_and_much_data_to_a_list_is_low():

@@ -4,10 +4,12 @@ from monitoring.analysers.generated_lookups import (
     HEX,
     LETTERS,
     asked,
+    baseline_with,
     browsing,
     found_by,
     hunted,
     in_pieces,
+    other_domains,
     phrases,
     recorded,
     texts,
@@ -49,6 +51,21 @@ def test_domains_of_words_are_found_by_their_failures():
     assert worst(GeneratedDomains, asked(names, 300, code=3)) == Severity.HIGH
     burst = asked(names, 2, start=T1 + 40_000, code=3)
     assert worst(GeneratedDomains, burst, browsing(code=0)) >= Severity.MEDIUM
+
+
+@pytest.mark.parametrize("every", [0.5, 600])
+def test_a_host_before_the_words_excuses_no_fixed_function_device(tmp_path, every):
+    bot = asked([f"www.{label}.net" for label in phrases(144, seed=9)], every, code=3)
+    assert worst(GeneratedDomains, bot, other_domains(5, code=0)) == Severity.HIGH
+    baseline, own = baseline_with(tmp_path, ["api.example.com"]), other_domains(50, code=0)
+    assert worst(GeneratedDomains, bot, own, baseline=baseline) == Severity.HIGH
+    assert not worst(GeneratedDomains, bot, own)
+
+
+def test_an_outage_of_a_devices_known_domains_is_nothing(tmp_path):
+    outage = other_domains(30, code=3)
+    baseline = baseline_with(tmp_path, outage["name"][:30])
+    assert not worst(GeneratedDomains, outage, baseline=baseline)
 
 
 @pytest.mark.parametrize("code", [3, None])

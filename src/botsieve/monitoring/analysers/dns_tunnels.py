@@ -3,7 +3,8 @@
 A cache would answer a repeated name, so a tunnel makes a new one for each query, even when it has
 nothing to send. Each new name scores 1, and 1 more for every 32 characters that spell no word.
 CDNs, advertisers and blocklists make names up too. Those that have such an explanation count
-against the domain's suspect names, and by themselves are never more than `low`.
+against the domain's suspect names, and by themselves are never more than `low`. But a sender can
+imitate all of them, so on a device that has no use for them they only count for less.
 """
 
 from typing import Any
@@ -17,7 +18,7 @@ from ...flows.names.record import NO_SUCH_DOMAIN
 from ..behaviours import DNS_TUNNEL, Severity
 from ..clock import DAY, HOUR
 from ..incidents.reasons import span
-from ..lookups import BROWSER_PROBE, MANY_DOMAINS
+from ..lookups import ADDRESS_QUERIES, BROWSER_PROBE, MANY_DOMAINS, STRICT_BELOW
 from .base import Analyser
 from .fair_table import (
     TOLD,
@@ -38,18 +39,21 @@ _EXPLAINED = 600.0  # and of names that have an explanation, before they are wor
 _FEWEST_NAMES = 20
 _PER_POINT = 32.0  # characters
 _POOL_HOST, _HASH = 24, 80  # the most characters outside words in a numbered host, and a checksum
+_NONCE = 44  # and in the name that a connectivity check makes up, so that no cache answers it
+_SLOW, _SHORT = 540.0, 64  # seconds between names, and their length, at which little is carried
+_IMITATED = 1 / 3  # of its points, for a name whose explanation does not fit its device
 _RUSH = 30.0  # new names a minute
 _PAGE_LOAD = 2.0  # seconds within which the lookups for one page come
 _BUSY_MEMORY = 600.0  # seconds, over which one lookup a second marks a resolver
 _RETRYING = 60.0  # seconds within which a repeated lookup may be a retry
-_LOW, _HIGH = int(Severity.LOW), int(Severity.HIGH)
+_LOW, _MEDIUM, _HIGH = int(Severity.LOW), int(Severity.MEDIUM), int(Severity.HIGH)
 
 _NO_DOMAIN = "no domain"
 # A tunnel that speaks straight to its server needs no domain, and then ends in data too.
 _ENDS_IN_DATA = pl.col("domain").str.contains(r"(^|\.)[^.]*[^a-z.][^.]*$") & ~pl.col(
     "domain"
 ).str.contains(r"(^|\.)xn--[^.]*$")
-_REVERSED_ADDRESS = r"^((\d{1,3}\.){4}|([0-9a-f]\.){32})"
+_REVERSED_ADDRESS = r"^((\d{1,3}\.){4}|([0-9a-f]\.){32})[^.]*[^.\d]"
 # RFC 5782: a blocklist answers from 127.0.0.2 on.
 _LISTED = r"^127\.(\d+\.\d+\.([02-9]|\d\d+)|[1-9].*|0\.[1-9].*)$"
 
@@ -59,7 +63,8 @@ _DOMAIN = entry_of(
     ("since", np.float64),  # of the first of the names that are counted
     ("names", np.int64),
     ("characters", np.int64),
-    ("answer", np.uint64),  # these two are the last new name's
+    ("latest", np.float64),  # these three are the last new name's
+    ("answer", np.uint64),
     ("length", np.int32),
     ("score", np.float32),
     ("suspect", np.float32),
@@ -81,6 +86,7 @@ class DnsTunnels(KeepsTables, Analyser):
     def observe_lookups(self, lookups: pl.DataFrame) -> pl.DataFrame:
         lookups = lookups.select(
             "position", "device_hash", "time", "name", "domain", "nat", "response_code",
+            "known_peer", "query_type", strict_below=STRICT_BELOW,
             answer=pl.col("answers").list.first(),
             contact=pl.when(_ENDS_IN_DATA).then(pl.lit(_NO_DOMAIN)).otherwise("domain"),
         )  # fmt: skip
@@ -100,6 +106,9 @@ def _queries(lookups: pl.DataFrame) -> np.ndarray:
             "device_hash",
             "time",
             "nat",
+            "known_peer",
+            "strict_below",
+            for_address=pl.col("query_type").is_in(ADDRESS_QUERIES).fill_null(True),
             length=own_part.str.len_bytes(),
             coded=pl.Series(randomness_of(own_part)[1]),
             missing=pl.col("response_code").eq_missing(NO_SUCH_DOMAIN),
@@ -128,22 +137,25 @@ def _judge(
         _count_lookup(device, domain, is_new, now)
         if not query.length or query.reverse:
             continue
-        domain.is_list |= query.listed
+        if query.answer_key:  # a list gives no other kind of address
+            domain.is_list = query.listed
         slot, is_new = enter(names, who, query.name_key, now)
         if is_new:
             _count_name(device, domain, names[slot], query)
         else:
             _count_repeat(domain, names[slot], now)
         domain.worth = HOUR * min(domain.suspect + domain.score / 10, 24)
+        seconds = abs(domain.time - domain.since)
         if domain.names >= _FEWEST_NAMES and domain.suspect >= _SUSPECT:
-            verdict.severity = _HIGH
+            is_slow = seconds >= _SLOW * domain.names and domain.characters <= _SHORT * domain.names
+            verdict.severity = _MEDIUM if is_slow or query.known_peer else _HIGH
         elif domain.score >= _EXPLAINED:
             verdict.severity = _LOW
         else:
             continue
         verdict.due = is_due(domain, domain.names, verdict.severity)
         verdict.names, verdict.characters = domain.names, domain.characters
-        verdict.seconds = abs(domain.time - domain.since)
+        verdict.seconds = seconds
 
 
 @compiled
@@ -168,14 +180,39 @@ def _count_name(device: Record, domain: Record, name: Record, query: Record) -> 
     points = 1 + query.coded / _PER_POINT
     domain.names, domain.characters = domain.names + 1, domain.characters + query.length
     domain.score, domain.minute = domain.score + points, domain.minute + 1
-    if _is_explained(device, domain, query):
-        domain.suspect = max(domain.suspect - 0.5, 0.0)
-    else:
+    suspicion = _suspicion(device, domain, query)
+    if suspicion:
+        points *= suspicion
         # What a tunnel has earned is capped, so that it ends within two days of its last query.
         domain.suspect = min(domain.suspect + points, 5 * _SUSPECT)
         name.suspect = points * (query.coded <= _HASH)
+    else:
+        domain.suspect = max(domain.suspect - 0.5, 0.0)
     name.number = domain.names
-    domain.answer, domain.length = query.answer_key, query.length
+    domain.latest, domain.answer, domain.length = query.time, query.answer_key, query.length
+
+
+@compiled
+def _suspicion(device: Record, domain: Record, query: Record) -> float:
+    """What a new name's points are multiplied by."""
+    if _is_connectivity_check(domain, query):
+        return 0.0
+    is_explained = _is_explained(device, domain, query)
+    if device.domains >= query.strict_below:
+        return 0.0 if is_explained else 1.0
+    if not is_explained:
+        return 2.0 if query.coded > _NONCE else 1.0
+    # Some televisions and speakers have a browser inside, whose probes are few and find nothing.
+    return 0.0 if query.probe and not query.answer_key and domain.score < _EXPLAINED else _IMITATED
+
+
+@compiled
+def _is_connectivity_check(domain: Record, query: Record) -> bool:
+    """Two of three must hold: it is slow, it has the last one's answer, and its party is known."""
+    if query.coded > _NONCE or not query.for_address or domain.minute >= _RUSH:
+        return False
+    is_slow, is_alike = query.time - domain.latest >= _SLOW, query.answer_key == domain.answer
+    return (is_slow and is_alike) or (query.known_peer and (is_slow or is_alike))
 
 
 @compiled

@@ -18,7 +18,7 @@ from ...flows.names.record import NO_SUCH_DOMAIN
 from ..behaviours import GENERATED_DOMAINS, Severity
 from ..clock import DAY, HOUR
 from ..incidents.reasons import span
-from ..lookups import BROWSER_PROBE
+from ..lookups import ADDRESS_QUERIES, BROWSER_PROBE, STRICT_BELOW
 from .base import Analyser
 from .fair_table import (
     TOLD,
@@ -42,9 +42,9 @@ _MAYBE_RANDOM, _PLAINLY_RANDOM = 2.0, 7.0  # the log of the odds
 _ENOUGH, _PER_ORDINARY, _MOST_NEEDED = 3.3, 0.05, 20.0
 _SURE, _MOST = 2.5, 4.0  # times that score
 _MEMORY = 4 * DAY  # some bots try a single domain a day
+_PAGE_LOAD = 2.0  # seconds within which the lookups for one page come
 _MEDIUM, _HIGH = int(Severity.MEDIUM), int(Severity.HIGH)
 
-_ADDRESS_QUERIES = [1, 28]  # a mail server asks for other records of any domain that spam names
 # Endings that sites use for their own hosts, and under which no one can register a domain.
 _LOCAL = {"lan", "local", "localdomain", "home", "internal", "corp", "office", "private", "arpa"}
 _OPEN, _HOSTING, _UNLISTED, _SITE = range(4)  # kinds of suffix
@@ -57,6 +57,7 @@ _DEVICE = entry_of(
     ("found", np.int64),
     ("score", np.float32),
     ("ordinary", np.float32),
+    ("resolves", np.bool_),  # whether any domain has been found
 )
 _DOMAIN = entry_of(("score", np.float32), ("outcome", np.uint8))
 
@@ -69,7 +70,7 @@ class GeneratedDomains(KeepsTables, Analyser):
         parts = pl.col("domain").str.splitn(".", 2).struct.rename_fields(["label", "suffix"])
         lookups = lookups.select(
             "position", "device_hash", "time", "name", "domain", "query_type", "response_code",
-            parts.struct.unnest(), contact=pl.lit(self.name),
+            "learnt", parts.struct.unnest(), contact=pl.lit(self.name), strict_below=STRICT_BELOW,
         ).drop_nulls("suffix")  # fmt: skip
         verdicts = verdicts_for(lookups, "domains", "missing", "found", "seconds")
         devices, domains = self.in_use()
@@ -88,6 +89,8 @@ def _queries(lookups: pl.DataFrame) -> np.ndarray:
         lookups.select(
             "device_hash",
             "time",
+            "learnt",
+            "strict_below",
             key=pl.Series(stable_keys(lookups["domain"])),
             outcome=outcome.otherwise(_UNKNOWN).cast(pl.Int64),
             random=random * ~label.str.starts_with("xn--"),
@@ -95,7 +98,8 @@ def _queries(lookups: pl.DataFrame) -> np.ndarray:
             hosted=kind == _HOSTING,
             exempt=(kind == _SITE)
             | (kind == _UNLISTED) & name.str.contains(BROWSER_PROBE)
-            | ~pl.col("query_type").is_in(_ADDRESS_QUERIES).fill_null(True),
+            # A mail server asks for other records of any domain that spam names.
+            | ~pl.col("query_type").is_in(ADDRESS_QUERIES).fill_null(True),
         )
     )
 
@@ -122,12 +126,17 @@ def _judge(
         who, now = query.device_hash, query.time
         device = devices[enter(devices, who, who, now)[0]]
         slot, is_new = enter(domains, who, query.key, now)
-        domain, left = domains[slot], left_after(move_on(device, now), _MEMORY)
+        domain, passed = domains[slot], move_on(device, now)
+        left = left_after(passed, _MEMORY)
+        device.resolves |= query.outcome == _FOUND
         move_on(domain, now)
         device.score, device.ordinary = device.score * left, device.ordinary * left
         needed = min(_ENOUGH + _PER_ORDINARY * device.ordinary, _MOST_NEEDED)
         if is_new or (domain.outcome == _UNKNOWN and query.outcome != _UNKNOWN):
-            _count(device, domain, query, is_new)
+            # A computer that is first seen in an outage finds nothing, a page's worth at a time.
+            may_browse = passed < _PAGE_LOAD and not (query.learnt or device.resolves)
+            is_strict = device.ordinary < query.strict_below and not may_browse
+            _count(device, domain, query, _score_of(query, is_strict), is_new)
             device.score = min(device.score, _MOST * needed)
             device.worth = min(device.score * HOUR, DAY)
         domain.worth = DAY * (not is_new)
@@ -140,9 +149,8 @@ def _judge(
 
 
 @compiled
-def _count(device: Record, domain: Record, query: Record, is_new: bool) -> None:
+def _count(device: Record, domain: Record, query: Record, score: float, is_new: bool) -> None:
     """A domain is scored anew once, if its first lookup had no answer."""
-    score = _score_of(query)
     if is_new and device.score < 0.1:
         device.since, device.domains, device.missing, device.found = query.time, 0, 0, 0
     if score > 0:
@@ -156,13 +164,13 @@ def _count(device: Record, domain: Record, query: Record, is_new: bool) -> None:
 
 
 @compiled
-def _score_of(query: Record) -> float:
+def _score_of(query: Record, is_strict: bool) -> float:
     words, random = _WORDS[query.outcome], _RANDOM[query.outcome]
     if query.hosted and query.outcome != _MISSING:
         return 0.0
     if query.outcome == _FOUND and query.random < 1:
         return words  # many a real domain is an abbreviation
-    if not query.bare:
+    if not (query.bare or (is_strict and query.outcome == _MISSING)):
         # The host may be all that is missing, or a filter may have blocked it.
         words, random = min(words, _WORDS[_FOUND]), random / 2 * (query.outcome != _FOUND)
     return words + query.random * (random - words)
