@@ -26,6 +26,7 @@ class ReadOptions:
     block_bytes: int = BLOCK  # of input in a batch; reading holds about 15 times as much
     as_records: bool = False  # leave a sensor's records unjoined, for the caller's `Conversations`
     names: bool = False  # also read the DNS, TLS, HTTP and DHCP names, into `Traffic.names`
+    by_time: bool = False  # read the inputs in the order of their times, and not as they are given
 
     @property
     def reads_tables(self) -> bool:

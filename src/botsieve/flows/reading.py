@@ -2,14 +2,12 @@
 
 import os
 import queue
-import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
 from ..errors import InputWarning
@@ -17,23 +15,22 @@ from .conversations.stage import Conversations
 from .conversations.waiting import QUIET
 from .datasets.label_rules import LabelRules
 from .datasets.labels import class_name, final_label
-from .formats.base import NamedTable
 from .io.folders import inputs_and_name_logs
+from .io.ordering import time_order
 from .io.prefetch import Ahead
 from .io.small_logs import read_together
 from .io.sources import Input, Sources
 from .io.spool import Spool
 from .io.streams import Stream
-from .names.carrying import around, only_names, with_names
-from .names.conversion import converter_for
+from .names.carrying import around, only_names
 from .names.side_logs import Marker, SideLogs
 from .options import BackgroundChoice, FeatureChoice, ReadOptions
 from .packets.capturing import Packets
-from .parsing.column_names import distinct_names
 from .parsing.conversion import file_name, measures_as_columns
 from .parsing.decoding import Decoder
 from .parsing.layouts import joined
-from .parsing.recognition import binary_format, recognise_table
+from .parsing.recognition import binary_format
+from .parsing.tables import read_tables
 from .record import RECORD, Traffic
 from .report import FileReport
 
@@ -47,6 +44,9 @@ class Reader:
 
     Where names are asked for, a batch may have names and no flows, and `name_logs` tells of the
     logs that hold only names. `new_marker` makes what sees each file's names in the file's order.
+
+    With `options.by_time` the inputs are read in the order of their times. Where that is another,
+    `given_at` has the place at which each flow's `file` was given.
     """
 
     def __init__(
@@ -63,6 +63,11 @@ class Reader:
         self._progress = progress
         self._rules = self.options.labels and LabelRules(self.options.labels, self.options)
         self._inputs, self._logs = inputs_and_name_logs(sources, self.options)
+        self.given_at: dict[str, int] = {}
+        order = time_order(self._inputs, self.options) if self.options.by_time else []
+        if order != sorted(order):
+            self.given_at = {file_name(each.name): at for at, each in enumerate(self._inputs)}
+            self._inputs = [self._inputs[at] for at in order]
 
     @property
     def format(self) -> str:
@@ -78,6 +83,13 @@ class Reader:
     @property
     def skipped(self) -> int:
         return sum(file.skipped for file in (*self.files, *self.name_logs))
+
+    def as_given(self, flows: pl.DataFrame, rows: pl.DataFrame) -> list[tuple[pl.DataFrame, int]]:
+        """`rows`, of which these flows have one each, by input and with its place as given."""
+        if not self.given_at:
+            return [(rows, 0)]
+        files = flows["file"]
+        return [(rows.filter(files == name), self.given_at.get(name, 0)) for name in files.unique()]
 
     def __iter__(self) -> Iterator[Traffic]:
         return self._records() if self.options.as_records else self._flows()
@@ -172,6 +184,8 @@ class Reader:
 
     def _labelled(self, batch: Traffic, each: Input) -> Traffic:
         flows = batch.flows
+        if self.given_at:  # an exported flow names the file that it first came from
+            flows = flows.with_columns(file=pl.lit(file_name(each.name), pl.Categorical))
         if each.label is not None:
             label = final_label(class_name(each.label), self.options)
             flows = flows.with_columns(label=pl.lit(label, pl.String))
@@ -202,64 +216,6 @@ def read_interface(name: str, options: ReadOptions | None = None) -> Iterator[Tr
     report, options = FileReport(name, format="interface"), options or ReadOptions()
     packets = Packets(name, report, live=True, names=options.names)
     return read_tables(packets.prompt_flows(), options, report)
-
-
-def read_tables(
-    tables: Iterable[pl.DataFrame | NamedTable], options: ReadOptions, report: FileReport
-) -> Iterator[Traffic]:
-    """Read the successive parts of one table."""
-    converter, row = None, 1
-    report.unit = "row"
-    for part in tables:
-        table, names = part if isinstance(part, NamedTable) else (part, None)
-        table = _flat(table)
-        if converter is None:
-            named = report.format  # a capture is not called by the columns that it was given
-            kind = recognise_table(table.columns, options, report.name)
-            converter = converter_for(kind, table.columns, options, report)
-            report.format = named or report.format
-        batches = converter.convert(table, np.arange(row, row + table.height))
-        if names is not None and names.height:
-            report.names += names.height
-            batches = with_names(batches, names)
-        yield from batches
-        row += table.height
-    if converter is not None:
-        yield from converter.release()
-        yield from converter.finish()
-
-
-def _flat(table: pl.DataFrame) -> pl.DataFrame:
-    """The same cells as numbers, times and text, under names like those of a CSV file."""
-    columns = [flat for column in table.iter_columns() for flat in _flat_columns(column)]
-    names = distinct_names(column.name for column in columns)
-    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
-
-
-def _flat_columns(column: pl.Series) -> Iterator[pl.Series]:
-    if column.dtype == pl.Struct:
-        for inner in column.struct.unnest().iter_columns():
-            yield from _flat_columns(inner.alias(f"{column.name}.{inner.name}"))
-    elif column.dtype.is_decimal():
-        yield column.cast(pl.Float64)
-    elif column.dtype.is_numeric() or column.dtype.is_temporal() or column.dtype == pl.String:
-        yield column
-    elif column.dtype.is_nested() and re.search(
-        r"\b(Date|Datetime|Duration)\b", repr(column.dtype)
-    ):
-        # A list of times is no feature, and Python's types could not hold every one.
-        yield pl.Series(column.name, dtype=pl.String).clear(len(column))
-    elif column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
-        texts = [None if cell is None else _cell_text(cell) for cell in column.to_list()]
-        yield pl.Series(column.name, texts, pl.String)
-    else:
-        yield column.cast(pl.String)
-
-
-def _cell_text(cell: object) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode(errors="replace")
-    return ",".join(map(str, cell)) if isinstance(cell, list) else str(cell)
 
 
 def read_traffic(

@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -68,6 +69,7 @@ def detect(
 ) -> Detection:
     """Score traffic with a model, or with several files that each hold other parts.
 
+    Inputs are read in the order of their times, and `scores` are written in the order given.
     `on_batch` sees every scored batch. `on_alert` gets each incident and notice once at the end,
     worst first. With `follow` it gets them as they open, change and close, `on_summary` gets the
     outcome so far each minute, `progress` is called once, when following begins, and the call
@@ -125,7 +127,7 @@ def detect(
             read += reader.paths if reader else _names(sources)
             write = stack.enter_context(exporting(Path(scores), inputs=read))
             write(pl.DataFrame(schema=SCORES))
-            pipeline.on_batch.append(_until_it_fails(lambda batch: write(batch.scores), stack))
+            pipeline.on_batch.append(_until_it_fails(partial(_write_scores, write, reader), stack))
         if reader is not None:
             return pipeline.run([feeds.Files(reader, pipeline.counted)], threads=threads)
         _keep_current(threats, pipeline)
@@ -193,6 +195,13 @@ def _collect(
     pipeline.on_saved.append(feed.on_saved)
     pipeline.on_look.append(watch.look)
     return feed
+
+
+def _write_scores(write: Callable[..., None], reader: Reader | None, batch: Scored) -> None:
+    """The rows are in the order in which the inputs were given, whichever was read first."""
+    parts = reader.as_given(batch.traffic.flows, batch.scores) if reader else [(batch.scores, 0)]
+    for rows, rank in parts:
+        write(rows, rank)
 
 
 def _until_it_fails(

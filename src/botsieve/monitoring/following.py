@@ -9,6 +9,7 @@ from typing import Any
 
 from ..errors import InputError, warn
 from ..features.context.site_files import DHCP_LOG
+from ..flows.io.folders import in_time_order
 from ..flows.live.discovery import Lag, brings, feeds_of, is_finished
 from ..flows.live.feeds import Source, StreamFeed, log_paths
 from ..flows.names.finding import name_log
@@ -48,6 +49,7 @@ def follow(
     if history and (past := [path for path in paths if is_finished(path, reading)]):
         feeds.append(History(Reader(past, reading), counted))
         paths = [path for path in paths if path not in past]
+    paths = in_time_order(paths, reading)
     if reading.names:
         paths = [log for log in paths if not any(brings(other, log) for other in paths)]
         paths.sort(key=lambda path: name_log(str(path), reading) is None)  # names before flows

@@ -28,7 +28,7 @@ def learn_baseline(
     progress: Callable[[str, float, float], None] | None = None,
 ) -> LearntBaseline:
     """Learn what each device does, from files or frames of traffic that is believed clean."""
-    reading = replace(reading or ReadOptions(), features="flow", names=True)
+    reading = replace(reading or ReadOptions(), features="flow", names=True, by_time=True)
     learner, found, labelled = Learner(), Suspicions(), 0
 
     def clean() -> Iterator[Traffic]:

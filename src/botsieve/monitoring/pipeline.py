@@ -134,10 +134,8 @@ class Pipeline:
     def reading(self) -> ReadOptions:
         """For the feeds, whose records are joined here."""
         block = _BLOCK if self.settings.state is None else _BLOCK_WITH_STATE
-        features = self.detector.features
-        return replace(
-            self.settings.reading, features=features, block_bytes=block, as_records=True, names=True
-        )
+        reading = replace(self.settings.reading, features=self.detector.features, block_bytes=block)
+        return replace(reading, as_records=True, names=True, by_time=True)
 
     def run(
         self,

@@ -59,7 +59,7 @@ def test_files_of_one_folder_go_together_by_how_their_names_begin(saved, tmp_pat
         read_flows(saved(as_tsv([conn(start)]), ".in")).write_parquet(tmp_path / f"{name}.parquet")
         saved(as_json([dns(start, f"{name}.example")]), f"{name}.lookups.jsonl")
     told = [(len(batch), *batch.names["name"]) for batch in Reader(tmp_path, NAMING)]
-    assert told == [(1, "a.example"), (1, "b.example")]
+    assert told == [(1, "b.example"), (1, "a.example")]
 
 
 def test_little_is_read_ahead_and_what_is_left_comes_in_small_batches(saved, monkeypatch):

@@ -22,16 +22,18 @@ def check_table_name(path: str | Path) -> None:
 
 
 @contextmanager
-def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[[pl.DataFrame], None]]:
-    """Yield a function that takes each batch. The file appears once all have been given."""
+def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[..., None]]:
+    """Yield a function that takes each batch, and its rank if it is not to follow the last.
+
+    The file appears once all have been given."""
     check_table_name(path)
     check_writable(path, inputs=inputs)
-    parts: list[pl.LazyFrame] = []
+    parts: list[tuple[int, pl.LazyFrame]] = []
     names: list[str] = []
     # Beside the file, because the system's own temporary folder is often in memory.
     with tempfile.TemporaryDirectory(prefix=".botsieve-", dir=path.parent) as folder:
 
-        def add(batch: pl.DataFrame) -> None:
+        def add(batch: pl.DataFrame, rank: int = 0) -> None:
             names[:] = names or batch.columns
             if batch.columns != names:
                 batch = _under(names, batch)
@@ -39,10 +41,11 @@ def exporting(path: Path, *, inputs: object = ()) -> Iterator[Callable[[pl.DataF
             part = Path(folder, str(len(parts)))
             with writing_to(path), _system_errors():
                 batch.write_ipc(part, compression="lz4")
-            parts.append(pl.scan_ipc(part, glob=False))
+            parts.append((rank, pl.scan_ipc(part, glob=False)))
 
         yield add
-        rows = pl.concat(parts, how="vertical_relaxed")
+        parts.sort(key=lambda part: part[0])
+        rows = pl.concat([part for _, part in parts], how="vertical_relaxed")
         with replacing(path) as file, _system_errors():
             if path.suffix.lower() == ".parquet":
                 rows.sink_parquet(file)

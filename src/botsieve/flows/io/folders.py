@@ -3,11 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import chain
+from dataclasses import replace
+from pathlib import Path
 
 from ...errors import InputError, InputWarning, listed, warn
 from ...storage.paths import files_in
@@ -15,18 +13,13 @@ from ..formats.eve import NO_FLOW_EVENTS
 from ..formats.zeek import OtherZeekLog, Zeek, is_interim_log
 from ..names.eve import EveNames
 from ..names.finding import NameLog, beside, name_log, without_repeats
-from ..names.merging import end_of
 from ..options import ReadOptions
-from ..parsing.decoding import Decoder
-from ..parsing.recognition import binary_format
-from ..record import Traffic
-from ..report import FileReport, Unrecognised
+from ..report import Unrecognised
 from .copies import without_copies
+from .ordering import Glance, earliest_first, for_glancing, glance_at
 from .small_logs import read_together
 from .sources import Input, Sources, inputs_of
-from .streams import Stream
 
-_GLANCE_BYTES = 64 << 10
 _LONG = 600.0  # seconds, from which `Conversations` remembers a connection that has ended
 # A data set's notes and notebooks list its columns, and so would pass for its files.
 _DOCUMENTS = re.compile(r"(?i)/(readme|licen[cs]e)[^/]*$|\.(md|rst|html?|ipynb|py)$")
@@ -38,13 +31,6 @@ _FORMS = (
     (r"/Network_dataset_\d+\.csv", r"(?i)/train_test_network\.csv"),  # ToN-IoT
     (r"/Network_dataset_\d+\.csv|(?i:/train_test_network\.csv)", r"/Raw_datasets/"),
 )
-
-
-@dataclass(frozen=True)
-class _Glance:
-    path: str
-    format: str | None
-    time: float | None = None  # in microseconds
 
 
 def single_inputs(sources: Sources, options: ReadOptions) -> list[Input]:
@@ -87,32 +73,52 @@ def inputs_and_name_logs(
     return without_copies(inputs), [logs[each.name] for each in distinct]
 
 
-def _of_folder(paths: list[str], label: str | None, options: ReadOptions) -> list[Input]:
+def _of_folder(found: list[Glance], label: str | None, options: ReadOptions) -> list[Input]:
     """Logs of open connections add to a folder's conn logs, where what they repeat is known.
 
     That is only so for long connections, and not for labelled rows or a file's own columns.
     """
-    closed = [Input(path, path, label) for path in paths if not is_interim_log(path)]
+    paths = [glance.path for glance in found]
+    every = [Input(glance.path, glance.path, label, time=glance.time) for glance in found]
+    closed = [each for each in every if not is_interim_log(each.name)]
     if not closed:
-        return [Input(path, path, label) for path in paths]
+        return every
     labelled = label or options.label or options.labels or any(".labeled" in p for p in paths)
     if labelled or options.features == "columns":
         return closed
-    return [Input(path, path, shortest=_LONG * is_interim_log(path)) for path in paths]
+    return [replace(each, shortest=_LONG * is_interim_log(each.name)) for each in every]
+
+
+def in_time_order(paths: list[Path], options: ReadOptions) -> list[Path]:
+    """Files and folders by their first rows. One that has none yet keeps its place."""
+
+    def time_of(path: Path) -> float | None:
+        with suppress(InputError, OSError), warnings.catch_warnings(action="ignore"):
+            files = files_in(str(path)) if path.is_dir() else [str(path)] * path.is_file()
+            found = _in_order(str(path), files, options, required=False)
+            return min((each.time for each in found if each.time is not None), default=None)
+        return None
+
+    return [paths[at] for at in earliest_first([*map(time_of, paths)])] if paths[1:] else paths
 
 
 def traffic_files(folder: str, options: ReadOptions) -> list[str]:
     """The files with flows."""
-    return _in_order(folder, _one_form(folder, files_in(folder)), options, required=True)
+    found = _in_order(folder, _one_form(folder, files_in(folder)), options, required=True)
+    return [glance.path for glance in found]
 
 
-def _in_order(folder: str, paths: list[str], options: ReadOptions, *, required: bool) -> list[str]:
-    """In the order of their flows' times where every file has them, and else of their names."""
+def _in_order(
+    folder: str, paths: list[str], options: ReadOptions, *, required: bool
+) -> list[Glance]:
+    """In the order of their flows' times where files have them, and else of their names."""
     found, others = [], []
-    options = ReadOptions(timezone=options.timezone, format=options.format, names=options.names)
+    options = for_glancing(options)
     for path, log in zip(paths, read_together(paths, options, heads=True), strict=True):
         try:
-            found.append(_timed(path, Zeek.name, [log.traffic]) if log else _glance(path, options))
+            if not log and _DOCUMENTS.search(path):
+                raise Unrecognised(path)
+            found.append(glance_at(path, log, options))
         except OtherZeekLog:
             pass
         except Unrecognised:
@@ -131,10 +137,7 @@ def _in_order(folder: str, paths: list[str], options: ReadOptions, *, required: 
             "Name one of its files to see why not."
         )
     _pass_over(folder, others, "not flows")
-    timed = iter(
-        sorted((g for g in found if g.time is not None), key=lambda glance: glance.time or 0)
-    )
-    return [(glance if glance.time is None else next(timed)).path for glance in found]
+    return [found[at] for at in earliest_first([glance.time for glance in found])]
 
 
 def _one_form(folder: str, paths: list[str]) -> list[str]:
@@ -158,53 +161,3 @@ def _pass_over(folder: str, paths: list[str], reason: str) -> None:
 def _is_zeeks(path: str) -> bool:
     name = os.path.basename(path)
     return ".log" in name and not (name.startswith("conn.") and os.path.getsize(path))
-
-
-def _glance(path: str, options: ReadOptions) -> _Glance:
-    """Reads as far as the first flow."""
-    if _DOCUMENTS.search(path):
-        raise Unrecognised(path)
-    report = FileReport(path, silent=True)
-    decoder = Decoder(report, options)
-    with Stream(path, report, _GLANCE_BYTES) as stream:
-        if kind := binary_format(stream, options):
-            return _Glance(path, kind.name, _nfcapd_time(path))
-        for text in chain.from_iterable(map(_opening_and_rest, stream.blocks())):
-            batches = _or_unrecognised(chain(decoder.feed(text), decoder.release()))
-            if report.flows or report.skipped:
-                break
-        else:
-            batches = _or_unrecognised(decoder.finish())
-    return _timed(path, report.format, batches)
-
-
-def _nfcapd_time(path: str) -> int | None:
-    """Each exporter has a folder of its own, and their files must be read in turn to be joined."""
-    if found := re.search(r"nfcapd\.(\d{12})(\d\d)?[^/]*$", path):
-        with suppress(ValueError):
-            named = datetime.strptime(f"{found[1]}{found[2] or '00'}Z", "%Y%m%d%H%M%S%z")
-            return int(named.timestamp()) * 10**6
-    return None
-
-
-def _timed(path: str, format: str | None, batches: list[Traffic]) -> _Glance:
-    # A row is written when its flow ends, so the latest start is the nearest to the file's time.
-    # An open connection may have begun days ago, and is logged as it stands.
-    of = end_of if is_interim_log(path) else lambda flows: flows["start"].to_physical().max()
-    times = [of(batch.flows) for batch in batches if batch.flows["start"].count()]
-    return _Glance(path, format, max(times, default=None))
-
-
-def _opening_and_rest(block: bytes) -> tuple[bytes, bytes]:
-    """The same rows give a file its time whether or not it is packed."""
-    end = block.rfind(b"\n", 0, _GLANCE_BYTES) + 1
-    return block[:end], block[end:]
-
-
-def _or_unrecognised(batches: Iterable[Traffic]) -> list[Traffic]:
-    try:
-        return list(batches)
-    except Unrecognised:
-        raise
-    except InputError as error:
-        raise Unrecognised(str(error)) from None

@@ -30,6 +30,7 @@ class Input:
     content: str | pl.DataFrame | Traffic | Spool  # a path, or rows that are already held
     label: str | None = None  # from FILE=LABEL
     shortest: float = 0  # seconds; briefer rows are left to another input, which has them too
+    time: float | None = None  # of its first rows in microseconds, if they have been looked at
 
 
 def inputs_of(sources: Sources) -> list[Input]:

@@ -12,7 +12,7 @@ from ...errors import InputError, warn
 from ..formats.nfcapd import Nfcapd
 from ..io.streams import Stream
 from ..options import ReadOptions
-from ..reading import read_tables
+from ..parsing.tables import read_tables
 from ..record import Traffic
 from ..report import FileReport
 from .rotation import Place
