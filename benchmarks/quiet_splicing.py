@@ -52,7 +52,7 @@ def read(files, folder):
         traffic = read_traffic(sorted(DATA.glob(files)), ReadOptions(names=True))
         traffic.flows.with_columns(label=pl.lit(None, pl.String)).write_parquet(kept[0])
         (NO_NAMES if traffic.names is None else traffic.names).write_parquet(kept[1])
-    return together([Traffic(pl.read_parquet(kept[0]), names=pl.read_parquet(kept[1]))])
+    return together([Traffic(read_traffic(kept[0]).flows, names=pl.read_parquet(kept[1]))])
 
 
 def _end():

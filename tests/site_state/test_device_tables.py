@@ -110,6 +110,7 @@ def test_a_store_without_these_tables_is_brought_up_to_date(model, tmp_path):
             "DROP TABLE device_peers; DROP TABLE device_hours; DROP TABLE devices; DROP TABLE"
             " health; DROP INDEX worst_incidents; DROP INDEX incidents_by_device;"
             " ALTER TABLE incidents DROP strength; PRAGMA user_version = 1;"
+            " ALTER TABLE flows DROP vlan;"
             " UPDATE details SET alert = json_set(alert, '$.strength', 2.5)"
         )
     assert ask(state, "SELECT id, strength FROM incidents") == [(incident.id, 2.5)]

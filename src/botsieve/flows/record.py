@@ -36,11 +36,13 @@ RECORD = pl.Schema(
         "file": pl.Categorical(),
         "src_local": pl.Boolean(),  # whether the sensor says that this end is on the site
         "dst_local": pl.Boolean(),
+        "vlan": pl.Int32(),  # of its first packet; the inner one of two
     }
 )
 
 SIDES = ("src_local", "dst_local")
-_CIRCUMSTANCES = ("start", "src_ip", "src_port", "dst_ip", "src_mac", "dst_mac", *SIDES)
+LATER_FIELDS = (*SIDES, "vlan")  # which 0.2.0's record lacks
+_CIRCUMSTANCES = ("start", "src_ip", "src_port", "dst_ip", "src_mac", "dst_mac", *LATER_FIELDS)
 # What a flow model may look at: nothing that says who, when or from which port.
 MEASURES = tuple(name for name in RECORD if name not in (*_CIRCUMSTANCES, "label", "file"))
 

@@ -8,7 +8,7 @@ from typing import Protocol
 import polars as pl
 
 from ..errors import listed, warn
-from ..flows.record import SIDES, Traffic
+from ..flows.record import LATER_FIELDS, Traffic
 from .alerts import stable_id
 
 _FILES_REMEMBERED = 100_000  # two years of Zeek's hourly logs of flows and names
@@ -57,7 +57,7 @@ class Counted:
         # A flow is unique only if it has a time.
         if len(batch) and not at.flows and batch.flows["start"][0]:
             # State folders hold these ids, so a field that the record gains stays out of them.
-            at.first_flow = stable_id(*batch.flows.drop("file", "label", *SIDES).row(0))
+            at.first_flow = stable_id(*batch.flows.drop("file", "label", *LATER_FIELDS).row(0))
         before, at.flows = at.flows, at.flows + len(batch)
         if old := self._count(at.first_flow, before, at.flows):
             self._repeated[name.rpartition("/")[2]] += old

@@ -16,7 +16,7 @@ from ..features.context.windows import stable_keys
 from ..flows.live.rotation import LogFamily, Place
 from ..flows.options import ReadOptions
 from ..flows.parsing.decoding import Decoder
-from ..flows.record import RECORD, SIDES, Traffic
+from ..flows.record import LATER_FIELDS, RECORD, Traffic
 from ..flows.report import FileReport
 from ..site_state.store import Store
 from ..storage import archive
@@ -163,9 +163,9 @@ def _rows(old: pl.DataFrame, state: State) -> pl.DataFrame:
     old = old.sort("row").with_columns(
         pl.lit(value).alias(name) for name, value in _UNJUDGED.items() if name not in old
     )
-    flows = old.with_columns(pl.lit(None, RECORD[name]).alias(name) for name in SIDES).select(
-        *RECORD
-    )
+    flows = old.with_columns(
+        pl.lit(None, RECORD[name]).alias(name) for name in LATER_FIELDS
+    ).select(*RECORD)
     scores = old.select("malicious", pl.col("score").cast(pl.Float32), "part", label="verdict")
     seen = Observer(state.devices).observe(flows)
     batch = Scored(Traffic(flows), scores, seen, old["finding"].to_numpy().astype(np.int8))

@@ -29,7 +29,7 @@ FLOW_COLUMNS = (
     "start", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "service", "state",
     "src_packets", "dst_packets", "packets", "src_bytes", "dst_bytes", "src_ip_bytes",
     "dst_ip_bytes", "ip_bytes", "src_mac", "dst_mac", "label", "file", "src_local", "dst_local",
-    "device",
+    "vlan", "device",
 )  # fmt: skip
 
 # A script for each version, which brings the one before up to it. Never edit one that is released.
@@ -97,6 +97,7 @@ MIGRATIONS = (
         BEGIN UPDATE devices SET peers = peers - 1 WHERE number = old.device; END;
     CREATE TABLE health (only INTEGER PRIMARY KEY, report TEXT);
     """,
+    "ALTER TABLE flows ADD vlan INTEGER;",
 )
 
 
@@ -318,7 +319,8 @@ def _write(db: sqlite3.Connection, changes: Changes, now: float) -> None:
         ((entry.id, peer) for entry in entries for peer in entry.peers),
     )
     values = ", ?" * (len(FLOW_COLUMNS) + 2)
-    db.executemany(f"REPLACE INTO flows VALUES ({_NUMBER}{values})", changes.flows)
+    columns = ", ".join(("incident", "priority", "row", *FLOW_COLUMNS))
+    db.executemany(f"REPLACE INTO flows ({columns}) VALUES ({_NUMBER}{values})", changes.flows)
     db.executemany(
         f"DELETE FROM flows WHERE incident = {_NUMBER} AND priority > (SELECT priority FROM flows"
         f" WHERE incident = {_NUMBER} ORDER BY priority LIMIT 1 OFFSET {KEPT_FLOWS - 1})",

@@ -123,7 +123,7 @@ def test_columns_and_flows_come_together(saved):
 
 def test_a_header_alone_is_no_flows(saved):
     header = writers.zeek_tsv(invent(1)).partition("tunnel_parents\n")
-    assert read_flows(saved(header[0] + header[1])).shape == (0, 23)
+    assert read_flows(saved(header[0] + header[1])).shape == (0, 24)
     with pytest.raises(InputError, match="no rows"):
         read_flows(saved("x,y,label\n"))
 

@@ -10,6 +10,7 @@ import polars as pl
 from pydantic import BaseModel, FailFast
 
 from ...errors import InputError
+from ...features.context import vlans
 from ...features.context.bindings import Bindings
 from ...features.context.devices import Devices, Inventory
 from ...features.context.leases import LEASES
@@ -287,6 +288,7 @@ class SiteBaseline:
             sensor=self.sensor,
         )
         arrays = self._table.arrays | self.devices.bindings.to_arrays() | self.left_out.to_arrays()
+        arrays |= vlans.to_arrays(self.devices.sightings)
         arrays |= self.peers.to_arrays() if self.peers else {}
         return Stored(settings.model_dump(mode="json"), arrays)
 
@@ -300,6 +302,7 @@ class SiteBaseline:
         if bindings is None:  # as 0.2.0 and earlier wrote it
             bindings = devices.for_baseline(known, profiles).bindings
         devices = replace(devices, bindings=bindings, servers=settings.servers)
+        devices = replace(devices, sightings=vlans.from_arrays(stored.arrays))
         left_out = LeftOut.from_arrays(settings.suspects, stored.arrays)
         peers = KnownPeers.from_arrays(stored.arrays)
         return cls(devices, site, profiles, known, left_out, peers, settings.sensor)

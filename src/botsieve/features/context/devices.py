@@ -16,7 +16,7 @@ from ...flows.addresses import Network, as_numbers, canonical, is_hardware, pars
 from ...storage.archive import Stored
 from ...storage.frames import as_array, as_frame
 from . import binding_kernel as kernel
-from . import rebinding
+from . import rebinding, vlans
 from .bindings import Bindings, no_bindings
 from .leases import LEASES as LEASES
 from .leases import LeaseIndex, joined
@@ -29,6 +29,7 @@ PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc
 _UNSPECIFIED = ("0.0.0.0", "::")  # sent from by any host that has no address yet
 _ON_ANY_LINK = ("169.254.0.0/16", "fe80::/10", *_UNSPECIFIED)
 _NEVER_PUBLIC = parse_networks((*PRIVATE, "224.0.0.0/3", "ff00::/8", "127.0.0.0/8"), "private")
+_PRIVATE_IPV4 = parse_networks(PRIVATE[:-1], "private")
 _Texts = Annotated[tuple[str, ...], FailFast()]
 
 
@@ -64,6 +65,7 @@ class Devices:
     aliases: Mapping[str, str] = field(default_factory=dict)  # the baseline's key, where it differs
     # Those that answered UDP on a low port in the clean traffic, by `server_at`; None if unknown.
     servers: tuple[str, ...] | None = None
+    sightings: pl.DataFrame = field(default_factory=vlans.VLANS.to_frame)  # of addresses on VLANs
 
     @cached_property
     def home_net(self) -> tuple[Network, ...]:
@@ -123,7 +125,9 @@ class Devices:
         entries = running.bindings.entries()
         aliases = rebinding.adopt(entries, theirs)
         leases = learnt.with_leases(self.leases).leases
-        return Devices(learnt.inventory, leases, Bindings.of(entries), aliases, learnt.servers)
+        sightings = vlans.merged(learnt.sightings, self.sightings)
+        bindings = Bindings.of(entries)
+        return Devices(learnt.inventory, leases, bindings, aliases, learnt.servers, sightings)
 
     def identify(
         self, flows: pl.DataFrame, source: np.ndarray, target: np.ndarray, failed: np.ndarray
@@ -152,14 +156,22 @@ class Devices:
         if (ipv6 := numbers[:, 0] != 0).any():
             flags[ipv6] |= kernel.IPV6
             flags[looks_random(numbers)] |= kernel.TEMPORARY
+        held, sightings = address, self.sightings
+        if flows["vlan"].count():
+            sent = from_home & within(source, _PRIVATE_IPV4)
+            sightings = vlans.with_sightings(
+                sightings, flows.filter(sent), pl.Series(to_home[sent])
+            )
+            held = vlans.qualified(sightings, address, flows["vlan"])
         if self.leases.height:
-            holders, vacated = self._lease_index.holders(address, flows["start"])
+            holders, vacated = self._lease_index.holders(
+                self._with_one_lease(address, sightings), flows["start"]
+            )
             hardware = hardware.fill_null(holders)
             flags[(hardware == holders).fill_null(False).to_numpy()] |= kernel.LEASED
             flags[vacated] |= kernel.VACATED
-        held = address
         if (unspecified := ~ipv6 & (numbers[:, 1].astype(np.uint32) == 0)).any():
-            held = address.set(pl.Series(unspecified), None)
+            held = held.set(pl.Series(unspecified), None)
 
         bindings, bound = self.bindings.bind(held, hardware, flags)
         device, hashes = bound.keys, bound.hashes
@@ -179,7 +191,7 @@ class Devices:
         nat = (
             pl.any_horizontal(pl.col("address", "hardware").is_in(nats)) if nats else pl.lit(False)
         )
-        return self._having(bindings), ends.with_columns(
+        return self._having(bindings, sightings), ends.with_columns(
             alias=pl.lit(None, pl.String) if alias is None else alias, nat=nat.fill_null(False)
         )
 
@@ -227,6 +239,7 @@ class Devices:
             inventory=self.inventory, aliases=dict(self.aliases), servers=self.servers
         )
         arrays = {"leases": as_array(self.leases), **self.bindings.to_arrays()}
+        arrays |= vlans.to_arrays(self.sightings)
         return Stored(settings.model_dump(mode="json"), arrays)
 
     @classmethod
@@ -234,7 +247,8 @@ class Devices:
         settings = _Settings.model_validate(stored.settings)
         leases = as_frame(stored.arrays["leases"], LEASES)
         bindings = Bindings.from_arrays(stored.arrays) or no_bindings()
-        return cls(settings.inventory, leases, bindings, settings.aliases, settings.servers)
+        devices = cls(settings.inventory, leases, bindings, settings.aliases, settings.servers)
+        return replace(devices, sightings=vlans.from_arrays(stored.arrays))
 
     def _is_home(self, numbers: np.ndarray, local: pl.Series) -> np.ndarray:
         """The sensor's word adds public addresses. It calls every private one local unasked, which
@@ -244,12 +258,20 @@ class Devices:
             home[more] = ~within(numbers[more], _NEVER_PUBLIC)
         return home
 
-    def _having(self, bindings: Bindings) -> "Devices":
+    def _with_one_lease(self, addresses: pl.Series, sightings: pl.DataFrame) -> pl.Series:
+        """Null where several devices have the address at once, since a lease names no VLAN."""
+        if (shared := sightings.filter("apart")["address"]).is_empty():
+            return addresses
+        leases = self.leases.filter(pl.col("address").is_in(shared.implode()))
+        several = leases.filter(pl.col("hardware").n_unique().over("address") > 1)["address"]
+        return addresses.set(addresses.is_in(several.implode()).fill_null(False), None)
+
+    def _having(self, bindings: Bindings, sightings: pl.DataFrame) -> "Devices":
         """Unlike `replace`, this keeps what was worked out from the inventory and the leases."""
-        if bindings is self.bindings:
+        if bindings is self.bindings and sightings is self.sightings:
             return self
         devices = copy.copy(self)
-        vars(devices)["bindings"] = bindings
+        vars(devices).update(bindings=bindings, sightings=sightings)
         for stale in ("listed", "_listed_keys", "_named_bindings"):
             vars(devices).pop(stale, None)
         return devices
@@ -260,6 +282,8 @@ class Devices:
         """The IP and hardware address to go by, where the caller lacks one or has a group's."""
         if _is_group(device):
             return None, None
+        if vlans.is_qualified(device):  # its address, and any name for that, are another's too
+            return None, hardware
         if hardware is None and address is None:
             found = self.bindings.identifiers.get(device)
             address, hardware = (None, found) if is_hardware(found or "") else (found, None)

@@ -2,9 +2,9 @@
 
 from .base import FORMULA_START, CellKind, Context, word
 from .numbers import COUNT, DURATION, NUMBER, PORT, WHOLE_DURATION
-from .words import ADDRESS, MAC, PROTOCOL, SERVICE, STATE, WORD
+from .words import ADDRESS, MAC, PROTOCOL, SERVICE, STATE, VLAN, WORD
 
 __all__ = [
     "ADDRESS", "COUNT", "DURATION", "FORMULA_START", "MAC", "NUMBER", "PORT", "PROTOCOL", "SERVICE",
-    "STATE", "WHOLE_DURATION", "WORD", "CellKind", "Context", "word",
+    "STATE", "VLAN", "WHOLE_DURATION", "WORD", "CellKind", "Context", "word",
 ]  # fmt: skip

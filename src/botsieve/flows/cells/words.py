@@ -89,3 +89,12 @@ WORD = word("a word", lambda text: text)
 
 _TRUTHS = dict.fromkeys(("t", "true", "1"), True) | dict.fromkeys(("f", "false", "0"), False)
 TRUTH = word("T or F", _TRUTHS.get, pl.Boolean())
+
+
+def _vlan(text: str) -> int | None:
+    """EVE lists a frame's tags, of which the last is the device's own. 0 is no VLAN."""
+    found = re.fullmatch(r"(?:\[(?:\s*\d+\s*,)*\s*)?(\d{1,4})\s*\]?", text)
+    return int(found[1]) if found and 0 < int(found[1]) < 4095 else None
+
+
+VLAN = word("a VLAN id", _vlan, pl.Int32())

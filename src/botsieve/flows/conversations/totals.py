@@ -14,7 +14,7 @@ MOST_REMEMBERED = 50_000  # connections
 # Zeek's first interim record comes at this age. A longer flow is remembered even if nothing says
 # that it is open, since its interim records may be in a file that is read later.
 _LONG = 600.0
-_KEY = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol")
+_KEY = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "vlan")
 _FIELDS = (*_KEY, "duration", *COUNTS)
 _MOST_PARTS = 100
 # Totals never fall, but for an update that is overtaken on its way. What is new falls often.

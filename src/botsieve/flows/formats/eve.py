@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, PORT, PROTOCOL, SERVICE, WORD, Context, word
+from ..cells import ADDRESS, COUNT, PORT, PROTOCOL, SERVICE, VLAN, WORD, Context, word
 from ..parsing.column_names import by_plain
 from ..parsing.syntax import Syntax
 from ..report import FileReport, Unrecognised
@@ -53,6 +53,7 @@ class Eve(Format):
         "dst_flags": cell(_HEX, "tcp.tcp_flags_tc"),
         "src_mac": cell(_FIRST_MAC, "ether.src_macs", excused=True),
         "dst_mac": cell(_FIRST_MAC, "ether.dest_macs", excused=True),
+        "vlan": cell(VLAN, "vlan", excused=True),
     }
 
     def __init__(self, names: Sequence[str], context: Context) -> None:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, CellKind
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, VLAN, CellKind
 from ..cells.base import by_value, unescaped
 from ..cells.words import TRUTH
 from ..record import COUNTS, SIDES
@@ -18,7 +18,7 @@ class FlowRecord(Format):
     name = "botsieve"
     signature = ("protocol", "duration", "src_packets|src_ip_bytes|ip_bytes")
     cells: ClassVar = {
-        name: cell(kind, name, excused=kind in (MAC, TRUTH))
+        name: cell(kind, name, excused=kind in (MAC, TRUTH, VLAN))
         for name, kind in {
             "start": TIME,
             "duration": DURATION,
@@ -32,6 +32,7 @@ class FlowRecord(Format):
             **dict.fromkeys(COUNTS, COUNT),
             "src_mac": MAC,
             "dst_mac": MAC,
+            "vlan": VLAN,
             **dict.fromkeys(SIDES, TRUTH),
             "file": _FILE,
         }.items()

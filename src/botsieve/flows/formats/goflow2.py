@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, MAC, PORT, PROTOCOL, WORD
+from ..cells import ADDRESS, COUNT, MAC, PORT, PROTOCOL, VLAN, WORD
 from ..parsing.syntax import Syntax
 from ..states import FLAGS
 from ..times import TIME_OR_ZERO
@@ -36,17 +36,21 @@ class Goflow2(OneWay):
         "interface_in": cell(WORD, "in_if", excused=True),
         "interface_out": cell(WORD, "out_if", excused=True),
         "src_mac": cell(MAC, "src_mac", excused=True),
+        "vlan": cell(VLAN, "src_vlan", excused=True),
+        "frame_vlan": cell(VLAN, "vlan_id", excused=True),
     }
 
     @classmethod
     def adapt(cls, syntax: Syntax) -> None:
         # JSON that is made from its protobuf messages leaves out every field that is 0.
         syntax.expect(["src_port", "dst_port", "icmp_type", "icmp_code", "tcp_flags"])
+        syntax.expect(["src_vlan", "vlan_id"])
 
     def rows(self, cells: pl.DataFrame) -> pl.DataFrame:
         icmp = pl.col("icmp_type") * 256 + pl.col("icmp_code").fill_null(0)
         is_sflow = pl.col("export").is_in(["sflow_5", "1"])  # which counts whole frames
         return cells.with_columns(
+            vlan=pl.coalesce("vlan", "frame_vlan"),
             start=pl.coalesce("start", "received"),
             end=pl.when(pl.col("start").is_not_null()).then("end"),
             # NetFlow v5 has no fields for ICMP, and puts them in the port itself.

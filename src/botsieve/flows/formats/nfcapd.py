@@ -15,7 +15,7 @@ from .base import Format
 # Each field of nfdump's, under the name that it has in nfdump's own CSV.
 _FIELDS = (
     "td", "pr", "sa", "sp", "da", "dp", "flg", "ipkt", "opkt", "ibyt", "obyt", "ismc", "ra", "in",
-    "out",
+    "out", "svln",
 )  # fmt: skip
 
 

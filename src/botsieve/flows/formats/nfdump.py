@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, WORD, CellKind, Context
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, VLAN, WORD, CellKind, Context
 from ..cells.base import as_text, by_value, patched
 from ..cells.numbers import port_number
 from ..conversations.partial import interim, one_way
@@ -110,6 +110,7 @@ class Nfdump(Format):
         "src_ip_bytes": cell(_COUNT, "inBytes", "ibyt", "bytes"),
         "dst_ip_bytes": cell(_COUNT, "outBytes", "obyt"),
         "src_mac": cell(MAC, "inSrcMac", "ismc", excused=True),
+        "vlan": cell(VLAN, "srcVlan", "svln", excused=True),
         "event": cell(WORD, "event", "evt", excused=True),
         "exporter": cell(WORD, "routerIP", "ra", excused=True),
         "input": cell(COUNT, "input", "in", excused=True),

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, MAC, PORT, PROTOCOL, WORD, word
+from ..cells import ADDRESS, COUNT, MAC, PORT, PROTOCOL, VLAN, WORD, word
 from ..parsing.column_names import by_plain
 from ..parsing.delimited import Delimited
 from ..parsing.syntax import Syntax
@@ -53,6 +53,7 @@ class Pmacct(OneWay):
         "interface_in": cell(WORD, "iface_in", "IN_IFACE", excused=True),
         "interface_out": cell(WORD, "iface_out", "OUT_IFACE", excused=True),
         "src_mac": cell(MAC, "mac_src", "SRC_MAC", excused=True),
+        "vlan": cell(VLAN, "vlan_in", "vlan", excused=True),
     }
 
     @classmethod

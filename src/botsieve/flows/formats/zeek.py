@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import polars as pl
 
-from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, WORD
+from ..cells import ADDRESS, COUNT, DURATION, MAC, PORT, PROTOCOL, SERVICE, STATE, VLAN, WORD
 from ..cells.base import as_text
 from ..cells.words import TRUTH
 from ..conversations.partial import interim
@@ -71,6 +71,8 @@ class Zeek(Format):
         "dst_mac": cell(MAC, "resp_l2_addr", excused=True),
         "src_local": cell(TRUTH, "local_orig", excused=True),
         "dst_local": cell(TRUTH, "local_resp", excused=True),
+        "vlan": cell(VLAN, "vlan", excused=True),
+        "inner_vlan": cell(VLAN, "inner_vlan", excused=True),
         "ip_protocol": cell(PROTOCOL, "ip_proto", excused=True),
         "log": cell(WORD, "_path", excused=True),
     }
@@ -98,6 +100,7 @@ class Zeek(Format):
     def adapt(cls, syntax: Syntax) -> None:
         optional = ["service", "duration", "orig_bytes", "resp_bytes", "conn_state", "history"]
         syntax.expect([*optional, "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"])
+        syntax.expect(["vlan"])  # which untagged flows lack
 
     @classmethod
     def refuse_relatives(cls, names: Sequence[str], source: str) -> None:
@@ -129,6 +132,8 @@ class Zeek(Format):
         ]
         if "service" in self.sources:
             fills.append(pl.col("service").fill_null("none"))
+        if "inner_vlan" in self.sources:
+            fills.append(pl.coalesce("inner_vlan", "vlan").alias("vlan"))
         if "ip_protocol" in self.sources:
             named = pl.when(pl.col("protocol") == "other").then("ip_protocol")
             fills.append(pl.coalesce(named, "protocol").alias("protocol"))

@@ -52,7 +52,7 @@ _SCHEMA = {
     "dst_ip": pl.String, "dst_port": pl.Int32, "protocol": pl.Int32, "service": pl.String,
     "state": pl.String, "src_packets": pl.Int64, "dst_packets": pl.Int64, "src_bytes": pl.Int64,
     "dst_bytes": pl.Int64, "src_ip_bytes": pl.Int64, "dst_ip_bytes": pl.Int64,
-    "src_mac": pl.String, "dst_mac": pl.String,
+    "src_mac": pl.String, "dst_mac": pl.String, "vlan": pl.Int32,
 }  # fmt: skip
 
 
@@ -83,11 +83,12 @@ class Connection:
         "sniffs",
         "spelt",
         "version",
+        "vlan",
     )  # fmt: skip
 
     def __init__(self, key: Any, ends: Any, macs: Any, packet: Any, now: int, serial: int) -> None:
         self.key, self.ends, self.macs, self.serial = key, ends, macs, serial
-        self.protocol, self.version = packet.protocol, packet.ip_version
+        self.protocol, self.version, self.vlan = packet.protocol, packet.ip_version, packet.vlan_id
         self.first = self.last = self.deadline = now
         self.since = self.reported = now  # the start of the piece being counted; the last report
         self.piece_at: int | None = None  # when that piece is to be reported
@@ -130,7 +131,7 @@ class Connection:
         return (
             self.since, (self.last - self.since) / 1e3, self._text(src), src_port, self._text(dst),
             dst_port, self.protocol, self.service, state, *self.packets, *self.payload,
-            *self.ip_bytes, self.macs[0].hex(":"), self.macs[1].hex(":"),
+            *self.ip_bytes, self.macs[0].hex(":"), self.macs[1].hex(":"), self.vlan or None,
         )  # fmt: skip
 
     def ends_from(self, side: int) -> Ends:
