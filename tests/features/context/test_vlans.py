@@ -128,3 +128,8 @@ def test_each_has_its_own_baseline_incidents_and_marks(tmp_path):
     assert set(mark.flows["vlan"]) == {30}
     later = cameras_flows.with_columns(pl.col("start") + pl.duration(days=1))
     assert not botsieve.detect(model, later, state=tmp_path / "state").incidents
+
+
+def test_a_log_without_vlans_gains_no_column_of_its_own(tmp_path):
+    (path := tmp_path / "conn.log").write_text(writers.zeek_json(writers.invent(20)))
+    assert "vlan" not in "".join(botsieve.read_flows(path, features="columns").columns)

@@ -100,7 +100,7 @@ class Zeek(Format):
     def adapt(cls, syntax: Syntax) -> None:
         optional = ["service", "duration", "orig_bytes", "resp_bytes", "conn_state", "history"]
         syntax.expect([*optional, "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes"])
-        syntax.expect(["vlan"])  # which untagged flows lack
+        syntax.expect_aside("vlan")  # which untagged flows lack
 
     @classmethod
     def refuse_relatives(cls, names: Sequence[str], source: str) -> None:
@@ -113,7 +113,7 @@ class Zeek(Format):
             )
 
     def identifying(self) -> set[str]:
-        return super().identifying() | {self.sources.get("log", "")}
+        return super().identifying() | {self.sources.get("log", ""), "_vlan"}
 
     def wanted_rows(self, table: pl.DataFrame) -> pl.Series | None:
         # A stream of all Zeek's logs names each row's log in `_path`. A plain `path` is not that.

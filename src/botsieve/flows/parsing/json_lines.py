@@ -32,6 +32,11 @@ class JsonLines(Syntax):
         texts = {path for path, value in leaves if isinstance(value, str)}
         self._texts = {name for name, path in self._paths.items() if path in texts}
 
+    def expect_aside(self, name: str) -> None:
+        if plain(name) not in by_plain(self.names):
+            self._paths[f"_{name}"] = (name,)
+            self.names = list(self._paths)
+
     def expect(self, names: Sequence[str], *, flat: bool = False) -> None:
         seen = by_plain(self.names)
         shouting = all(name.isupper() for name in self.names)

@@ -28,6 +28,9 @@ class Syntax(ABC):
     header_line: int | None = None  # where it was found among the opening lines
     first_row = 0  # the line after that, or where the rows begin without one
 
+    def expect_aside(self, name: str) -> None:  # noqa: B027
+        """Like `expect`, but where the first rows lack the column, its name begins with `_`."""
+
     def expect(self, names: Sequence[str], *, flat: bool = False) -> None:  # noqa: B027
         """Columns that the format may bring, in a syntax whose rows leave unset ones out.
 
