@@ -10,7 +10,7 @@ from monitoring.traffic import DAY, sweep, upload
 import botsieve
 
 # Markup, a link, a terminal's escape, a change of direction, a template, and a very long word.
-HOSTILE = "<img src=x onerror=alert(1)><a href=//evil.test>\"'\x1b[2J\u202e{{7*7}}" + "w" * 60
+HOSTILE = "<img src=x onerror=alert(1)><a href=//evil.test>\"'\x1b[2J\u202e{{7*7}}; ok" + "w" * 60
 C2, C2_ADDRESS = "update.cdn-telemetry.example", "198.51.100.7"
 # A name, a host name, the start of a hardware address, a domain, a port, and seconds between calls.
 DEVICES = (
@@ -28,13 +28,12 @@ KEYS = [f"{device[2]}:3a:10:{n:02x}" for n, device in enumerate(DEVICES)]
 def ordinary(start, seconds):
     calls, dice = Calls(), random.Random(1)
     for n, (*_, domain, port, gap) in enumerate(DEVICES):
-        at = start
-        while (
-            at := at + gap * dice.uniform(0.4, 1.6) * (2 - (7 < at % DAY / 3600 < 19))
-        ) < start + seconds:
+        at = 0
+        # At random, since evenly varied gaps would be a beacon, and half as often at night.
+        while (at := at + dice.expovariate(1 / gap) * (1 + (at % DAY < DAY / 2))) < seconds:
             sent = (6, int(900 * dice.uniform(0.8, 1.3)))
             cloud = f"203.0.113.{5 + max(n, 1)}"
-            calls.add([at], cloud, source=ADDRESSES[n], port=port, lookup=domain, sent=sent)
+            calls.add([start + at], cloud, source=ADDRESSES[n], port=port, lookup=domain, sent=sent)
     return calls
 
 

@@ -16,6 +16,7 @@ from botsieve.deployment import admin, certificates, cohort
 from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import Folder
 from botsieve.errors import InputError
+from botsieve.site_state.health import Contact
 from botsieve.transport import keys
 from botsieve.transport.https import listener, protocol, sessions
 from botsieve.transport.https.uplink import Away, Uplink
@@ -84,6 +85,8 @@ def test_an_unknown_and_a_revoked_key_are_refused_while_training_goes_on(rig):
     rig.until_more_rounds()
     assert rig.site("a").weight > 0
     assert rig.site("c").revoked
+    complaints = [Contact.read(rig.root / site).complaint for site in ("a", "c")]
+    assert complaints[0] == "" and "unknown or revoked" in complaints[1]
 
     old = Invitation.read(rig.invitation("c"))
     admin.invite(rig.folder, "c", rig.invitation("c"))

@@ -37,9 +37,10 @@ def hourly(
     hours: Mapping[int, tuple[int, int]],
     first: int,
     last: int,
-    band: tuple[float, float] | None = None,
+    band: tuple[int, int] | None = None,
 ) -> Plot:
-    """Bars of the flows and the flagged flows in each hour from `first` to `last`."""
+    """Bars of the flows and the flagged flows in each hour from `first` to `last`, and a
+    `band` behind some of those hours."""
     start, end, width = first * HOUR, (last + 1) * HOUR, 100 / (last + 1 - first)
     x_of, bars = _across(start, end), []
     counts = sorted(flows for flows, _ in hours.values()) or [1]
@@ -55,8 +56,8 @@ def hourly(
                 bars.append(Mark(x, y, label, width * 0.8, bottom - y, kind))
     shaded = None
     if band is not None:
-        left, right = max(x_of(band[0]), 0), min(x_of(band[1]), 100)
-        shaded = Mark(left, 0, width=max(right - left, 0.4))
+        left, right = max(x_of(band[0] * HOUR), 0), min(x_of((band[1] + 1) * HOUR), 100)
+        shaded = Mark(left, 0, width=right - left) if right > left else None
     return Plot(_times(start, end), levels, bars, band=shaded)
 
 

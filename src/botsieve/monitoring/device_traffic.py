@@ -30,8 +30,9 @@ _HOW: dict[str, np.ufunc] = {"first": np.minimum, "last": np.maximum, "known": n
 class _Totals:
     """Rows that are added up by a key. Only a key's first row has its text copied."""
 
-    def __init__(self, worth: str) -> None:
-        self._worth = worth  # the column by which rows are kept, when there are too many
+    def __init__(self, worth: str, most: int) -> None:
+        """Rows are kept by the column `worth`, once there are more than `most`."""
+        self._worth, self._most = worth, most
         self.clear()
 
     def clear(self) -> None:
@@ -41,6 +42,10 @@ class _Totals:
 
     def __len__(self) -> int:
         return len(self._keys)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self) > self._most
 
     def add(
         self,
@@ -75,7 +80,7 @@ class _Totals:
         table = self.table()
         worth = table[self._worth].to_numpy(), table["device"].is_in(devices.implode()).to_numpy()
         kept = np.zeros(len(self), bool)
-        kept[np.lexsort(worth)[-MOST_HELD // 2 :]] = True
+        kept[np.lexsort(worth)[-self._most // 2 :]] = True
         self._labels = [detached(pl.concat(self._labels).filter(kept))]
         self._figures = {name: column[kept] for name, column in self._figures.items()}
         stays = kept[self._at]
@@ -85,7 +90,7 @@ class _Totals:
 class DeviceTraffic:
     def __init__(self, state: State, alerter: Alerter) -> None:
         self._state, self._alerter = state, alerter
-        self._hours, self._peers = _Totals("hour"), _Totals("flows")
+        self._hours, self._peers = _Totals("hour", MOST_HELD), _Totals("flows", MOST_HELD)
         self._stale, self._not_before = True, 0.0
 
     def observe(self, rows: pl.DataFrame, found: dict[Analyser, Findings]) -> None:
@@ -111,7 +116,7 @@ class DeviceTraffic:
                 lambda at: rows["device", "peer", "peer_name", "service_id"][met[at]],
             )
         for totals in self._hours, self._peers:
-            if len(totals) > MOST_HELD:
+            if totals.is_full:
                 totals.make_room(self._state.device_table.listed()["device"])
         self._stale = True
 
@@ -121,7 +126,9 @@ class DeviceTraffic:
 
     @property
     def is_due(self) -> bool:
-        return self._stale and time.monotonic() >= self._not_before
+        # History is read far faster than it happened, and is saved before room has to be made.
+        is_filling = len(self._hours) > MOST_HELD // 4
+        return self._stale and (is_filling or time.monotonic() >= self._not_before)
 
     def changes(self, progress: Mapping[str, float]) -> DeviceChanges:
         hours, peers = [], []

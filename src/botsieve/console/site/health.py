@@ -52,7 +52,7 @@ def _of_running(health: Health) -> Iterator[tuple[str, str]]:
         waiting = counted(receiver.waiting, "alert")
         yield (
             f"Alerts are not reaching {receiver.label}.",
-            f"{receiver.complaint} It gets {waiting} once it is back.",
+            f"The outbox, below, says why. It keeps {waiting} until the receiver is back.",
         )
     for sensor in (each for each in health.sensors if abs(each.lag or 0) > _LAGGING):
         if (lag := sensor.lag or 0) > 0:

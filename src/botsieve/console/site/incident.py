@@ -58,7 +58,7 @@ def incident_page(visit: Visit, reading: Reading, key: str) -> Response:
     values: dict[str, Any] = {
         "row": shown,
         "alert": alert,
-        "evidence": alert.reason.removesuffix(f"; {advice}").split("; "),
+        "evidence": _points(alert.reason.removesuffix(f"; {advice}"), alert),
         "advice": advice,
         "device": device,
         "usual_peers": devices.peers_of(reading, device, 5, unflagged=True),
@@ -87,14 +87,20 @@ def incident_page(visit: Visit, reading: Reading, key: str) -> Response:
             "durations": DURATIONS,
             "labels": sorted(labels - {BENIGN}),
             "federated": (reading.state / FEDERATION).is_dir(),
-            "shareable": draft.verdict.outside_peers,
+            # The targets of a scan are its victims.
+            "shareable": draft.verdict.outside_peers if alert.hosts <= PEERS_SHOWN else [],
         }
     return visit.show("incident.html", **values)
 
 
+def _points(reason: str, alert: Alert) -> list[str]:
+    """A name with a semicolon must not be able to pass for a point of our own."""
+    return [reason] if any(";" in (peer.name or "") for peer in alert.peers) else reason.split("; ")
+
+
 def _around(alert: Alert, hours: list[dict[str, Any]]) -> Plot | None:
-    span = alert.first.timestamp(), alert.last.timestamp()
-    first, last = int(span[0] // HOUR) - _BEFORE, int(span[1] // HOUR) + _AFTER
+    span = int(alert.first.timestamp() // HOUR), int(alert.last.timestamp() // HOUR)
+    first, last = span[0] - _BEFORE, span[1] + _AFTER
     near = {h["hour"]: (h["flows"], h["flagged"]) for h in hours if first <= h["hour"] <= last}
     if not (near and alert.timed):
         return None
