@@ -62,7 +62,8 @@ def test_the_lists_their_filters_and_search(visitor, ids, monkeypatch):
 
 def test_an_incident_shows_its_evidence(visitor, ids):
     page = visitor.read(f"/incidents/{ids[20, 6667]}")
-    assert f"{C2} {C2_ADDRESS} 6667 180 90 kB Used by 1 1 flagged" in page
+    assert f"{C2} {C2_ADDRESS} 180 flows on port 6667, 90 kB" in page
+    assert "6667 180 90 kB Used by 1 1 flagged" in page
     assert page.count("6667 tcp complete 0.2 310 B 190 B") == 180
     assert "Usual peers relay.camera-cloud.example Notes" in page
     assert "Also silences 1 other open incident New service in use: yard camera" in page
@@ -124,6 +125,19 @@ def test_detection_silences_just_what_the_page_said(visitor, ids, state, follow)
     with editing(state) as edits:
         edits.rules[0].expires = datetime.now(UTC) + timedelta(seconds=1)
     eventually(lambda: key in visitor.listed())
+
+
+def test_an_incident_that_outgrows_its_rule_is_judged_again(visitor, ids, site, state, tmp_path):
+    key = ids[24, 443]
+    scope = visitor.scopes(key)["This device, doing this"]
+    visitor.act(f"/incidents/{key}/allow", scope=scope, hours=24)
+    assert key not in visitor.listed()
+    flood = {"sent": (10**5, 10**8), "received": (0, 0), "lasting": 30}
+    log = write(
+        tmp_path / "conn.log", [line(time.time(), ADDRESSES[4], "198.51.100.44", 443, **flood)]
+    )
+    botsieve.detect(site / "model", log, state=state)
+    assert key in visitor.listed() and "outgrown this rule" in visitor.read(f"/incidents/{key}")
 
 
 def test_a_rule_for_a_domain_covers_later_flows_and_no_others(visitor, ids, site, state, tmp_path):

@@ -45,15 +45,16 @@ def benign_covers(verdict: MarkRecord, name: str) -> str:
     peers = listed(verdict.parties or verdict.names or verdict.peers or [], 4, quoted=False)
     if verdict.of_lookups:
         return f"lookups of {listed(verdict.names, 4, quoted=False)} by {who}"
+    signs = f"any {' or '.join(verdict.signs)} finding about {who} and {peers}"
     if verdict.analyser in verdict.signs:
-        return f"this finding, in flows of {who} with {peers}"
+        return signs
     if verdict.hosts > FEW_PEERS or not peers:
         peers = "any peer on the same side of the router"
     service = _on(verdict.ports) if verdict.ports else f" on {describe(verdict.service)}"
     if sum(port >= FIRST_HIGH_PORT for port in verdict.ports) >= MANY_RARE_PORTS:
         service += " or any high port"
     covered = f"flows of {who} with {peers}{service}, of about this size and rate"
-    return covered + "; and its other findings here, with the peers listed" * bool(verdict.signs)
+    return covered + f"; and {signs}" * bool(verdict.signs)
 
 
 def scopes_of(reading: Reading, shown: Listed, incident: Incident) -> list[Scope]:

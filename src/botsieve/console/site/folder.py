@@ -26,7 +26,7 @@ class Listed(NamedTuple):
 
     alert: Alert
     open: bool
-    silenced: bool
+    allowed: bool  # silenced, or about to be
     acknowledged: bool
     mark: MarkRecord | None
     rule: TimedRule | None
@@ -34,7 +34,7 @@ class Listed(NamedTuple):
 
     @property
     def is_judged(self) -> bool:
-        return bool(self.acknowledged or self.mark or self.rule or self.silenced)
+        return bool(self.acknowledged or self.mark or self.allowed)
 
 
 class Folder:
@@ -88,6 +88,14 @@ class Reading:
     def rules(self) -> dict[str, TimedRule]:
         return {rule.incident: rule for rule in self.edits.in_force()}
 
+    @cached_property
+    def newly_allowed(self) -> list[str]:
+        """Incidents that detection has not saved since their rules were made. From then on it says
+        itself whether each is silenced, since an incident can outgrow its rule."""
+        sql = f"SELECT id, written FROM incidents WHERE id IN {LISTED}"
+        saved = self.store.query(sql, json.dumps(list(self.rules)))
+        return [key for key, written in saved if written <= self.rules[key].made.timestamp()]
+
     def rows(self, columns: str, sql: str, *values: object) -> list[dict[str, Any]]:
         """These `columns` of a query.
 
@@ -116,9 +124,15 @@ class Reading:
         for row in rows:
             alert = Alert.from_json(json.loads(row["alert"]))
             name = self.edits.names.get(alert.device_key or "") or row["name"] or alert.name
-            flags = (bool(row[flag]) for flag in ("open", "silenced", "acknowledged"))
-            decided = self.marks.get(alert.id), self.rules.get(alert.id)
-            found[row["id"]] = Listed._make([alert, *flags, *decided, name])
+            found[row["id"]] = Listed(
+                alert,
+                open=bool(row["open"]),
+                allowed=bool(row["silenced"]) or alert.id in self.newly_allowed,
+                acknowledged=bool(row["acknowledged"]),
+                mark=self.marks.get(alert.id),
+                rule=self.rules.get(alert.id),
+                name=name,
+            )
         return [found[key] for key in ids if key in found]
 
 

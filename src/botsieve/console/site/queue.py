@@ -41,7 +41,7 @@ SERIOUS, MILD = (Selection(f"severity {side} {Severity.MEDIUM:d}") for side in (
 
 def unjudged(reading: Reading, among: Selection) -> Selection:
     """Closed ones too, since an incident may come and go while nobody is looking."""
-    decided = json.dumps([*reading.marks, *reading.rules])
+    decided = json.dumps([*reading.marks, *reading.newly_allowed])
     return among.also(f"NOT silenced AND NOT {_AMONG} AND NOT {ACKNOWLEDGED}", decided)
 
 
