@@ -174,7 +174,8 @@ def test_rows_reach_the_fit_oldest_first_whatever_the_files_are_called(tmp_path)
         start = pl.col("start") + pl.duration(days=day)
         flows = CLEAN.flows.with_columns(start, dst_port=day).reverse()
         flows.write_parquet(tmp_path / f"{name}.parquet")
-    rows = Contribution(tmp_path / "state", LabelledFiles(tmp_path, ReadOptions()), None, {})
+    files = LabelledFiles(tmp_path / "*.parquet", ReadOptions())
+    rows = Contribution(tmp_path / "state", files, None, {})
     assert rows().flows["dst_port"].unique(maintain_order=True).to_list() == [3, 1, 2]
     own = rows.own().flows
     assert own["dst_port"].unique(maintain_order=True).to_list() == [1, 2, 3]
