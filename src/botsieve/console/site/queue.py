@@ -8,7 +8,7 @@ from starlette.responses import Response
 from ...errors import InputError
 from ...flows.record import BENIGN
 from ...monitoring.behaviours import BEHAVIOURS, Severity
-from ...monitoring.history import Filters
+from ...monitoring.history import Filters, ids_like
 from ...monitoring.words import counted
 from ..layout import PAGE_SIZE, Visit
 from ..login import Message
@@ -99,20 +99,22 @@ def _list(
 
 
 def _searched(reading: Reading, among: Selection, text: str) -> Selection:
-    """By any part of an id, a device, a peer, a title, a mark's label or a note."""
+    """By any part of a device, a peer, a title, a mark's label or a note, or the start of an id."""
     wanted, (devices, of_devices) = text.lower(), device_matches(reading, text)
-    kinds = [name for name, kind in BEHAVIOURS.items() if wanted in kind.title.lower()]
+    kinds = [name for name, kind in BEHAVIOURS.items() if wanted in f"{name} {kind.title}".lower()]
     marked = [key for key, mark in reading.marks.items() if wanted in mark.label]
-    like, pattern = "LIKE ? ESCAPE '!'", containing(text)
-    terms = [
-        *((f"{column} {like}", pattern) for column in ("id", "behaviour", "name", "address")),
-        (f"behaviour IN {LISTED}", json.dumps(kinds)),
-        (f"device IN (SELECT key FROM devices WHERE {devices})", *of_devices),
-        (f"number IN (SELECT incident FROM peers WHERE address {like})", pattern),
-        (f"id IN (SELECT incident FROM record WHERE note {like})", pattern),
-        (_AMONG, json.dumps(marked)),
+    like, pattern, own = "LIKE ? ESCAPE '!'", containing(text), "SELECT number FROM incidents WHERE"
+    queries = [
+        (f"{own} name {like} OR address {like}", pattern, pattern),
+        (f"{own} device IN (SELECT key FROM devices WHERE {devices})", *of_devices),
+        (f"SELECT incident FROM peers WHERE address {like}", pattern),
+        (f"{own} id IN (SELECT incident FROM record WHERE note {like})", pattern),
+        (f"{own} {_AMONG}", json.dumps([*marked, *ids_like(reading.store, text)])),
+        *[(f"{own} behaviour IN {LISTED}", json.dumps(kinds))] * bool(kinds),
     ]
-    return among.also(" OR ".join(str(t[0]) for t in terms), *(v for t in terms for v in t[1:]))
+    # The plus has SQLite walk the index that is in order, and not sort all that it has found.
+    found = " UNION ALL ".join(str(query[0]) for query in queries)
+    return among.also(f"+number IN ({found})", *(v for query in queries for v in query[1:]))
 
 
 def acknowledge(visit: Visit, reading: Reading) -> Response:
