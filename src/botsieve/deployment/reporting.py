@@ -51,6 +51,9 @@ class Reporter:
                 state.standings.get(name),
             )
             site.rows, site.classes = (member.rows, list(member.classes)) if member else (0, [])
+            summary = state.waiting.get(name) or state.summaries.get(name)
+            labels = set(summary.labels.tolist()) if summary else set()
+            site.attacks = [state.schema.classes[n] for n in sorted(labels) if n]  # 0 is benign
             site.last_round = min(standing.round + 1, state.round) if standing else None
             site.weight = standing.weight if standing and name not in excluded else 0.0
             site.flagged = name in excluded or bool(standing and standing.flagged)

@@ -26,6 +26,7 @@ class SiteStatus(BaseModel):
     outdated: bool = False  # whether its gateway last called as 0.2.0, which cannot take part
     rows: int = 0
     classes: list[str] = []
+    attacks: list[str] = []  # the classes that it has summarised for the catalogue
     approved: list[str] = []
     last_round: int | None = None  # the last in which it was asked
     weight: float = 0.0
