@@ -1,0 +1,1 @@
+"""The pages of a federation's folder: one view of all sites."""
