@@ -15,7 +15,7 @@ _AWAY = "Off loopback"
 
 
 def command(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A state folder.")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A state or federation folder.")],
     listen: Annotated[
         str, typer.Option(metavar="[HOST:]PORT", help="On loopback, unless HOST is given.")
     ] = "8470",
@@ -33,7 +33,7 @@ def command(
         str | None, option(_AWAY, "--proxy", "URL", "Where a proxy with TLS offers it.")
     ] = None,
 ) -> None:
-    """Serve the pages on which a site's incidents are judged."""
+    """Serve the pages of a site's incidents, or of all sites of a federation."""
     from ...console.api import serving
     from ...storage.folders import existing
 
