@@ -23,7 +23,7 @@ from .messages import Appraise, Cohort, Describe, Summarise, Summary, Train, Upd
 from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .replies import ask
-from .rules.base import Round, Rule, State, Verdict
+from .rules.base import Round, Rule, State, Verdict, check_verdict
 from .rules.summaries_only import trained_on_probes
 from .sieve import tuning
 from .sieve.appeal import overruled_sites, overruling, upheld
@@ -218,7 +218,7 @@ class Coordinator:
         verdict, memory = self.rule.aggregate(round, state.memory)
         if self.timed:
             self.timed(time.thread_time() - started)
-        round.check(verdict, self.rule)
+        check_verdict(self.rule, round, verdict)
         return round, verdict, memory
 
     def publish(self, state: Federation, cohort: Cohort | None = None) -> Detector:

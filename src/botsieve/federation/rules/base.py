@@ -38,16 +38,6 @@ class Round:
     anchor: EncodedRows | None = None  # the coordinator's own labelled rows
     map: Callable[..., Iterable[Any]] = map  # spreads work over the run's threads
 
-    def check(self, verdict: "Verdict", rule: "Rule") -> None:
-        """Raise InputError unless the rule's verdict fits this round."""
-        lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
-        shape, count = self.model.shape, len(self.sites)
-        if np.shape(verdict.step) != shape or lengths != {count}:
-            raise InputError(
-                f"The rule {type(rule).__name__} must return a step of shape {shape}, "
-                f"and a weight, a flag and a reason for each of the {count} sites."
-            )
-
 
 @dataclass(frozen=True)
 class Verdict:
@@ -137,3 +127,14 @@ class Needs:
     poisson_sampling: bool = False  # each site is asked independently, so a round may be empty
     batch_norm: bool = False  # without --learner, the simulator gives a network that has it
     encoding: Encoding | None = None  # in place of the recipe's
+
+
+def check_verdict(rule: Rule, round: Round, verdict: Verdict) -> None:
+    """Raise InputError unless the rule's verdict fits the round."""
+    lengths = {len(verdict.weights), len(verdict.flagged), len(verdict.reasons)}
+    shape, count = round.model.shape, len(round.sites)
+    if np.shape(verdict.step) != shape or lengths != {count}:
+        raise InputError(
+            f"The rule {type(rule).__name__} must return a step of shape {shape}, "
+            f"and a weight, a flag and a reason for each of the {count} sites."
+        )
