@@ -2,21 +2,25 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ..deployment import log
 from ..deployment.documents import Invitation
 from ..errors import InputError, require
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
+from ..flows.record import Traffic
 from ..site_state.samples import DAY, DAYS_KEPT
-from .answering import Gateway
+from .answering import Answerer, Gateway
 from .contribution import QUIET_DAYS, Contribution
 from .labelled_files import LabelledFiles
 from .reporting_choice import check_reporting
+
+A = TypeVar("A", bound=Answerer)
 
 SETTLE = 3600.0
 _MOST_SETTLE = (DAYS_KEPT - QUIET_DAYS) * DAY
@@ -81,7 +85,13 @@ def disclose(
 
 
 def _gateway(
-    invitation: str | Path,
+    invitation: str | Path, sources: "Sources | None", state: Path, **options: Any
+) -> Gateway:
+    return answerer(partial(Gateway, Invitation.read(invitation)), sources, state, **options)
+
+
+def answerer(
+    make: Callable[[Contribution, Path, Callable[[], Traffic]], A],
     sources: "Sources | None",
     state: Path,
     *,
@@ -91,20 +101,24 @@ def _gateway(
     report_incidents: bool = False,
     report_devices: bool = False,
     report_peers: bool = False,
+    short_lived: bool = False,
     **reading: Any,
-) -> Gateway:
+) -> A:
+    """A site's side of any transport, with the options of `join`."""
     require(0 <= settle <= _MOST_SETTLE, "--settle", f"from 0 to {_MOST_SETTLE:,} seconds", settle)
     check_reporting(report_incidents, report_devices, report_peers)
-    invited, files = Invitation.read(invitation), None
+    files = None
     if sources is not None and not (isinstance(sources, Sequence) and not sources):
         files = LabelledFiles(sources, ReadOptions(**reading), rename)
-    rows = Contribution(state, files, settle if unflagged else None, dict(rename or {}))
+    rows = Contribution(
+        state, files, settle if unflagged else None, dict(rename or {}), short_lived
+    )
     if not unflagged and not len(rows()):
         raise InputError(
             "There is nothing to train on. Give labelled files, or --follow LOG to learn from the "
             "site's own traffic, or --unflagged if `detect` already runs with this --state."
         )
-    gateway = Gateway(invited, rows, state, rows.own)
+    gateway = make(rows, state, rows.own)
     if report_incidents:
         from .incident_reporting import IncidentReporting
 

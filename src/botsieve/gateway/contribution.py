@@ -1,8 +1,10 @@
 """The rows that a site trains on: its labelled files, its marks, and flows that stayed quiet."""
 
+import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 import polars as pl
 
@@ -11,7 +13,9 @@ from ..errors import InputError
 from ..federation.summaries import SMALLEST_GROUP
 from ..flows.record import BENIGN, RECORD, Traffic
 from ..site_state.marks import MARKS, Mark, labelled, read_marks
+from ..site_state.own_model import FEDERATION
 from ..site_state.samples import RECENT
+from ..storage.files import replacing
 from ..storage.reloading import stamp
 from .labelled_files import LabelledFiles, anonymous, renamed, sample
 
@@ -31,11 +35,16 @@ class Contribution:
         files: LabelledFiles | None,
         settle: float | None,
         rename: dict[str, str],
+        short_lived: bool = False,
     ) -> None:
-        """With `settle`, flows that have stayed unflagged for so many seconds count as benign."""
+        """With `settle`, flows that have stayed unflagged for so many seconds count as benign.
+
+        A process that is `short_lived` keeps those on the disk, or each would bring new rows.
+        """
         self._state, self._rename = state, rename
         self._files = files
-        self._quiet = None if settle is None else _Quiet(state, settle)
+        kind = _KeptQuiet if short_lived else _Quiet
+        self._quiet = None if settle is None else kind(state, settle)
         self._marks: list[Mark] = []
         self._stamp: object = None
         self._sources: tuple[object, ...] = ()
@@ -137,3 +146,25 @@ class _Quiet:
             flows = rows.with_columns(start=start, label=pl.lit(BENIGN)).select(*RECORD)
             self._rows = anonymous(Traffic(flows), but="start")
             self._doubted, self._next_refresh = incidents, monotonic() + REFRESH_SECONDS
+
+
+class _KeptQuiet(_Quiet):
+    """Goes on where the last process stopped. If its file is unfit, it only starts afresh."""
+
+    def __init__(self, state: Path, settle: float) -> None:
+        super().__init__(state, settle)
+        self._file = state / FEDERATION / "quiet.parquet"
+        with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
+            data = self._file.read_bytes()
+            settled, doubted, drawn = json.loads(pl.read_parquet_metadata(data)["botsieve"])
+            if settled == settle and (flows := pl.read_parquet(data)).schema == _NONE.flows.schema:
+                self._rows, self._doubted = Traffic(flows), doubted
+                self._next_refresh = monotonic() + REFRESH_SECONDS - abs(time() - drawn)
+
+    def _look(self, marks: Sequence[Mark]) -> None:
+        before = self._rows
+        super()._look(marks)
+        if self._rows is not before:
+            note = json.dumps([self._settle, self._doubted, time()])
+            with replacing(self._file, secret=True) as file:
+                self._rows.flows.write_parquet(file, metadata={"botsieve": note})
