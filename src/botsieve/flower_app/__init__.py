@@ -1,0 +1,1 @@
+"""botsieve on stock Flower: a federation as a Flower app, and the rules as a Flower strategy."""
