@@ -3,6 +3,7 @@ ROUNDING ?= 1
 PYTEST = .venv/bin/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # The release of PyTorch that is tested, which is also the lower bound in pyproject.toml.
 TORCH = torch==2.13.0
+OLDEST_FLOWER = flwr==$(shell sed -n 's/.*"flwr>=\([0-9.]*\).*/\1/p' pyproject.toml)
 # Between them, these call into every dependency.
 TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/formats/test_formats.py \
 	tests/flows/packets/test_capture.py tests/monitoring/outputs tests/monitoring/test_follow.py \
@@ -13,7 +14,7 @@ TOUCH_EVERY_DEPENDENCY = tests/models tests/fitting tests/flows/formats/test_for
 # would compile them again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test slow lint types pytest rounding reference wheels lowest
+.PHONY: demo test slow lint types pytest rounding reference wheels lowest oldest-flower
 
 demo: .venv-demo/ready
 	.venv-demo/bin/botsieve demo
@@ -50,6 +51,16 @@ wheels: .venv/ready
 lowest: .venv-lowest/ready
 	NUMBA_CACHE_DIR=$(CURDIR)/.venv-lowest/kernels .venv-lowest/bin/pytest \
 		tests/dependencies/check_lowest.py $(TOUCH_EVERY_DEPENDENCY)
+
+# `make test` and `make slow` run these tests on the newest Flower.
+oldest-flower: .venv-flower/ready
+	NUMBA_CACHE_DIR=$(CURDIR)/.venv-flower/kernels .venv-flower/bin/pytest -m '' tests/flower_app
+
+.venv-flower/ready: pyproject.toml .venv/ready
+	.venv/bin/uv venv --quiet --clear --python .venv/bin/python $(@D)
+	.venv/bin/uv pip install --quiet --python $(@D)/bin/python --editable '.[flower]' \
+		$(OLDEST_FLOWER) hypothesis pytest
+	touch $@
 
 .venv-demo/ready: pyproject.toml
 	$(PYTHON) -m venv .venv-demo
