@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from monitoring.named_traffic import CLOUD, MAKER, STRANGER, Calls, every
+from monitoring.named_traffic import CLOUD, EVIL, MAKER, STRANGER, Calls, every
 from monitoring.traffic import CAMERA, DAY, PLUG, T0, learnt, sweep
 
 import botsieve
@@ -102,3 +102,9 @@ def test_a_trained_baseline_judges_its_own_devices_from_the_first_minute(watch, 
     calls = usual(0, 3).add(every(300, T0, HOUR), STRANGER, port=4444)
     calls.add(every(HOUR, T0 + 2 * DAY), STRANGER, source=PLUG, port=1883)
     assert watch(calls, model) == {(CAMERA, "new-service", "medium"), (PLUG, "new-peer", "medium")}
+
+
+@pytest.mark.slow
+def test_a_lookup_that_is_read_ahead_of_its_flows_is_no_part_of_the_first_day(watch):
+    calls = usual(0, 3).add(every(600, T0 + 2.1 * DAY, 0.8 * DAY), STRANGER, lookup=EVIL)
+    assert watch(calls) == {(CAMERA, "new-peer", "medium")}

@@ -101,6 +101,7 @@ def with_acquaintance(
     return rows.hstack([*map(pl.Series, columns, columns.values())]).with_columns(
         asks_time=_ASKS_TIME_OR_NAME,
         punches=_PUNCHES,
+        fruitless=pl.col("probe") | pl.col("dst_packets").eq_missing(0),
         pings=_PINGS,
         streams=_STREAMS,
         to_maker=pl.col("known_peer") & pl.col("party").is_not_null(),

@@ -185,6 +185,7 @@ def test_the_samples_are_the_flows_that_made_the_incident(run, tmp_path):
     assert alert.samples[0].bytes_sent == 700_000_000
     assert alert.to_json()["peers"] == [
         {"address": C2, "name": None, "port": 22, "flows": 4, "bytes": 710_000_120}
+        | {"asn": None, "owner": None}
     ]
 
 

@@ -32,12 +32,13 @@ _TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day ha
 _ANY = pl.lit(0, pl.Int64)
 _LAST_HOURS, _GOING_ON = 12 * 3600, 3 * 3600
 # A peer that came only late, and had not gone again, may be a bot's first calls. It is left to be
-# judged like any new peer, which a healthy one passes.
+# judged like any new peer, which a healthy one passes. So are lookups that were read ahead of
+# their flows.
 _came = pl.col("first").min().over("device_hash", "peer_key")
 _LATE = pl.all_horizontal(
     _came >= pl.max_horizontal(pl.col("end") - _LAST_HOURS, pl.col("time") + _LAST_HOURS / 2),
     pl.col("last").max().over("device_hash", "peer_key") >= pl.col("end") - _GOING_ON,
-    pl.col("outside").any().over("device_hash", "peer_key"),
+    (pl.col("outside") | pl.col("named")).any().over("device_hash", "peer_key"),
 )
 
 _CONTACT = ("device_hash", "service_id", "peer_key", "address_key", "named", "claimed")

@@ -19,7 +19,7 @@ _FEW_ENDS = 8
 SUMS = (
     "failed", "on_new_service", "regular", "bulk", "one_way_packets", "bytes_sent", "uploaded",
     "share", "plain", "browsing", "harmless", "of_computer", "punches", "named", "unexplained",
-    "asks_time", "to_maker",
+    "asks_time", "to_maker", "fruitless",
 )  # fmt: skip
 PEAKS = ("score", "minute_flows", "minute_peers", "rate", "period")
 
@@ -41,6 +41,7 @@ class Totals:
     punches: int = 0  # that may open a call through NAT
     unexplained: int = 0  # exchanges of a fixed-function device with a nameless stranger
     asks_time: int = 0  # or a name
+    fruitless: int = 0  # that brought nothing back
     to_maker: int = 0  # to a domain that the device knows
     named: int = 0  # whose peer's name is confirmed
     share: float = 0  # the flows' weights, each up to 1

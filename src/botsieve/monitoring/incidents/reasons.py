@@ -64,7 +64,9 @@ def _behaviour(incident: Incident) -> Behaviour:
             return behaviours.PORT_SCAN
         quick = totals.minute_peers >= _SCAN_WIDTH
         # A pool of servers is many hosts too, in time, but they answer.
-        guessing = hosts * 10 >= totals.flows and 4 * totals.failed >= totals.flows
+        guessing = (
+            hosts * 10 >= totals.flows and 4 * max(totals.failed, totals.fruitless) >= totals.flows
+        )
         if hosts >= _SCAN_WIDTH and (quick or guessing):
             return behaviours.HOST_SCAN
     if _busiest_minute(incident) >= FLOOD_RATE or totals.one_way_packets >= FLOOD_PACKETS:

@@ -32,7 +32,7 @@ _COLUMNS = [
     "port", "target", "time", "end", "row", "failed", "bulk", "one_way_packets", "bytes_sent",
     "minute_flows", "minute_peers", "period", "verdict", "score", "part", "finding", "allowed",
     "device_hash", "bytes", "peer_name", "trusted_name", "harmless", "computer", "browsing",
-    "named", "punches", "unexplained", "asks_time", "to_maker", "local_peer",
+    "named", "punches", "unexplained", "asks_time", "to_maker", "fruitless", "local_peer",
 ]  # fmt: skip
 
 
