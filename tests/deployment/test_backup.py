@@ -44,8 +44,9 @@ def test_a_coordinator_that_starts_waits_for_the_lock(rig):
     rig.until((rig.folder / "server.pem").exists)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("flock"), reason="needs flock")
-def test_the_manuals_backup_is_whole_during_training(training, pytestconfig, tmp_path):
+def test_the_manuals_backup_is_whole_during_training_and_resumes(training, pytestconfig, tmp_path):
     manual = (pytestconfig.rootpath / "docs/federation.md").read_text()
     command = re.sub(r"\bfed\b", "federation", re.search(r"^.*flock .*$", manual, re.M)[0])
     for number in range(10):
@@ -59,3 +60,10 @@ def test_the_manuals_backup_is_whole_during_training(training, pytestconfig, tmp
             learning.Learning(folder, folder.read_roster()).round == status(folder.path).round > 0
         )
         training.until_more_rounds(1)
+
+    training.halt()
+    shutil.rmtree(training.folder)
+    folder.path.rename(training.folder)
+    backed_up = training.status.round
+    training.train(2, min_sites=2)
+    assert [site.last_round for site in training.status.sites] == [backed_up + 2] * 2

@@ -18,11 +18,11 @@ from ..flows.options import ReadOptions
 from ..flows.reading import read_traffic
 from ..flows.record import BENIGN, Traffic
 from ..transport import wire
-from ..transport.catalogue_file import pack_catalogue
 from . import log
 from .agreed_names import AgreedNames
 from .checkpoint_checks import check_sound
 from .documents import Roster
+from .downloads import catalogue_to_send, model_to_send
 from .folder import Folder
 
 ROUNDS_FOR_NEWCOMERS = 200  # after a new site or class
@@ -162,12 +162,12 @@ class Learning:
     def model(self, cohort: Cohort | None = None) -> Publish:
         """The sites of `cohort` appraise the candidates for it."""
         assert self.state
-        return Publish(self.round, self.coordinator.publish(self.state, cohort).to_bytes())
+        return Publish(self.round, model_to_send(self.coordinator.publish(self.state, cohort)))
 
     def catalogue(self) -> bytes:
         assert self.state
         catalogue = self.coordinator.catalogue(self.state)
-        return pack_catalogue(catalogue) if catalogue else b""
+        return catalogue_to_send(catalogue) if catalogue else b""
 
     def _train_for(self, rounds: int) -> None:
         until = max(self.notes.train_until, self.round + rounds)
