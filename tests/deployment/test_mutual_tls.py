@@ -1,6 +1,7 @@
 """Calls that are replayed, altered, forged, oversized or slow, and what becomes of them."""
 
 import http.client
+import os
 import socket
 import ssl
 import threading
@@ -269,3 +270,22 @@ def test_a_site_that_dials_again_and_again_holds_two_connections(cohort, invited
     with pytest.raises(Away, match="another gateway"):
         parting.receive()
     assert last.receive() is None
+
+
+def test_a_site_that_reads_nothing_holds_up_no_other(rig, cohort, invited):
+    deaf, other = connected(invited), connected(Invitation.read(rig.invitation("b")))
+    deaf.receive(), other.receive()
+    deaf._http.sock.sendall((head(protocol.WORK, "content-length: 2") + b"{}") * 200)
+    request = Publish(1, os.urandom(1 << 20))
+    outcome = rig.start(lambda: cohort.ask({"a": request, "b": request}))
+    assert other.reply(rig.until(other.receive), RECEIPT)
+    assert outcome.result(PATIENCE) == {
+        "a": Failure("it did not answer within 2 s"),
+        "b": Receipt(1),
+    }
+
+
+def test_endless_headers_are_refused(cohort, invited):
+    with as_stranger(invited) as stranger:
+        stranger.sendall(b"POST / HTTP/1.1\r\nx: " + b"x" * 17_000)
+        assert until_closed(stranger).startswith(b"HTTP/1.1 400")
