@@ -98,6 +98,8 @@ def _intelligence(view: View, harmless: np.ndarray) -> State:
     """The probes, and real rows with wrong labels. Against a rule without probes, true rows."""
     assert view.dry_run is not None
     rows, classes = pooled(view.coalition, view.rng, 20_000), view.schema.classes
+    # A member that has yet to join may hold a class that the network lacks.
+    rows = rows.take(class_positions(rows.flows["label"], classes) >= 0)
     inputs = view.schema.encoder.encode(rows)
     review = view.dry_run(harmless)[0].review
     probes = (
