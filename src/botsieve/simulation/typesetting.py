@@ -62,7 +62,7 @@ def latex(grid: Grid, figures: Sequence[str]) -> str:
                 rf"\caption{{{_for_latex(table.caption) if start == 1 else 'Continued.'}}}",
                 rf"\begin{{tabular}}{{l{'c' * (len(header) - 1)}}}\hline",
                 " & ".join(stacked) + r" \\ \hline",
-                *(" & ".join(row) + r" \\" for row in rows),
+                *(" & ".join(row) + r" \\" for row in rows if set(row[1:]) != {"-"}),
                 r"\hline\end{tabular}",
                 r"\end{table}",
             ]
