@@ -32,6 +32,7 @@ def done(tmp_path_factory):
     return folder, document, seen[0]
 
 
+@pytest.mark.slow
 def test_every_table_and_figure_is_written_with_its_numbers(done):
     out = done[0] / "out"
     figures = [f"figure-{n}" for n in range(2, 6)] + ["sensitivity", "majority", "alpha-near-0"]
@@ -45,6 +46,7 @@ def test_every_table_and_figure_is_written_with_its_numbers(done):
     assert "the verdicts say little" in (out / "report.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_cell_is_what_simulate_gives_for_the_same_settings(done):
     folder, document, _ = done
     table = pl.read_csv(folder / "out/tables/table-5.csv").filter(Method="Krum", Recipe="paper")
@@ -58,6 +60,7 @@ def test_a_cell_is_what_simulate_gives_for_the_same_settings(done):
     assert moved["Detection, other set (%)"].item() == 100 * alone.metrics["detection_rate"]
 
 
+@pytest.mark.slow
 def test_the_added_tables_hold_what_simulate_gives(done):
     folder, document, results = done
 
@@ -81,6 +84,7 @@ def test_the_added_tables_hold_what_simulate_gives(done):
     assert TINY.on({"benign": 5, "scan": 5}).zero_day.points == []
 
 
+@pytest.mark.slow
 def test_a_second_call_trains_nothing(done, monkeypatch):
     folder, document, _ = done
     monkeypatch.setattr(api, "QUICK", TINY)
@@ -111,6 +115,7 @@ def verdicts(results, f1, **changes):
     return {claim.text: claim.held for claim in claims(replace(results, runs=runs))}
 
 
+@pytest.mark.slow
 def test_the_papers_own_figures_bear_out_its_claims_and_equal_methods_do_not(done):
     corners = [p.Point.at(alpha, share) for alpha in (1.0, 0.1) for share in (0, 0.4)]
     stated = {("FedSecure", p.Point.at(0.5, 0.4)): 0.81}

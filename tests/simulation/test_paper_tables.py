@@ -118,6 +118,7 @@ def test_settings_as_axes_are_compared_within_their_own_world():
     assert deep.robustness.mean == pytest.approx(100 * deep.mean().mean / calm.mean().mean)
 
 
+@pytest.mark.slow
 def test_a_result_exposes_its_summaries_and_catalogue():
     run = botsieve.simulate(labelled_flows(150, np.random.default_rng(0)), site_models=0, **SMALL)
     assert set(run.summaries) == {site["name"] for site in run.site_verdicts}
