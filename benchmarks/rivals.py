@@ -15,15 +15,15 @@ from robustness import SETS
 import botsieve
 
 MAIN = {
-    "rule": ["sieve", "fltrust", "fedmade", "foolsgold", "fedsecure", "fedavg"],
+    "rule": ["sieve", "fltrust", "foolsgold", "fedsecure"],
     "references": True,
-    "attack": ["none", "relabel-benign", "ipm", "backdoor"],
+    "attack": ["none", "ipm", "backdoor"],
     "attackers": 0.4,
     "site_models": 0,
     "figures": ["f1_weighted", "f1_macro", "false_positive_rate", "backdoor_success"],
 }
 ZERO_DAY = {
-    "rule": ["sieve", "fedsecure", "fedavg"],
+    "rule": ["sieve", "fedsecure"],
     "hold_out": [
         "backdoor", "ddos", "dos", "injection", "mitm", "password", "ransomware", "scanning", "xss",
     ],
