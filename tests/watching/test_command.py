@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from console.visiting import Visitor
 from monitoring.named_traffic import CLOUD, EVIL, MAKER, STRANGER, Calls, every
-from monitoring.traffic import CAMERA, DAY, T0
+from monitoring.traffic import CAMERA, DAY, T0, counted
 
 import botsieve
 
@@ -79,3 +79,40 @@ def test_a_file_that_cannot_grow_is_read_once_and_the_console_stays(tmp_path):
 def test_it_says_what_it_lacks(settings, words):
     with pytest.raises(botsieve.InputError, match=words):
         botsieve.watch(settings.pop("input", ()), **settings)
+
+
+@pytest.mark.slow
+def test_a_file_that_comes_into_a_folder_later_is_read_too(tmp_path):
+    (folder := tmp_path / "flows").mkdir()
+
+    def add(name, calls):
+        botsieve.read_flows(calls.save(tmp_path / name)).write_parquet(folder / f"{name}.parquet")
+
+    add("a", Calls().add(every(600, T0, 7200), CLOUD))
+    with watching(folder, "--state", tmp_path / "s") as (_, visitor):
+        shown(visitor, "/devices", CAMERA)
+        add("b", Calls().add(every(60, T0 + 7200, 3600), STRANGER, port=6667))
+        shown(visitor, "/", "Telnet or IRC")
+
+
+@pytest.mark.slow
+def test_a_kill_does_not_lose_what_history_taught(tmp_path):
+    logs, state = Calls().add(every(600, T0, DAY * 0.9), CLOUD).save(tmp_path / "a"), tmp_path / "s"
+    command = [
+        sys.executable,
+        "-m",
+        "botsieve",
+        "watch",
+        logs,
+        "--state",
+        state,
+        "--console",
+        "off",
+    ]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if "Following" in line)
+        while process.poll() is None and counted(state) < 129:
+            time.sleep(0.2)
+        process.kill()
+    with watching(logs, "--state", state) as (process, _):
+        assert "up to 3 hours" in next(line for line in process.stderr if "Learnt" in line)

@@ -3,8 +3,9 @@
 import threading
 
 import pytest
+from monitoring import named_traffic
 from monitoring.named_traffic import CLOUD, EVIL, MAKER, STRANGER, Calls, every
-from monitoring.traffic import CAMERA, DAY, PLUG, T0, learnt, sweep
+from monitoring.traffic import CAMERA, DAY, PLUG, T0, learnt, line, sweep, write_in_order
 
 import botsieve
 from botsieve.monitoring.api import detect
@@ -108,3 +109,23 @@ def test_a_trained_baseline_judges_its_own_devices_from_the_first_minute(watch, 
 def test_a_lookup_that_is_read_ahead_of_its_flows_is_no_part_of_the_first_day(watch):
     calls = usual(0, 3).add(every(600, T0 + 2.1 * DAY, 0.8 * DAY), STRANGER, lookup=EVIL)
     assert watch(calls) == {(CAMERA, "new-peer", "medium")}
+
+
+@pytest.mark.slow
+def test_a_far_off_date_does_not_stall_learning(watch, tmp_path, monkeypatch):
+    calls = usual(0, 3).add(every(600, T0 + 2.1 * DAY, 0.8 * DAY), STRANGER)
+    calls.lines.sort()
+    calls.lines.insert(9, line(4_102_444_800, CAMERA, CLOUD, 443))
+    monkeypatch.setattr(
+        named_traffic,
+        "write",
+        lambda path, lines: path.parent.mkdir() or write_in_order(path, lines),
+    )
+    assert watch(calls) == {(CAMERA, "new-peer", "medium")}
+
+
+@pytest.mark.slow
+def test_a_server_that_was_left_out_is_not_known_by_its_lookups(watch, tmp_path):
+    watch(usual(0, 2).add(every(600, T0, 2 * DAY), STRANGER, port=6667, lookup=EVIL))
+    botsieve.mark([a.id for a in botsieve.incidents(tmp_path / "state")], "bot", tmp_path / "state")
+    assert "evil.example.net" in botsieve.block(tmp_path / "state").text("list")

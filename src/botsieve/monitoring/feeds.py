@@ -1,18 +1,27 @@
 """Where flows come from. Files, followed logs, pipes and interfaces differ in nothing else."""
 
-from collections.abc import Callable, Iterable, Iterator
+import time
+import warnings
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from ..detector.batching import merged
+from ..errors import InputError, warn
 from ..flows.conversations.stage import Conversations
 from ..flows.live.feeds import Source
 from ..flows.names.carrying import around
+from ..flows.options import ReadOptions
 from ..flows.reading import Reader
 from ..flows.record import Traffic
+from ..storage.paths import files_in
+from ..storage.reloading import stamp
 from .counted import Counted, Start
+
+_SETTLE = 5.0  # seconds for which a file must be unchanged
 
 
 class Arrival(NamedTuple):
@@ -130,8 +139,39 @@ class Followed:
 
 
 class History(Files):
-    """Files that a service reads once. It goes on running when they are read."""
+    """Files that cannot be followed, such as captures. A service reads each once it has been
+    written, and so also those that come into a folder later."""
+
+    def __init__(self, paths: Sequence[Path], reading: ReadOptions, counted: Counted) -> None:
+        super().__init__(Reader(list(paths), reading), counted)
+        self._paths, self._reading = paths, reading
+        self._read = {path: stamp(path) for path in self._reader.paths}
+        self._present = self._settled = self._stamps()
+        self._looked, self._is_later = time.monotonic(), False
 
     def poll(self, enough: Callable[[], bool]) -> Iterator[Arrival]:
-        yield from super().poll(enough)
+        try:
+            yield from super().poll(enough)
+            if self.ended and time.monotonic() - self._looked >= _SETTLE:
+                self._look()
+        except InputError as error:
+            if not self._is_later:  # at first it is a mistake in the command
+                raise
+            warn(str(error))
         self.ended = False
+
+    def _look(self) -> None:
+        before, self._present, self._looked = self._present, self._stamps(), time.monotonic()
+        settled = {path: at for path, at in self._present.items() if before.get(path) == at}
+        if settled.items() <= self._settled.items():
+            return
+        self._settled, self._is_later = settled, True
+        with warnings.catch_warnings(action="ignore"):
+            traffic = Reader(list(self._paths), self._reading).paths
+        if new := [p for p in traffic if p in settled and settled[p] != self._read.get(p)]:
+            self._read |= {path: settled[path] for path in new}
+            super().__init__(Reader(new, self._reading), self._counted)
+
+    def _stamps(self) -> dict[str, Hashable]:
+        files = (files_in(str(path)) if path.is_dir() else [str(path)] for path in self._paths)
+        return {file: stamp(file) for some in files for file in some}

@@ -47,7 +47,7 @@ def follow(
         add(StreamFeed(Reader(name, reading).__iter__))
     paths = _logs(sources)
     if history and (past := [path for path in paths if is_finished(path, reading)]):
-        feeds.append(History(Reader(past, reading), counted))
+        feeds.append(History(past, reading, counted))
         paths = [path for path in paths if path not in past]
     paths = in_time_order(paths, reading)
     if reading.names:

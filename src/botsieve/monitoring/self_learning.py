@@ -49,10 +49,11 @@ from .suspicions import Suspicions
 
 QUARANTINE_DAYS = 3
 _LONGEST_GAP = 6 * HOUR  # that counts as time, since a sensor that is off teaches nothing
-_STRETCH, _MOST_STRETCHES = 3 * HOUR, 400
+_STRETCH, _MOST_STRETCHES, _NEIGHBOURS = 3 * HOUR, 400, 5
 _MOST_UNANSWERED = 2000  # devices that are learnt at once, though nothing has answered them
 _MOST_ROWS = 150_000  # of cells or contacts, in each set of notes
-_SAVE_EVERY = 60.0  # seconds; a kill loses only so much of the notes
+# Seconds by the wall, and of traffic while history is read. A kill loses only so much of the notes.
+_SAVE_EVERY, _UNSAVED_TRAFFIC = 60.0, 600.0
 _NOTES, _LEARNT = "learning notes", "learnt devices"
 
 
@@ -102,6 +103,7 @@ class SelfLearning:
             raise
         except InputError as error:
             warn(f"{error} What that held is learnt again.")
+        self._saved_age = self._age
 
     def progress(self) -> dict[str, float]:
         """How much of its first day each device has behind it."""
@@ -161,7 +163,9 @@ class SelfLearning:
 
     def archives(self, *, final: bool) -> dict[str, bytes]:
         """For the store, as far as it is time to save them. Call `saved` once it has them."""
-        self._offered = final or self._changed or time.monotonic() - self._saved >= _SAVE_EVERY
+        overdue = time.monotonic() - self._saved >= _SAVE_EVERY
+        behind = self._age - self._saved_age >= _UNSAVED_TRAFFIC
+        self._offered = final or self._changed or overdue or behind
         if not self._offered:
             return {}
         notes = {"first": self._first, "newer": self._newer, "older": self._older}
@@ -185,7 +189,7 @@ class SelfLearning:
 
     def saved(self) -> None:
         if self._offered:
-            self._changed, self._saved = False, time.monotonic()
+            self._changed, self._saved, self._saved_age = False, time.monotonic(), self._age
 
     def _add_newcomers(self, rows: pl.DataFrame, age: float) -> None:
         """Spoofed addresses get no answers, so they cannot take the room of real devices."""
@@ -270,6 +274,11 @@ class SelfLearning:
                 suspects = _frame(peers, "suspects")
                 self._baseline = SiteBaseline.from_stored(stored.member("baseline"))
                 self._peers, self._suspect_peers = lesson, suspects
+        if self._state.ledger.flows and _NOTES not in archives:
+            warn(
+                "The flows that `detect` has counted in this state folder are not learnt from. "
+                "Give its model with --model, or start with a new folder to learn from the history."
+            )
         if _NOTES in archives:
             stored = archive.unpack(_NOTES, io.BytesIO(archives[_NOTES]), origin)
             with damage_in(origin):
@@ -288,12 +297,18 @@ def in_stretches(arrival: Arrival) -> Iterator[Arrival]:
     traffic, is_new = arrival
     start = traffic.flows["start"].dt.epoch("s").fill_null(0)
     ends = start + traffic.flows["duration"].fill_null(0).clip(0, 1e9).cast(pl.Int64)
-    cuts = np.flatnonzero(np.diff(ends.cum_max().to_numpy() // _STRETCH))[:_MOST_STRETCHES] + 1
-    bounds, names = [0, *cuts.tolist(), len(traffic)], traffic.names
+    # A median, so that a few flows with far-off dates neither make cuts nor prevent them.
+    ends = ends.rolling_median(_NEIGHBOURS, min_samples=1, center=True)
+    times, bounds, names = ends.to_numpy(), [0], traffic.names
+    while len(times) and len(bounds) < _MOST_STRETCHES:
+        if not (step := (np.abs(times[bounds[-1] :] - times[bounds[-1]]) >= _STRETCH).argmax()):
+            break
+        bounds.append(bounds[-1] + int(step))
+    bounds.append(len(traffic))
     for first, last in pairwise(bounds):
         now = names
         if names is not None and last < len(traffic):
-            due = pl.col("start").dt.epoch("s") <= ends[:last].max() + 60  # type: ignore[operator]
+            due = pl.col("start").dt.epoch("s") <= times[last] + 60
             now, names = names.filter(due), names.filter(~due)
         yield Arrival(replace(traffic.slice(first, last - first), names=now), is_new)
 

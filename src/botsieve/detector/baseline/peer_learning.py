@@ -26,6 +26,7 @@ from .peers import (
 MAX_CONTACTS = 1_000_000
 _USED_BY_ALL = (53, 123)  # sharing a name or time server makes no two devices alike
 _ANSWERS = 8  # addresses of one lookup
+_LOOKED_UP = -1  # in place of a service
 _ROUNDS = 4
 _TIMER = 4.0  # the rhythm of four visits on the dot, which is all that a day has of a slow timer
 
@@ -106,6 +107,7 @@ class PeerLesson:
             peer_key=stable_keys(parties_of(found["name"])).view(np.int64),
             address_key=address_keys(found["answers"]).view(np.int64),
             named=True,
+            service_id=pl.lit(_LOOKED_UP, pl.Int32),
         )
         contacts = (
             pl.concat([cls().contacts, contacts], how="diagonal").fill_null(0).fill_null(False)
@@ -141,7 +143,10 @@ class PeerLesson:
         contacts = self.contacts
         for rows in left_out:
             contacts = contacts.join(rows, on=rows.columns, how="anti")
-        return type(self)(self.spans, contacts)
+        # A peer that loses all of its flows must not stay known by its lookups.
+        peer, called = ["device_hash", "peer_key"], pl.col("service_id") != _LOOKED_UP
+        lost = self.contacts.filter(called).join(contacts.filter(called), on=peer, how="anti")
+        return type(self)(self.spans, contacts.join(lost, on=peer, how="anti"))
 
     def only_with(self, peers: pl.DataFrame) -> pl.DataFrame:
         """The services that a device used with none but these peers."""
