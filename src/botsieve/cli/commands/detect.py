@@ -14,6 +14,7 @@ from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
 from ...gateway.reporting_choice import check_reporting
 from ...storage.files import check_writable
+from ..detection_options import Allow, Analysers, Asn, Intel, Site
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, print_table, progress_bar
@@ -22,14 +23,6 @@ from ..service import check_federation
 
 if TYPE_CHECKING:
     from ...monitoring.summary import Detection
-
-Intel = Annotated[
-    list[Path] | None,
-    typer.Option(metavar="LIST", help="A file of bad addresses or domains. May be repeated."),
-]
-Asn = Annotated[
-    Path | None, typer.Option(metavar="FILE.mmdb", help="A database that names peers' owners.")
-]
 
 
 @with_groups
@@ -43,18 +36,11 @@ def command(
         list[Path] | None,
         typer.Option("--with", metavar="MODEL", help="Add another file's parts. May be repeated."),
     ] = None,
-    site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Named in alerts. The host name by default.")
-    ] = None,
-    allow: Annotated[
-        Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
-    ] = None,
+    site: Site = None,
+    allow: Allow = None,
     intel: Intel = None,
     asn: Asn = None,
-    analyser: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
-    ] = None,
+    analyser: Analysers = None,
     follow: Annotated[
         bool, option("Live", "--follow", None, "Keep reading, and send alerts as they arise.")
     ] = False,

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 from ...storage.files import check_writable
+from ..detection_options import Allow, Analysers, Asn, Intel, Site
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads, print_json, progress_bar
-from .detect import Asn, Intel, print_detection
+from .detect import print_detection
 
 
 @with_groups
@@ -18,18 +19,11 @@ def command(
         list[str],
         typer.Argument(metavar="FILE...", help="Files, folders, globs or -, plain or compressed."),
     ],
-    site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Named in alerts. The host name by default.")
-    ] = None,
-    allow: Annotated[
-        Path | None, typer.Option(metavar="RULES.toml", help="What not to list.")
-    ] = None,
+    site: Site = None,
+    allow: Allow = None,
     intel: Intel = None,
     asn: Asn = None,
-    analyser: Annotated[
-        list[str] | None,
-        typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
-    ] = None,
+    analyser: Analysers = None,
     report: Annotated[
         Path | None, option("Output", "--report", "OUT.html", "One self-contained page.")
     ] = None,

@@ -10,12 +10,13 @@ import typer
 
 from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
+from ..detection_options import Allow, Analysers, Asn, Intel, Site
 from ..input_options import InputFormat, SiteDevices, Timezone
 from ..option_groups import option, with_groups
 from ..printing import AsJson, Threads
 from ..reporting_options import Reporting
 from ..service import check_federation
-from .detect import Asn, Intel, set_on_signals
+from .detect import set_on_signals
 
 _Several = list[str] | None
 
@@ -35,18 +36,11 @@ def command(
     model: Annotated[
         _Several, typer.Option(metavar="MODEL", help="Also use a trained model. May be repeated.")
     ] = None,
-    site: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Named in alerts. The host name by default.")
-    ] = None,
-    allow: Annotated[
-        Path | None, typer.Option(metavar="RULES.toml", help="What not to raise alerts for.")
-    ] = None,
+    site: Site = None,
+    allow: Allow = None,
     intel: Intel = None,
     asn: Asn = None,
-    analyser: Annotated[
-        _Several,
-        typer.Option(metavar="MODULE:NAME", help="Add an analyser of your own. May be repeated."),
-    ] = None,
+    analyser: Analysers = None,
     join: Annotated[
         Path | None, typer.Option(metavar="INVITE", help="Take part in a federation as well.")
     ] = None,
