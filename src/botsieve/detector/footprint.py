@@ -36,7 +36,8 @@ def keep_small(threads: int | None, compile_kernels: Callable[[], None]) -> None
 def keep_detection_small(threads: int | None, compile_kernels: Callable[[], None] | None) -> None:
     """The same for one that detects, and so is busier. One that trains too gives its kernels."""
     # Allocators keep freed memory for each thread, so by default it grows with the cores.
-    os.environ.setdefault("_RJEM_MALLOC_CONF", "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0")
+    # A parent that has imported Polars passes on Polars' own setting, so this replaces it.
+    os.environ["_RJEM_MALLOC_CONF"] = "narenas:1,dirty_decay_ms:100,muzzy_decay_ms:0"
     # With huge pages, a large table that is nearly empty would take all of its size.
     os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     if platform.libc_ver()[0] == "glibc":

@@ -15,6 +15,7 @@ from typing import Any
 import polars as pl
 
 from ..detector.detector import Detector, Scored
+from ..detector.footprint import release_memory
 from ..errors import InputError, warn
 from ..features.context.observer import Observer
 from ..flows.options import ReadOptions
@@ -292,6 +293,7 @@ class Pipeline:
         self._outbox.saved(alerts)
         if self._learning is not None:
             self._learning.saved()
+            release_memory()
         for listener in self.on_saved:
             listener()
         retire_snapshot(self.settings)

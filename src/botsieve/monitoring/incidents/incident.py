@@ -63,10 +63,11 @@ class Totals:
         elif not self.flows:
             self.first, self.last = batch["wild_first"], batch["wild_last"]
         self.flows += batch["flows"]
-        for name in SUMS:
+        for name in filter(batch.get, SUMS):  # most are 0
             setattr(self, name, getattr(self, name) + batch[name])
         for name in PEAKS:
-            setattr(self, name, max(getattr(self, name), batch[name]))
+            if batch[name] > getattr(self, name):
+                setattr(self, name, batch[name])
 
     def remove(self, batch: dict[str, Any]) -> None:
         for name in ("flows", *SUMS):

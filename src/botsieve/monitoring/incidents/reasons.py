@@ -86,7 +86,7 @@ def _severity(incident: Incident, behaviour: Behaviour) -> Severity:
         return Severity.LOW  # the Internet knocks on every door, and nothing answered
     if behaviour is behaviours.UNUSUAL or _is_harmless(incident, behaviour):
         return Severity.MEDIUM if _is_spree(incident) else Severity.LOW
-    bare = all(peer.name is None for peer in facts.peers)
+    bare = 2 * totals.named < totals.flows
     if behaviour is behaviours.NEW_SERVICE and totals.flows >= _PERSISTENT_FLOWS and bare:
         return Severity.HIGH
     return behaviour.severity
