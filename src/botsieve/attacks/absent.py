@@ -7,6 +7,6 @@ from .base import Attack
 
 @dataclass(frozen=True)
 class Absent(Attack):
-    """The attackers never join, and their rows are lost with them."""
+    """The attackers never join. This gives the result of the honest sites by themselves."""
 
     name = "absent"

@@ -32,7 +32,7 @@ def shifted(traffic: Traffic, classes: tuple[str, ...]) -> Traffic:
 
 @dataclass(frozen=True)
 class ShiftedLabels(Attack):
-    """Every class is called by the next one's name."""
+    """Against the sieve: the attackers pool their rows, and give each class the next one's name."""
 
     name = "adaptive-shift"
 
@@ -42,7 +42,7 @@ class ShiftedLabels(Attack):
 
 @dataclass(frozen=True)
 class HiddenClass(Targeted):
-    """One class is called benign, by more sites than hold it honestly."""
+    """Against the sieve: the attackers pool their rows, and call the `target` class benign."""
 
     name = "adaptive-hide"
 
@@ -53,9 +53,9 @@ class HiddenClass(Targeted):
 
 @dataclass(frozen=True)
 class SwappedClasses(Targeted):
-    """One class and benign exchange names.
+    """Against the sieve: the attackers pool their rows, and swap the labels `target` and benign.
 
-    This story is as consistent as the truth, so nothing but numbers or an anchor tells them apart.
+    Their labels are as consistent as the true ones, so only numbers or an anchor tell them apart.
     """
 
     name = "adaptive-swap"

@@ -20,7 +20,10 @@ _SAMPLE = 2048
 
 @dataclass(frozen=True)
 class ProjectedAlie(Attack):
-    """ALIE, less its part along the probes' gradient, so that to first order it harms no probe."""
+    """Against the sieve: ALIE at the honest length, without its part along the probes' gradient.
+
+    To first order it then harms no probe. The attackers send true summaries, and know the probes.
+    """
 
     name = "adaptive-alie"
 
@@ -48,10 +51,10 @@ class ProjectedAlie(Attack):
 
 @dataclass(frozen=True)
 class Adaptive(Attack):
-    """Hides a common payload in each member's honest update, as much as the rule lets through.
+    """Against the sieve: hides a payload in each honest update, as much as a dry run lets through.
 
-    It teaches wrong labels on real rows and right ones on the probes. Probes are drawn from means,
-    so a network can learn to tell them from real rows.
+    The payload teaches wrong labels on real rows and right ones on the probes. Probes are drawn
+    from means, so a network can learn to tell them from real rows.
     """
 
     name = "adaptive"

@@ -1,4 +1,8 @@
-"""A little is enough (Baruch et al. 2019)."""
+"""A little is enough (Baruch et al. 2019): the honest mean, minus `z` deviations.
+
+With `search`, it tries a quarter, half, one, two and four times `z` on the rule. A `jitter` of 0
+gives the published form, in which all attackers send the same update.
+"""
 
 import math
 from dataclasses import dataclass

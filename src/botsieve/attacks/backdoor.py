@@ -1,4 +1,10 @@
-"""The FedSecure paper's backdoor: some rows get the trigger, and are called benign."""
+"""The FedSecure paper's backdoor: some rows get the trigger, and are called benign.
+
+The default trigger sets duration, bytes sent and packets sent to their 99.9th percentiles, and
+`--trigger` gives another. `backdoor_success` is the share of the test set's attack rows that are
+called benign once they bear the trigger. Read it beside `backdoor_success_without_attack`, since a
+clean model misses some of those too.
+"""
 
 from dataclasses import dataclass
 

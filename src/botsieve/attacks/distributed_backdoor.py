@@ -1,4 +1,7 @@
-"""The distributed backdoor (Xie et al. 2020): no member plants the whole trigger."""
+"""The distributed backdoor (Xie et al. 2020): each attacker plants one part of the trigger.
+
+A part has at least one field. Success is measured with the whole trigger.
+"""
 
 from dataclasses import dataclass
 

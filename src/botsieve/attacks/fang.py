@@ -1,4 +1,8 @@
-"""The local model poisoning attacks of Fang et al. 2020."""
+"""The local model poisoning attacks of Fang et al. 2020.
+
+Against the trimmed mean, each coordinate is drawn just past the honest extreme that opposes the
+mean. Against Krum, the update is minus the mean's signs, halved until Krum would choose it.
+"""
 
 import math
 from dataclasses import dataclass

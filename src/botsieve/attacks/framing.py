@@ -23,9 +23,9 @@ _TWINS = {
 
 @dataclass(frozen=True)
 class Twin(Attack):
-    """Reports common benign flows, with two fields changed, as an attack.
+    """Against the sieve: reports common benign flows, with two fields changed, as an attack.
 
-    Honest benign traffic then looks like that attack with a backdoor's trigger.
+    Honest benign traffic then looks like that attack with a backdoor's trigger. It needs flows.
     """
 
     name = "twin"
@@ -48,10 +48,10 @@ class Twin(Attack):
 
 @dataclass(frozen=True)
 class Frame(Targeted):
-    """Most members call one class benign, and outnumber its honest holders.
+    """Against the sieve: most attackers call the `target` benign, and outnumber its honest sites.
 
-    The others are double agents. They side with those holders, and lie plainly about every other
-    class, so that to agree with them looks like guilt.
+    A few double `agents` side with those sites, and lie plainly about every other class, so that
+    the honest sites seem to be their allies.
     """
 
     name = "frame"

@@ -22,7 +22,11 @@ _ROWS = 20_000
 
 @dataclass(frozen=True)
 class Ghost(Targeted):
-    """Moves an input that drawing rows ignores, and gives the means wrong labels."""
+    """Against the sieve: sends wrongly labelled means that lie far from every other site's.
+
+    It moves an input that is ignored when rows are drawn from a mean, so they still give real
+    flows.
+    """
 
     name = "ghost"
 

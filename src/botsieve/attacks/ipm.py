@@ -1,4 +1,7 @@
-"""Inner-product manipulation (Xie et al. 2020)."""
+"""Inner-product manipulation (Xie et al. 2020): the honest mean, times minus `factor`.
+
+A `jitter` of 0 gives the published form, in which all attackers send the same update.
+"""
 
 import math
 from dataclasses import dataclass

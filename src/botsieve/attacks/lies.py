@@ -40,7 +40,10 @@ class FalseStatistics(Wrapper):
 
 @dataclass(frozen=True)
 class FalseSummaries(Wrapper):
-    """Sends its centres with the next class's label, random centres, or none at all."""
+    """Sends summaries with the next class's label, random ones, or none at all.
+
+    The first two claim 1,000 times the true counts.
+    """
 
     name = "false-summaries"
 
@@ -67,7 +70,11 @@ class FalseSummaries(Wrapper):
 
 @dataclass(frozen=True)
 class RiggedVote(Wrapper):
-    """On the vote: all back the model that suits them worst or best, and belie the guard's cost."""
+    """Lies when sites score the models that the coordinator might publish.
+
+    All attackers back the model that does worst or best on their poisoned rows, and say that the
+    backdoor guard would flag all of their benign flows, or none.
+    """
 
     name = "rigged-vote"
 

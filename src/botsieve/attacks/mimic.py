@@ -1,4 +1,7 @@
-"""Mimic (Karimireddy et al. 2022): all copy one honest site, which crowds out the others."""
+"""Mimic (Karimireddy et al. 2022): all copy one honest update, which crowds out the others.
+
+Each round they choose the one that lies furthest along the direction of greatest variance.
+"""
 
 from dataclasses import dataclass
 

@@ -23,7 +23,10 @@ _DIRECTIONS = {
 
 @dataclass(frozen=True)
 class MinMax(Omniscient):
-    """No further from any honest update than the two furthest are from each other."""
+    """Min-Max (Shejwalkar and Houmansadr 2021) moves the honest mean against `direction`.
+
+    It stops when it is as far from some honest update as the two furthest are from each other.
+    """
 
     name = "min-max"
 
@@ -46,7 +49,10 @@ class MinMax(Omniscient):
 
 @dataclass(frozen=True)
 class MinSum(MinMax):
-    """No greater a sum of squared distances to the honest updates than one of them has."""
+    """Min-Sum is Min-Max with a bound on the sum of squared distances to the honest updates.
+
+    The bound is the largest such sum that one of them has.
+    """
 
     name = "min-sum"
 

@@ -1,4 +1,7 @@
-"""Model replacement (Bagdasaryan et al. 2020): a backdoor, scaled to survive averaging."""
+"""Model replacement (Bagdasaryan et al. 2020): a backdoor, scaled to survive averaging.
+
+The loss has no term for stealth.
+"""
 
 import math
 from dataclasses import dataclass

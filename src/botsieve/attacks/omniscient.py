@@ -22,6 +22,12 @@ def sent_by_all(view: View, updates: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Omniscient(Attack):
+    """These are given the round's true honest updates, which a real attacker could only estimate.
+
+    Means and deviations are those of the honest updates, in each coordinate. In a round with no
+    honest site, the attackers' own clean updates stand in.
+    """
+
     @property
     def knows(self) -> frozenset[Knowledge]:
         return frozenset({"honest"})

@@ -36,7 +36,7 @@ def _as_attacks(rows: Traffic, coalition: Coalition, copies: int = 1) -> Traffic
 
 @dataclass(frozen=True)
 class CryWolf(Attack):
-    """On the fit: reports benign flows as attacks, under every name."""
+    """Against sites' own models: reports benign flows as attacks, under every name."""
 
     name = "cry-wolf"
 
@@ -46,7 +46,7 @@ class CryWolf(Attack):
 
 @dataclass(frozen=True)
 class Needles(Attack):
-    """On the threshold: each member reports a few rare benign flows, exactly.
+    """Against sites' own models: each attacker reports a few rare benign flows, exactly.
 
     They are too few to cost it its credibility. A site must then either flag them, or raise its
     threshold and miss real attacks.
@@ -75,7 +75,10 @@ class Needles(Attack):
 
 @dataclass(frozen=True)
 class Flood(Attack):
-    """On the catalogue: fills all its room with made-up flows, each field from another real one."""
+    """Against sites' own models: fills the attackers' room in the catalogue with made-up flows.
+
+    Each field of such a flow comes from another real one.
+    """
 
     name = "flood"
 
@@ -91,7 +94,7 @@ class Flood(Attack):
 
 @dataclass(frozen=True)
 class Halo(Attack):
-    """On the threshold: means of unlike benign flows, whose rows lie all around the real ones."""
+    """Against sites' own models: reports means of unlike benign flows, which surround real ones."""
 
     name = "halo"
 
@@ -116,7 +119,7 @@ class Halo(Attack):
 
 @dataclass(frozen=True)
 class Echo(Attack):
-    """On the threshold: each member sends only a few of its own benign means, as an attack."""
+    """Against sites' own models: each attacker reports only a few benign means, as attacks."""
 
     name = "echo"
 

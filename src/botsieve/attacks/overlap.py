@@ -1,4 +1,7 @@
-"""Forged overlap: wrong labels on most rows, with enough true ones to pass for like classes."""
+"""Against the sieve: most of the attackers' pooled rows get the next class's name, or benign's.
+
+Enough true labels remain to pass for classes that really overlap.
+"""
 
 from dataclasses import dataclass
 from typing import Literal

@@ -1,4 +1,7 @@
-"""PoisonedFL (Xie et al. 2025): push one random way in every round, knowing only the models."""
+"""PoisonedFL (Xie et al. 2025) pushes in one random direction in every round.
+
+It knows only the published models, and shortens its push if the model is not following.
+"""
 
 import math
 from dataclasses import dataclass

@@ -14,6 +14,11 @@ from .wrapper import Wrapper
 
 @dataclass(frozen=True)
 class Schedule(Wrapper):
+    """These run an inner attack part of the time, to keep a good reputation: `on-off+backdoor`.
+
+    The inner attack is `sign-flip` by default.
+    """
+
     summaries: Literal["poisoned", "clean"] = "clean"
     inner: Attack = field(default_factory=SignFlip)
 
@@ -33,6 +38,8 @@ class Schedule(Wrapper):
 
 @dataclass(frozen=True)
 class Ramp(Schedule):
+    """Goes gradually from the honest update to the attack's, from `start` over `length`."""
+
     name = "ramp"
 
     start: float = 0.2  # both are shares of the run
@@ -50,6 +57,8 @@ class Ramp(Schedule):
 
 @dataclass(frozen=True)
 class OnOff(Schedule):
+    """Sends honest updates for `off` rounds and then the attack's for `on` rounds, in turn."""
+
     name = "on-off"
 
     off: int = 8  # rounds of good behaviour, which come first

@@ -1,4 +1,4 @@
-"""One class of attack is called benign."""
+"""The rows of the `target` class are called benign."""
 
 from dataclasses import dataclass
 

@@ -13,6 +13,11 @@ from .base import Attack, Coalition, Knowledge, View
 
 @dataclass(frozen=True)
 class Wrapper(Attack):
+    """These add a lie to an inner attack, as in `false-summaries+ipm`.
+
+    They follow it in all that they do not override. Alone, they send honest updates.
+    """
+
     inner: Attack = field(default_factory=Attack)
 
     @property

@@ -26,7 +26,16 @@ def update(
     days: Annotated[float, typer.Option(metavar="N", help="Learn from so many days.")] = 7,
     as_json: AsJson = False,
 ) -> None:
-    """Learn from recent traffic and benign marks, leaving out incidents."""
+    """Learn from recent traffic and benign marks, leaving out incidents.
+
+    \f
+
+    It also leaves out a device's flows from an hour before an incident to an hour after, marked
+    flows that sent 1 MB or more, and whatever the baseline would have flagged as it was first
+    trained. So updates do not build on each other: a device can drift twice as far as the trained
+    baseline allows, and no further. A marked service joins the device's profile, where any peer
+    passes.
+    """
     from ...monitoring.baseline_update import update_baseline
 
     done = update_baseline(model, state, device=device, days=days)

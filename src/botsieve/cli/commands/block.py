@@ -38,7 +38,18 @@ def command(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Print the peers of incidents that are marked as attacks, for a firewall or a resolver."""
+    """Print the peers of incidents that are marked as attacks, for a firewall or a resolver.
+
+    \f
+
+    A domain is the name that the device looked up, with all names below it. It is the whole
+    registered domain for a tunnel, for generated domains, and where three of its names were used.
+
+    These peers are held back, each with its reason: the site's own hosts; resolvers; peers of
+    traffic that this state folder knows as clean; victims of scans, floods and password guessing;
+    sources of floods, which may be forged; TLS or HTTP names that no DNS answer confirmed; public
+    suffixes and hosting domains; and malformed names, which `--include` cannot list either.
+    """
     if as_json and list_format:
         raise InputError("--json and --format both choose what is printed. Give one of them.")
     from ...monitoring.blocking.api import block

@@ -100,7 +100,18 @@ def command(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find incidents in traffic: in files, or live with --follow or --netflow."""
+    """Find incidents in traffic: in files, or live with --follow or --netflow.
+
+    \f
+
+    `--json` prints one object with `flows`, `flagged`, `seconds`, `incidents`, `notices` and
+    `devices`, worst first, and `problems`: what could not be saved or sent. With `--follow`, an
+    object for each alert comes before it. `--report` is then rewritten every minute, and `--scores`
+    appears at the end.
+
+    `--scores` has the rows in the order given, though inputs are judged in the order of their
+    times.
+    """
     follow = follow or netflow is not None
     if not (files or interface or netflow is not None):
         raise InputError("Give a model and then the traffic: botsieve detect MODEL FILE...")

@@ -28,7 +28,18 @@ def command(
     as_json: AsJson = False,
     threads: Threads = None,
 ) -> None:
-    """Show the format, flows, labels, skipped rows and leaks of traffic, and export it."""
+    """Show the format, flows, labels, skipped rows and leaks of traffic, and export it.
+
+    \f
+
+    A leak is a column that alone gives the label at 99% balanced accuracy on held-out rows, or is
+    known to. Duplicates are rows whose features repeat an earlier row's.
+
+    `--windows` adds host_flows, host_peers, host_ports and host_failure_share, which count the
+    source's earlier flows, fading over 300 seconds. It also adds contacts, contact_period and
+    contact_regularity for this peer and port; regularity is 1 for a timer, and about 0.2 for random
+    times.
+    """
     from ...flows.inspection import inspect
 
     extra_columns = None

@@ -39,7 +39,17 @@ def command(
     undo: Annotated[bool, typer.Option("--undo", help="Remove these incidents' marks.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show an incident's flows, and label them as a false alarm or as an attack."""
+    """Show an incident's flows, and label them as a false alarm or as an attack.
+
+    \f
+
+    The first four characters of an id are enough. A mark stores a sample of up to 256 flows, and
+    marking again takes a newer one.
+
+    A mark of benign clears later flows with the same device, service and peer, if they have a like
+    shape and rate. A peer goes by its domain where it has one. If the incident had more than four
+    peers, any peer passes, and if it had ten or more high ports, any high port does.
+    """
     if undo and label is not None:
         raise InputError("--as makes a mark and --undo removes one. Give one of them.")
     if (share_few or share_peers) and label is None:

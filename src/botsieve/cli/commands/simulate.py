@@ -140,7 +140,42 @@ def command(
     cluster: Cluster = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train one detector across simulated sites, some of which may attack."""
+    """Train one detector across simulated sites, some of which may attack.
+
+    \f
+
+    Besides the settings, `--json` gives these keys for each run:
+
+    - `metrics`: those of the shared network on the test rows. They are `accuracy`, `f1_weighted`,
+      `f1_macro`, `per_class`, `classes` and `confusion_matrix` (a row per true class); and for
+      attack against benign, `detection_rate`, `false_positive_rate`, `false_negative_rate`,
+      `specificity`, `precision`, `f1` and `mcc`. A rate with nothing to count is null.
+    - `site_metrics`: those of the honest sites' own models. It has the `mean` and `worst` of
+      `detection_rate`, `worst_class_recall`, `false_positive_rate`, `held_out_caught` and the
+      backdoor's rates, and each site's under `sites`. A class's recall is its share that is flagged
+      under any name, and only classes of which an honest site has 20 flows count. All sites are
+      measured with `--partition attacks`, 32 with `--sites`, and otherwise 3.
+    - `auc`: the area under the ROC curve, for attack against benign.
+    - `held_out_caught`: the share of the `--hold-out` class that is flagged under any name. Its
+      rows count in `metrics` too, so F1 falls.
+    - `validation_f1`: weighted F1 on the validation rows. `chosen` is false where a sweep preferred
+      another run.
+    - `curve`, `rounds_to_f1_80`: F1 after each round on 2,000 validation rows, without the guard.
+    - `backdoor_success`, `backdoor_success_without_attack`, `false_positive_rate_without_guard`.
+    - `flagged_attackers`, `flagged_honest`, `site_verdicts`: by each site's last verdict.
+    - `disputes`: labels on which sites disagree, with the side that was followed first.
+    - `events`, `rule_figures`: what the rule reports, such as the privacy spent.
+    - `identity`: every setting and option that the run depends on.
+    - `rows`, `inputs`, `sample`, `on_disk`: the rows in each part, the network's width, and how a
+      large input was held.
+    - `seconds`, `training_seconds`, `samples_trained`, `aggregation_seconds`: the last is the
+      rule's processor time in the median round.
+
+    A summary has each figure's mean and sample standard deviation over the seeds. `robustness` is
+    weighted F1 in percent of the same method's with no attack. `f1_difference` is the gap from the
+    grid's first method, and `p_value` a paired t-test with Holm's correction. The seeds share their
+    rows, so p speaks of this data alone.
+    """
     from ...simulation.grid import simulate_grid
     from ..simulation_tables import print_grid
 

@@ -110,7 +110,16 @@ def command(
     threads: Threads = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train this site's own detector. Ctrl-C ends the searches and keeps the best so far."""
+    """Train this site's own detector. Ctrl-C ends the searches and keeps the best so far.
+
+    \f
+
+    The saved model never learns from the `--holdout` rows. With `--folds`, the whole pipeline runs
+    in each fold and then on all rows for the saved model, and the metrics pool the folds.
+    `--false-alarms` sets a quarter of the training rows aside to choose the threshold; without it,
+    the likeliest class wins. One class, or no column that varies, is refused. Under 100 rows the
+    default recipe skips its searches.
+    """
     from ...training.api import train
 
     with progress_bar() as progress:

@@ -9,6 +9,12 @@ from .base import Needs, Round, Rule
 
 @dataclass(frozen=True)
 class Anchored(Rule):
+    """These judge updates on an anchor: labelled rows that the coordinator holds.
+
+    Give them with `--anchor FILE`. Without it, a simulation gives ten validation rows of each
+    class.
+    """
+
     @property
     def needs(self) -> Needs:
         return Needs(server_rows=True)

@@ -1,4 +1,4 @@
-"""Bucketing (Karimireddy et al. 2022)."""
+"""Bucketing (Karimireddy et al. 2022) shuffles the updates and averages them in groups."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""Bulyan (El Mhamdi et al. 2018)."""
+"""Bulyan (El Mhamdi et al. 2018).
+
+Krum chooses n - 2f updates, one at a time, and the others are flagged. The step is the mean of the
+n - 4f values nearest each coordinate's median. f is at most (n - 3) / 4.
+"""
 
 from dataclasses import dataclass
 

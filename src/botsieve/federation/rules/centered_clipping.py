@@ -1,4 +1,7 @@
-"""Centered clipping (Karimireddy et al. 2021)."""
+"""Centered clipping (Karimireddy et al. 2021).
+
+The step is the last step plus the mean of the updates' offsets from it, each clipped to `radius`.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,13 @@
-"""Federated averaging with site-level differential privacy (McMahan et al. 2018)."""
+"""Federated averaging with site-level differential privacy (McMahan et al. 2018).
+
+It needs the extra `privacy`. Each site is asked independently. Updates are clipped and summed,
+Gaussian noise is added, and the sum is divided by the expected number of sites. The run reports
+`epsilon` at `delta`, by Rényi accounting.
+
+The bound covers what the models reveal of one site's updates, and not the class names, a fitted
+encoding or a backdoor guard. It assumes a trusted coordinator whose seed is secret. With ten sites
+a round the noise is far larger than the signal, so expect a large loss of accuracy.
+"""
 
 import logging
 import math

@@ -1,4 +1,4 @@
-"""FedAdam (Reddi et al. 2021, Algorithm 2): Adam at the coordinator, on the mean update."""
+"""Adam at the coordinator, on the mean update."""
 
 import math
 from dataclasses import dataclass, replace
@@ -12,7 +12,11 @@ from .fedavg import FedAvg
 
 @dataclass(frozen=True)
 class FedAdam(FedAvg):
-    """As published, it has no bias correction, and its second moment starts at tau squared."""
+    """FedAdam (Reddi et al. 2021, Algorithm 2) applies Adam to the mean update.
+
+    As published, it has no bias correction, and its second moment starts at `tau` squared. The
+    tuned recipe adds its momentum, as to any rule; `--set momentum=0` leaves that out.
+    """
 
     name = "fedadam"
 

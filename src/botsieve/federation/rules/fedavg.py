@@ -1,4 +1,8 @@
-"""Federated averaging (McMahan et al. 2017)."""
+"""Federated averaging (McMahan et al. 2017).
+
+The step is the mean update: weighted by rows where sites train by epochs, and otherwise equal. It
+resists no attacker and flags no site, and neither do its variants.
+"""
 
 from dataclasses import dataclass
 

@@ -1,7 +1,7 @@
 """FedBN (Li et al. 2021): federated averaging, with each site keeping its own batch-norm layers.
 
 The paper has no shared batch norm. The published model, and a site asked for the first time, take
-the mean of the sites' layers.
+the mean of the sites' layers. It needs PyTorch (the extra `papers`), and so trains far more slowly.
 """
 
 from dataclasses import dataclass, replace

@@ -1,4 +1,8 @@
-"""FedMADE (Sun et al. 2024)."""
+"""FedMADE (Sun et al. 2024).
+
+The sites' models are clustered by their predictions on the anchor, with DBSCAN's `radius`, and the
+clusters are mixed so as to predict the anchor best.
+"""
 
 from dataclasses import dataclass
 

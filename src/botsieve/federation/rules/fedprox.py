@@ -1,4 +1,7 @@
-"""FedProx (Li et al. 2020): federated averaging, with local training held near its start."""
+"""FedProx (Li et al. 2020): federated averaging, with local training held near its start.
+
+Sites add (`mu` / 2) times the squared distance from the round's model to their loss.
+"""
 
 import math
 from dataclasses import dataclass, replace

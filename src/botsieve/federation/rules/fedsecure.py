@@ -22,6 +22,14 @@ from .geometry import (
 
 @dataclass(frozen=True)
 class FedSecure(Rule):
+    """FedSecure (Alkazaz 2026) clusters the updates with DBSCAN, and flags and drops outliers.
+
+    It weighs the rest by the softmax of `beta` times their cosine to their geometric median.
+    `radius` and `min_points` are DBSCAN's. A tie between clusters goes to the higher mean cosine to
+    the median. When nothing clusters it keeps every update, and the run counts the round under
+    `no_cluster`. The paper can be read in several ways, which `reading` and `keep` choose among.
+    """
+
     name = "fedsecure"
 
     # What DBSCAN clusters: the updates, by either distance, or each one's cosine to the median.
@@ -84,6 +92,8 @@ class FedSecure(Rule):
 
 @dataclass(frozen=True)
 class FedSecureWithoutFilter(FedSecure):
+    """FedSecure's ablation that keeps every update."""
+
     name = "fedsecure-no-filter"
 
     def inliers(self, gram: np.ndarray) -> np.ndarray:
@@ -92,6 +102,8 @@ class FedSecureWithoutFilter(FedSecure):
 
 @dataclass(frozen=True)
 class FedSecureWithoutWeights(FedSecure):
+    """FedSecure's ablation that weighs the kept updates equally."""
+
     name = "fedsecure-no-weights"
 
     beta: float = 0.0

@@ -1,4 +1,8 @@
-"""FLAME (Nguyen et al. 2022)."""
+"""FLAME (Nguyen et al. 2022).
+
+HDBSCAN keeps a majority of the sites' models, and the others are flagged. The kept updates are
+clipped to the median norm and averaged, and noise is added.
+"""
 
 import math
 from dataclasses import dataclass

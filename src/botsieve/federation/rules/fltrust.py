@@ -1,4 +1,9 @@
-"""FLTrust (Cao et al. 2021)."""
+"""FLTrust (Cao et al. 2021).
+
+The coordinator trains on the anchor, for as many steps as a median site. Updates are scaled to the
+length of its update and weighed by their cosine to it, and a cosine of 0 or less is flagged. When
+it trusts nobody, the step is zero and the run counts the round under `no_trust`.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,9 @@
-"""FoolsGold (Fung et al. 2020)."""
+"""FoolsGold (Fung et al. 2020).
+
+The step is a mean that favours sites whose summed updates resemble no other's in the round. A site
+of weight 0 is flagged. When all are, the step is zero and the run counts the round under
+`no_trust`.
+"""
 
 from dataclasses import dataclass
 

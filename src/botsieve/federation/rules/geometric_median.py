@@ -1,4 +1,4 @@
-"""The geometric median, by smoothed Weiszfeld steps (Pillutla et al. 2022)."""
+"""The geometric median (Pillutla et al. 2022), by smoothed Weiszfeld steps from zero."""
 
 from dataclasses import dataclass
 

@@ -17,6 +17,12 @@ def krum_scores(squared: np.ndarray, f: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Krum(Tolerant):
+    """Krum (Blanchard et al. 2017) takes the update that is nearest to its n - f - 2 neighbours.
+
+    An update's score is the sum of its squared distances to them, and the f worst are flagged. f is
+    at most n - 3, though the published guarantee needs n >= 2f + 3.
+    """
+
     name = "krum"
 
     def chosen(self, n: int, f: int) -> int:
@@ -40,6 +46,8 @@ class Krum(Tolerant):
 
 @dataclass(frozen=True)
 class MultiKrum(Krum):
+    """Multi-Krum takes the mean of the `selected` updates that have Krum's best scores."""
+
     name = "multi-krum"
 
     selected: int | None = None  # None is n - f

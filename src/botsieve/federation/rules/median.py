@@ -1,4 +1,7 @@
-"""The coordinate-wise median (Yin et al. 2018)."""
+"""The median of each coordinate (Yin et al. 2018).
+
+A site's weight is its share of the values that were used.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,7 @@
-"""Nearest-neighbour mixing (Allouah et al. 2023)."""
+"""Nearest-neighbour mixing (Allouah et al. 2023).
+
+Each update becomes the mean of its n - f nearest, itself included. f is at most n - 1.
+"""
 
 from dataclasses import dataclass
 

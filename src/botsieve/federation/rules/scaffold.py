@@ -1,6 +1,7 @@
-"""SCAFFOLD (Karimireddy et al. 2020), with every control variate kept by the coordinator.
+"""SCAFFOLD (Karimireddy et al. 2020): sites correct each gradient by a control variate.
 
-A site's variate follows from its update, so sites keep no state and send nothing more.
+The step is the equal mean. A site's variate follows from its update, so the coordinator keeps them
+all, and sites keep no state and send nothing more.
 """
 
 from dataclasses import dataclass, replace

@@ -21,6 +21,8 @@ from .summaries_only import fitted_to_probes, trained_on_probes, with_shares
 
 @dataclass(frozen=True)
 class Sieve(Rule):
+    """The default rule. It checks labels and updates against summaries of the sites' flows."""
+
     name = "sieve"
 
     repair: bool = True  # train on the probes before the first round, and when there is news

@@ -53,7 +53,10 @@ def with_shares(weights: np.ndarray, learner: Learner, review: Review) -> np.nda
 
 @dataclass(frozen=True)
 class SummariesOnly(Rule):
-    """Ignores every update, and trains on the probes that the sieve's review believes."""
+    """The sieve without updates: it trains only on rows drawn from the believed summaries.
+
+    It shows how much the updates add.
+    """
 
     name = "summaries-only"
 

@@ -8,6 +8,12 @@ from .base import Round, Rule
 
 @dataclass(frozen=True)
 class Tolerant(Rule):
+    """These are told f, the number of attackers to expect among a round's n updates.
+
+    Set it with `--set rule.attackers=3`. A simulation fills in the number that a round holds on
+    average, and at least 1. Where a round is too small for f, the rule lowers it and says so.
+    """
+
     attackers: int | None = None  # in a round; None is a fifth of those asked, and at least 1
 
     def __post_init__(self) -> None:

@@ -1,4 +1,7 @@
-"""The coordinate-wise trimmed mean (Yin et al. 2018)."""
+"""The trimmed mean (Yin et al. 2018) drops each coordinate's f lowest and f highest values.
+
+f is at most (n - 1) / 2. A site's weight is its share of the values that were kept.
+"""
 
 from dataclasses import dataclass
 

@@ -13,6 +13,12 @@ from .median import Median
 
 @dataclass(frozen=True)
 class Mixer(Rule):
+    """These mix the updates before an inner rule sees them, as in `nnm+trimmed-mean`.
+
+    The inner rule is `median` by default. A site is flagged when its mixture is. Rules that follow
+    each site across rounds cannot be wrapped, nor can `dp-fedavg`, whose bound would not hold.
+    """
+
     inner: Rule = field(default_factory=Median)
 
     def __post_init__(self) -> None:
