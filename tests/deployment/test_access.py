@@ -82,9 +82,11 @@ def test_an_unknown_and_a_revoked_key_are_refused_while_training_goes_on(rig):
     admin.revoke(rig.folder, "c")
     with pytest.raises(InputError, match="unknown or revoked"):
         runs["c"].result(PATIENCE)
+    revoked_at = rig.status.round
     rig.until_more_rounds()
-    assert rig.site("a").weight > 0
-    assert rig.site("c").revoked
+    a, b, c = map(rig.site, "abc")
+    assert a.weight > 0 and b.weight > 0 and c.revoked
+    assert min(a.last_round, b.last_round) > max(c.last_round or 0, revoked_at + 1)
     complaints = [Contact.read(rig.root / site).complaint for site in ("a", "c")]
     assert complaints[0] == "" and "unknown or revoked" in complaints[1]
 

@@ -12,6 +12,7 @@ from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation.evidence import EncodedRows, Review
 from botsieve.federation.recipe import Plan
 from botsieve.federation.rules.base import Rule
+from botsieve.models.learner import Batches, Descent
 from botsieve.models.network.perceptron import Network
 from botsieve.plugins import discover
 
@@ -98,15 +99,40 @@ def test_options_out_of_range_are_refused(name):
                 RULES[name](**{field.name: value})
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("fedsecure", "krum", "multi-krum", "trimmed-mean", "median", "geometric-median"),
-        *("bulyan", "centered-clipping", "nnm", "bucketing", "fltrust", "flame"),
-    ],
+# Any other rule is held to be robust, so that none is left out by accident.
+UNBOUNDED = (
+    "fedavg",
+    "fedprox",
+    "fedbn",
+    "scaffold",
+    "statavg",
+    "foolsgold",
+    "fedsecure-no-filter",
 )
-def test_a_robust_rule_bounds_one_wild_update(name):
+
+
+def noiseless(name):
+    return RULES[name](**{"noise": 1e-9} if name == "dp-fedavg" else {})
+
+
+@every_rule
+def test_one_wild_update_is_bounded_by_all_but_the_averaging_rules(name):
     updates = updates_of(10)
     updates[3] = -1e30 * updates.mean(axis=0)
-    (verdict,) = run(RULES[name](), [updates])
-    assert np.abs(verdict.step).max() < 0.2
+    (verdict,) = run(noiseless(name), [updates])
+    longest = np.abs(verdict.step).max()
+    assert longest > 1e20 if name in UNBOUNDED else longest < 0.2
+
+
+@every_rule
+def test_it_follows_sites_that_agree(name):
+    """A step of zero would be pure, finite and bounded too."""
+    rule = noiseless(name)
+    round = full_round(rule, updates_of(10))
+    rows, batches = round.anchor, Batches.of_epochs(30, 5, 30, np.random.default_rng(0))
+    agreed = NETWORK.train(round.model, rows.inputs, rows.labels, batches, Descent()) - round.model
+    (verdict,) = run(rule, [agreed * (1 + updates_of(10))])
+    if name == "summaries-only":
+        assert not verdict.step.any()
+    else:
+        assert verdict.step @ agreed > 0.5 * np.linalg.norm(verdict.step) * np.linalg.norm(agreed)

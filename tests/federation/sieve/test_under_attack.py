@@ -5,6 +5,14 @@ import pytest
 import botsieve
 from botsieve.federation import coordinator
 
+# The summaries alone give an F1 of over 0.96 here. Only a model that never trains on them shows
+# that the honest updates are used, and that the others are kept out.
+UPDATES_ALONE = {"set": {"repair": False, "polishing": False}, "guard": False}
+with_and_without_probes = pytest.mark.parametrize(
+    "options",
+    [pytest.param(UPDATES_ALONE, id="updates alone"), pytest.param({}, marks=pytest.mark.slow)],
+)
+
 
 @pytest.fixture(scope="module")
 def run(ton_iot):
@@ -14,8 +22,9 @@ def run(ton_iot):
 
 
 @pytest.mark.parametrize("attack", ["relabel-benign", "sign-flip", "alie", "ipm", "adaptive-shift"])
-def test_attackers_are_named_and_the_model_holds(run, attack):
-    result = run(attack=attack)
+@with_and_without_probes
+def test_attackers_are_named_and_the_model_holds(run, attack, options):
+    result = run(attack=attack, **options)
     assert result.metrics["f1_weighted"] >= 0.96
     assert result.flagged_attackers >= 0.75 and result.flagged_honest == 0
 
@@ -25,8 +34,9 @@ def test_plain_averaging_does_not_hold(run):
 
 
 @pytest.mark.parametrize("attack", ["adaptive", "false-summaries+ipm", "on-off+ipm"])
-def test_the_model_holds_against_attackers_who_hide(run, attack):
-    result = run(attack=attack)
+@with_and_without_probes
+def test_the_model_holds_against_attackers_who_hide(run, attack, options):
+    result = run(attack=attack, **options)
     assert result.metrics["f1_weighted"] >= 0.95 and result.flagged_honest == 0
 
 
@@ -52,9 +62,9 @@ def test_the_guard_stops_a_backdoor_that_the_network_has_learned(run):
     ],
 )
 def test_a_trigger_in_small_sites_blurred_summaries_gets_no_support(shared, data, options):
-    result = botsieve.simulate(shared / "data" / data, attack="backdoor", rounds=3, **options)
-    # With no attack at all, the guard passes four in ten of the last set's triggered flows.
-    assert result.backdoor_success < 0.5 and result.metrics["false_positive_rate"] < 0.3
+    quick = {"rounds": 3, "site_models": 0}
+    result = botsieve.simulate(shared / "data" / data, attack="backdoor", **quick, **options)
+    assert result.backdoor_success < 0.1 and result.metrics["false_positive_rate"] < 0.1
 
 
 def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
