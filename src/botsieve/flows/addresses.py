@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from ..errors import InputError
+from .repeats import once_each
 
 Network: TypeAlias = ipaddress.IPv4Network | ipaddress.IPv6Network
 
@@ -43,17 +44,22 @@ def as_numbers(addresses: pl.Series) -> np.ndarray:
     """The high and the low 64 bits of each. Text that is no address lies in no network."""
     if addresses.null_count() == len(addresses):
         return _words([_UNREADABLE]).repeat(len(addresses), axis=0)
+    return once_each(_as_numbers, addresses)
+
+
+def _as_numbers(addresses: pl.Series) -> np.ndarray:
     from .address_kernels import read_ipv4
 
     text, numbers = addresses.fill_null(""), np.zeros((len(addresses), 2), np.uint64)
     joined = np.frombuffer(text.str.join("").cast(pl.Binary).item(), np.uint8)
     read_ipv4(joined, text.str.len_bytes().to_numpy(writable=True), numbers)
     if len(others := np.flatnonzero(numbers[:, 0])):
-        rest = text.gather(others)
-        distinct = rest.unique()
-        table = np.frombuffer(b"".join(map(_ipv6_bytes, distinct.to_list())), ">u8").reshape(-1, 2)
-        numbers[others] = table[rest.replace_strict(distinct, np.arange(len(distinct))).to_numpy()]
+        numbers[others] = once_each(_ipv6_numbers, text.gather(others))
     return numbers
+
+
+def _ipv6_numbers(texts: pl.Series) -> np.ndarray:
+    return np.frombuffer(b"".join(map(_ipv6_bytes, texts.to_list())), ">u8").reshape(-1, 2)
 
 
 def folded(numbers: np.ndarray) -> np.ndarray:

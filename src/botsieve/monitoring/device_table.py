@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from ..features.context.windows import stable_keys
+from ..flows.grouping import Groups
 from ..storage.archive import Stored
 from ..storage.frames import as_array, as_frame, detached
 from .alerts import POOLED, SHARED
 from .clock import HOUR
-from .grouping import Groups
 
 MAX_DEVICES = 20_000  # besides those of the baseline and the user's list
 # Addresses that appear within an hour of each other and, from so many on:

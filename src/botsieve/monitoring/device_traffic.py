@@ -10,13 +10,13 @@ import numpy as np
 import polars as pl
 
 from ..features.context.windows import stable_keys
+from ..flows.grouping import Groups, mixed
 from ..site_state.device_tables import HOUR_COLUMNS, PEER_COLUMNS, DeviceChanges, DeviceRow
 from ..storage.frames import detached
 from .alerter import Alerter
 from .alerts import SHARED
 from .analysers.base import FAINT, Analyser
 from .clock import HOUR
-from .grouping import Groups, mixed
 from .incidents.tallies import OPENS_ANY
 from .incidents.tracker import Findings
 from .state import State

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 ADDRESS_QUERIES = [1, 28]
 _DNS = 53
+_ASKED = (pl.col("kind") == LOOKUP) & pl.col("src_ip").is_not_null()
 # Chrome asks for three made-up hosts of this form, to learn whether its resolver lies.
 BROWSER_PROBE = r"^[a-z]{7,15}(\.|$)"
 MANY_DOMAINS = 30  # in a day; a fixed-function device looks up fewer
@@ -47,19 +48,21 @@ def lookups_of(
     The baseline may have `learnt` the device, as a `computer` or not, and the domain as its
     `known_peer`.
     """
-    lookups = names.filter(pl.col("kind") == LOOKUP, pl.col("src_ip").is_not_null())
+    lookups = names.filter(_ASKED)
     if lookups.is_empty():
         return lookups
     flows = _as_flows(lookups)
     source, target = as_numbers(flows["src_ip"]), as_numbers(flows["dst_ip"])
     _, ends = devices.identify(flows, source, target, np.zeros(flows.height, bool))
-    return (
-        lookups.hstack(ends["device", "device_hash", "address", "hardware", "alias", "nat"])
-        .filter(~ends["inbound"])
-        .with_columns(time=pl.col("start").dt.epoch("us") / 1e6, position=pl.int_range(pl.len()))
-        .pipe(lambda table: table.with_columns(domain=domains_of(table["name"])))
-        .pipe(_with_acquaintance, baseline)
-    )
+    lookups = lookups.hstack(ends["device", "device_hash", "address", "hardware", "alias", "nat"])
+    if ends["inbound"].any():
+        lookups = lookups.filter(~ends["inbound"])
+    columns = [
+        pl.Series("time", lookups["start"].to_physical().to_numpy() / 1e6),
+        pl.Series("position", np.arange(lookups.height)),
+        domains_of(lookups["name"]).alias("domain"),
+    ]
+    return _with_acquaintance(lookups.hstack(columns), baseline)
 
 
 def _with_acquaintance(lookups: pl.DataFrame, baseline: "SiteBaseline | None") -> pl.DataFrame:

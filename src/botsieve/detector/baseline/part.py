@@ -26,6 +26,7 @@ from ...features.context.services import (
 )
 from ...features.context.upkeep import in_bulk
 from ...features.context.windows import stable_keys
+from ...flows.grouping import KeyIndex
 from ...flows.record import BENIGN, Traffic
 from ...flows.sensor import SensorDescription
 from ...storage.archive import Stored
@@ -257,14 +258,11 @@ class SiteBaseline:
 
     def _profiles_of(self, wanted: np.ndarray) -> np.ndarray:
         """Where the profile of each hash lies in the table, or 0 for the site's."""
-        hashes, positions = self._position_table
-        at = np.searchsorted(hashes, wanted).clip(max=len(hashes) - 1)
-        return positions[at] * (hashes[at] == wanted)
+        return np.maximum(self._index.find(wanted), 0)
 
     @cached_property
-    def _position_table(self) -> tuple[np.ndarray, np.ndarray]:
-        hashes = stable_keys(pl.Series(list(self._positions)))
-        return np.sort(hashes), np.argsort(hashes).astype(np.int32)
+    def _index(self) -> KeyIndex:
+        return KeyIndex(stable_keys(pl.Series(list(self._positions))))
 
     @cached_property
     def _table(self) -> Profiles:

@@ -10,6 +10,7 @@ import polars as pl
 
 from ...features.context.domains import parties_of
 from ...features.context.windows import stable_keys
+from ...flows.grouping import KeyIndex, chained
 
 # How a peer is known. Stored baselines hold keys that are made of these, so they never change.
 ADDRESS, BARE_ADDRESS, PARTY, SUSPECT = range(1, 5)
@@ -21,8 +22,6 @@ HABITS = (
     "usual_sent",
     "usual_seconds",
 )
-
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Acquaintance(NamedTuple):
@@ -51,36 +50,33 @@ class KnownPeers:
         A claimed name never makes a peer known, but an unknown one makes it unknown: another
         customer of a known server is another peer.
         """
-        at, learnt = _place(self.devices, devices)
-        family = self.families[at] if len(self.devices) else devices
-        address = rows["address_key"].to_numpy()
+        at = self._device_index.find(devices)
+        family, learnt = self.families[at] if len(self.devices) else devices, at >= 0
+        address, peer = rows["address_key"].to_numpy(), rows["peer_key"].to_numpy()
 
         def knows(way: int, peers: np.ndarray) -> np.ndarray:
-            return _place(self.keys, key_of(way, family, peers))[1] & learnt
+            return self._holds(way, family, peers) & learnt
 
         known = known_party = knows(ADDRESS, address)
         if rows["party"].null_count() < rows.height:
             named = rows["party"].is_not_null().to_numpy()
             bare = knows(BARE_ADDRESS, address) & ~rows["proxied"].to_numpy()
-            known = known_party = np.where(
-                named, knows(PARTY, rows["peer_key"].to_numpy()) | bare, known
-            )
+            known = known_party = np.where(named, knows(PARTY, peer) | bare, known)
             if (doubled := named & rows["claim"].is_not_null().to_numpy()).any():
                 claims = stable_keys(parties_of(rows["claim"]))
                 known = known & (~doubled | bare | knows(PARTY, claims))
-        suspect = _place(self.keys, key_of(SUSPECT, devices, rows["peer_key"].to_numpy()))[1]
+        suspect = self._holds(SUSPECT, devices, peer)
         computer = self.computers[at] & learnt if len(self.devices) else learnt
         return Acquaintance(learnt, computer, known & ~suspect, known_party, suspect)
 
     def any_knows(self, way: int, peer: int) -> bool:
         """Whether the clean traffic of any device had this peer."""
-        keys = key_of(way, self.families, peer % 2**64)
-        return bool(_place(self.keys, keys)[1].any())
+        return bool(self._holds(way, self.families, peer % 2**64).any())
 
     def habits_of(self, devices: np.ndarray, services: np.ndarray) -> pl.DataFrame:
         """Zeros where the device did not use the service with any peer on the Internet."""
-        at, found = _place(self.services, key_of(devices, services))
-        habits = np.zeros((len(at), len(HABITS)), np.float32)
+        at = self._service_index.find(key_of(devices, services))
+        habits, found = np.zeros((len(at), len(HABITS)), np.float32), at >= 0
         beats = np.zeros(len(at), np.uint64)
         habits[found], beats[found] = self.habits[at[found]], self.beats[at[found]]
         return pl.DataFrame(habits, HABITS, orient="row").with_columns(usual_beats=beats)
@@ -93,6 +89,21 @@ class KnownPeers:
     def _kin(self) -> dict[int, int]:
         _, family, sizes = np.unique(self.families, return_inverse=True, return_counts=True)
         return dict(zip(self.devices.tolist(), (sizes[family] - 1).tolist(), strict=True))
+
+    def _holds(self, *parts: np.ndarray | int) -> np.ndarray:
+        return self._key_index.find(key_of(*parts)) >= 0
+
+    @cached_property
+    def _device_index(self) -> KeyIndex:
+        return KeyIndex(self.devices)
+
+    @cached_property
+    def _key_index(self) -> KeyIndex:
+        return KeyIndex(self.keys)
+
+    @cached_property
+    def _service_index(self) -> KeyIndex:
+        return KeyIndex(self.services)
 
     def _arrays(self) -> dict[str, np.ndarray]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
@@ -140,15 +151,4 @@ def beat_bits(seconds: np.ndarray, *, about: bool = False) -> np.ndarray:
 
 
 def key_of(*parts: np.ndarray | int) -> np.ndarray:
-    key = np.zeros(1, np.uint64)
-    for part in parts:
-        key = ((key ^ key >> np.uint64(29)) * _MIX + np.asarray(part).astype(np.uint64)) * _MIX
-    return key
-
-
-def _place(ascending: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each lies, and whether it is there."""
-    if not len(ascending):
-        return np.zeros(len(wanted), np.intp), np.zeros(len(wanted), bool)
-    at = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)
-    return at, ascending[at] == wanted
+    return chained(0, *parts)

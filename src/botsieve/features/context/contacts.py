@@ -102,7 +102,7 @@ class Contacts:
         flows["answered"], flows["wanted"] = ~rows["failed"].to_numpy(), wanted
         history = np.zeros((len(HISTORY), rows.height), np.float32)
         _add(self._keys, self._places, self._entries, flows, history)
-        return pl.DataFrame(dict(zip(HISTORY, history, strict=True)))
+        return pl.DataFrame([*map(pl.Series, HISTORY, history)])
 
     def to_stored(self) -> Stored:
         slots = np.flatnonzero(self._keys)
@@ -127,11 +127,11 @@ def _add(
 ) -> None:
     for i in range(len(flows)):
         flow = flows[i]
-        last, key = int(flow.end // 3600), mixed(flow.device, flow.service)
+        last, key = math.floor(flow.end / 3600), mixed(flow.device, flow.service)
         service = entries[_place(keys, places, entries, key, last)]
         service.rank = last + 2 * _RING  # above any contact's, so that the next cannot take it
         contact = entries[_place(keys, places, entries, mixed(key, flow.peer), last)]
-        for hour in range(max(int(flow.start // 3600), last + 1 - HOURS), last + 1):
+        for hour in range(max(math.floor(flow.start / 3600), last + 1 - HOURS), last + 1):
             at = hour % _RING
             if not contact.peers[at]:
                 contact.peers[at], service.peers[at] = 1, min(service.peers[at] + 1, 255)
@@ -188,17 +188,19 @@ def _place(
 
 @_compiled
 def _sum_up(contact: Record, service: Record, last: int, history: np.ndarray, i: int) -> None:
-    began = False
-    for hour in range(max(last + 1 - HOURS, service.hour + 1 - _RING), last + 1):
-        at = hour % _RING
-        began |= contact.peers[at] > 0
-        if began:
-            history[2, i] += contact.peers[at]
-            history[3, i] += 1
-            history[4, i] += contact.flows[at]
-            history[5, i] += max(float(service.peers[at]) - contact.peers[at], 0.0)
-            history[6, i] += max(float(service.answering[at]) - contact.answering[at], 0.0)
-            history[7, i] += max(float(service.flows[at]) - contact.flows[at], 0.0)
+    first = max(last + 1 - HOURS, service.hour + 1 - _RING)
+    at = np.uint64(first % _RING)
+    hours = window = flows = others = answering = others_flows = 0
+    for _ in range(first, last + 1):
+        if window or contact.peers[at]:
+            hours, window = hours + contact.peers[at], window + 1
+            flows += contact.flows[at]
+            others += max(np.int64(service.peers[at]) - np.int64(contact.peers[at]), 0)
+            answering += max(np.int64(service.answering[at]) - np.int64(contact.answering[at]), 0)
+            others_flows += max(np.int64(service.flows[at]) - np.int64(contact.flows[at]), 0)
+        at = at + np.uint64(1) if at < _RING - 1 else np.uint64(0)
+    history[2, i], history[3, i], history[4, i] = hours, window, flows
+    history[5, i], history[6, i], history[7, i] = others, answering, others_flows
 
 
 @_compiled

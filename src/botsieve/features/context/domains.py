@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
+from ...flows.repeats import once_each
+
 if TYPE_CHECKING:
     from publicsuffixlist import PublicSuffixList
 
@@ -21,13 +23,19 @@ _DYNAMIC_DNS = re.compile(r"dyn|ddns|dns\.org")  # among the suffixes of one suc
 
 def domains_of(names: pl.Series) -> pl.Series:
     """The registrable domain of each name: `example.co.uk` for `www.example.co.uk`."""
+    return once_each(_domains_of, names)
+
+
+def _domains_of(names: pl.Series) -> pl.Series:
     # Unless a rule of the list reaches them, the last two labels are the domain.
     ends = names.str.extract(r"([^.]+\.[^.]+)$")
-    distinct = ends.drop_nulls().unique()
-    reached = distinct.is_in(_rule_ends()) | distinct.str.extract(r"(\..+)").is_in(_rule_ends())
-    deeper = ends.is_in(distinct.filter(reached).implode()).fill_null(False)
+    reached, deeper = _rule_ends(), []
+    for end in ends.drop_nulls().unique().to_list():
+        if end in reached or end[end.index(".") :] in reached:
+            deeper.append(end)
     domains = ends.fill_null(names)
-    if len(at := deeper.arg_true()):
+    if deeper:
+        at = ends.is_in(deeper).arg_true()
         domains.scatter(at, _for_each(names.gather(at), domain_of))
     return domains
 
@@ -36,6 +44,7 @@ def parties_of(names: pl.Series) -> pl.Series:
     return _for_each(names, party_of)
 
 
+@lru_cache(maxsize=16_384)
 def domain_of(name: str) -> str:
     """A name that has no such domain, as a bare host name has none, stands for itself."""
     # What comes before an empty label must not hide the domain.
@@ -101,9 +110,10 @@ def is_public_domain(name: str) -> bool:
 
 
 def _for_each(names: pl.Series, change: Callable[[str], str]) -> pl.Series:
-    distinct = names.drop_nulls().unique()
-    changed = pl.Series([change(name) for name in distinct.to_list()], dtype=pl.String)
-    return names.replace_strict(distinct, changed, default=None, return_dtype=pl.String)
+    def changed(some: pl.Series) -> pl.Series:
+        return pl.Series(some.name, [name and change(name) for name in some.to_list()], pl.String)
+
+    return once_each(changed, names)
 
 
 @cache
@@ -128,11 +138,11 @@ def _hosting_suffixes() -> frozenset[str]:
 
 
 @cache
-def _rule_ends() -> pl.Series:
+def _rule_ends() -> frozenset[str]:
     """The last two labels of each longer rule, in both spellings; `.ck` stands for `*.ck`."""
     ends = {".".join(rule.lstrip("!").split(".")[-2:]) for rule in _rules(suffix_list())}
     ends |= {end.encode("idna").decode() for end in ends if not end.isascii()}
-    return pl.Series([end.lstrip("*") for end in ends if "." in end]).implode()
+    return frozenset(end.lstrip("*") for end in ends if "." in end)
 
 
 def _private_part() -> str:

@@ -4,9 +4,10 @@ import numba
 import numpy as np
 import polars as pl
 
+from ...flows.grouping import Groups
 from ...storage.archive import Stored
 from ...storage.frames import as_array
-from .windows import NO_COUNTING, stable_keys
+from .windows import NO_COUNTING
 
 SIZE, _WAYS = 1 << 16, 16
 _ENTRY = np.dtype(
@@ -32,16 +33,26 @@ class NameTable:
         return self._calls > 0
 
     def put(
-        self, keys: np.ndarray, names: pl.Series, clients: np.ndarray, times: np.ndarray
+        self,
+        keys: np.ndarray,
+        names: pl.Series,
+        hashes: np.ndarray,
+        clients: np.ndarray,
+        times: np.ndarray,
     ) -> None:
+        """`hashes` are the names' `stable_keys`."""
         if not len(keys):
             return
         self._calls += 1
-        writers = np.full(SIZE, -1, np.int32)
-        given = (np.array(column) for column in (keys | 1, stable_keys(names), clients, times))
-        _put(self._keys, self._entries, self._calls, writers, *given)
-        slots = np.flatnonzero(writers >= 0)
-        self._names[slots] = names.gather(writers[slots]).to_list()
+        slots = np.full(len(keys), -1, np.int32)
+        given = (np.array(column) for column in (keys | 1, hashes, clients, times))
+        _put(self._keys, self._entries, self._calls, slots, *given)
+        if len(writers := np.flatnonzero(slots >= 0)):
+            # One string serves all the slots of a name. Of two writers to a slot, the last stays.
+            same = Groups(hashes[writers])
+            texts = np.array(names.gather(writers[same.firsts]).to_list(), object)
+            last = Groups(slots[writers][::-1]).firsts
+            self._names[slots[writers][::-1][last]] = texts[same.numbers[::-1][last]]
 
     def find(
         self, keys: np.ndarray, times: np.ndarray, preferred: np.ndarray | None = None
@@ -61,14 +72,11 @@ class NameTable:
     def hashes(self, slots: np.ndarray) -> np.ndarray:
         return self._entries["name"][slots] * (slots >= 0)
 
-    def names(self, slots: np.ndarray) -> tuple[pl.Series, np.ndarray]:
-        """The distinct names in these slots, and where among them each lies. -1 gives a null."""
-        wanted = np.zeros(SIZE + 1, bool)
-        wanted[slots] = True
-        distinct = np.flatnonzero(wanted[:-1])
-        places = np.zeros(SIZE + 1, np.int32)
-        places[distinct] = np.arange(1, len(distinct) + 1)
-        return pl.Series([None, *self._names[distinct]], dtype=pl.String), places[slots]
+    def names(self, slots: np.ndarray) -> tuple[list[str | None], np.ndarray]:
+        """The distinct names in these slots, and where among them each lies. -1 gives None."""
+        same = Groups(self.hashes(slots))
+        firsts = slots[same.firsts]
+        return np.where(firsts >= 0, self._names[firsts], None).tolist(), same.numbers
 
     def to_stored(self) -> Stored:
         slots = np.flatnonzero(self._keys)
@@ -92,7 +100,7 @@ def _put(
     held: np.ndarray,
     entries: np.ndarray,
     call: int,
-    writers: np.ndarray,
+    written: np.ndarray,
     keys: np.ndarray,
     names: np.ndarray,
     clients: np.ndarray,
@@ -102,18 +110,22 @@ def _put(
         first = int(key >> np.uint64(40)) & SIZE - _WAYS
         slot, lowest = first, np.inf
         for other in range(first, first + _WAYS):
-            entry = entries[other]
-            if held[other] == key and entry.name == names[i]:
+            if held[other] == key and entries[other].name == names[i]:
                 slot = other
                 break
+        else:
             # A free slot comes first, then the client's own, and of those the least lately used.
-            rank = entry.used - 1e15 * (entry.client == clients[i]) if held[other] else -np.inf
-            if rank < lowest or (rank == lowest and entry.last < entries[slot].last):
-                slot, lowest = other, rank
-        entry = entries[slot]
-        if held[slot] != key or entry.name != names[i]:
-            held[slot], entry.name, entry.client, writers[slot] = key, names[i], clients[i], i
+            for other in range(first, first + _WAYS):
+                if not held[other]:
+                    slot = other
+                    break
+                rank = entries[other].used - 1e15 * (entries[other].client == clients[i])
+                if rank < lowest or (rank == lowest and entries[other].last < entries[slot].last):
+                    slot, lowest = other, rank
+            entry = entries[slot]
+            held[slot], entry.name, entry.client, written[i] = key, names[i], clients[i], slot
             entry.first = entry.last = times[i]
+        entry = entries[slot]
         entry.first, entry.last = min(entry.first, times[i]), max(entry.last, times[i])
         entry.used = call
 
@@ -131,6 +143,8 @@ def _find(
     for i, key in enumerate(keys):
         first, best = int(key >> np.uint64(40)) & SIZE - _WAYS, -np.inf
         for slot in range(first, first + _WAYS):
+            if not held[slot]:  # a set fills from its first slot, and none is ever freed
+                break
             if held[slot] == key and entries[slot].first <= times[i]:
                 entry = entries[slot]
                 when = entry.last if entry.last <= times[i] else times[i] - _JUST_NOW

@@ -5,13 +5,16 @@ it. Any other is a mere *claim*: a TLS or HTTP name, which the sender chooses fr
 just before the flow whose answer the sensor missed.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
 from ...flows.addresses import as_numbers, folded
+from ...flows.grouping import Groups, chained
 from ...flows.names.record import HOST, HTTP, LOOKUP, PROXIED, TLS
 from ...storage.archive import Stored
-from .domains import parties_of
+from .domains import party_of
 from .name_table import NameTable
 from .windows import stable_keys
 
@@ -24,9 +27,9 @@ PEER_NAMES = pl.Schema(
         "resolves": pl.Boolean(),  # whether the sensor sees the answers to this sender's lookups
     }
 )
+_NO_NAME = pl.DataFrame(schema=PEER_NAMES).clear(1).fill_null(False)
 MAX_HOST_NAMES = 40_000
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 _SKEW = 2.0  # seconds by which a lookup may be logged after the flow that it led to
 _ROUNDING = 0.05  # seconds by which two logs' times for one moment may differ
 _HELLO = 60.0  # seconds into a connection within which its name is sent
@@ -52,26 +55,36 @@ class Names:
     def add(self, names: pl.DataFrame | None) -> None:
         if names is None or names.is_empty():
             return
-        kind = pl.col("kind")
-        names = names.with_columns(
-            client=address_keys(names["src_ip"]), time=pl.col("start").dt.epoch("us") / 1e6
+        given = _Given(
+            names["name"],
+            stable_keys(names["name"]),
+            address_keys(names["src_ip"]),
+            names["start"].to_physical().to_numpy() / 1e6,
         )
-        lookups, has_answers = names.filter(kind == LOOKUP), pl.col("answers").list.len() > 0
-        self._add_answers(lookups.filter(has_answers))
-        open_ended = pl.col("response_code").fill_null(0) == 0
-        asked = lookups.filter(~has_answers.fill_null(False), open_ended)
-        _put(self._claims, asked, _UNANSWERED, asked["client"], asked["time"] // _PROMPT)
         # A server's address in place of its name says nothing new.
-        is_name = pl.col("name").ne_missing(pl.col("dst_ip"))
-        for kinds, purpose in ([TLS, HTTP], _SENT), ([PROXIED], _ASKED_OF_PROXY):
-            sent = names.filter(kind.is_in(kinds), is_name)
-            ends = sent["client"], sent["src_port"].fill_null(0), address_keys(sent["dst_ip"])
-            _put(self._claims, sent, purpose, *ends)
-        hosts = names.filter(kind == HOST).select(pl.coalesce("src_mac", "src_ip"), "name")
-        addresses = names.filter(kind == HOST)["src_ip", "name"]
-        for address, name in [*hosts.drop_nulls().rows(), *addresses.drop_nulls().rows()]:
-            if address in self._hosts or len(self._hosts) < MAX_HOST_NAMES:
-                self._hosts[address] = name
+        is_name, kind = pl.col("name").ne_missing(pl.col("dst_ip")), pl.col("kind")
+        has_answers = (pl.col("answers").list.len() > 0).fill_null(False)
+        open_ended = pl.col("response_code").fill_null(0) == 0
+        chosen = names.select(
+            answered=(kind == LOOKUP) & has_answers,
+            asked=(kind == LOOKUP) & ~has_answers & open_ended,
+            sent=((kind == TLS) | (kind == HTTP)) & is_name,
+            proxied=(kind == PROXIED) & is_name,
+            hosts=kind == HOST,
+        )
+        answered, asked, sent, proxied, hosts = (each.arg_true().to_numpy() for each in chosen)
+        if len(answered):
+            self._add_answers(given.at(answered), names["answers"].gather(answered))
+        if len(asked):
+            some = given.at(asked)
+            some.put(self._claims, _UNANSWERED, some.client, _bucket(some.time))
+        for at, purpose in (sent, _SENT), (proxied, _ASKED_OF_PROXY):
+            if len(at):
+                some, port = given.at(at), names["src_port"].gather(at).fill_null(0).to_numpy()
+                target = address_keys(names["dst_ip"].gather(at))
+                some.put(self._claims, purpose, some.client, port, target)
+        if len(hosts):
+            self._add_hosts(names[hosts])
 
     def host_name(self, address: str | None, hardware: str | None) -> str | None:
         """What a device called itself in DHCP."""
@@ -86,32 +99,32 @@ class Names:
         outbound, local = ~seen["inbound"].to_numpy(), seen["local_peer"].to_numpy()
         answers, claims = self._answers, self._claims
 
-        ends = client, flows["src_port"].fill_null(0), target
+        ends = client, flows["src_port"].fill_null(0).to_numpy(), target
         hello = start + np.fmin(flows["duration"].to_numpy(), _HELLO) + _SKEW
-        asked = claims.find(_key(_ASKED_OF_PROXY, *ends), hello)
-        sent = claims.find(_key(_SENT, *ends), hello)
+        asked = claims.find(chained(_ASKED_OF_PROXY, *ends), hello)
+        sent = claims.find(chained(_SENT, *ends), hello)
         for slots in (asked, sent):
             claims.renew(slots, start, start + np.fmax(flows["duration"].to_numpy(), 0), _REUSE)
         by, preferred = start + _SKEW, claims.hashes(sent)
-        found = answers.find(_key(_OWN, client, target), by, preferred)
+        found = answers.find(chained(_OWN, client, target), by, preferred)
         # A device may look up over IPv4 and connect over IPv6, or the sensor see only a resolver.
         if len(rest := np.flatnonzero(found < 0)):
-            found[rest] = answers.find(_key(_ANYONE, target[rest]), by[rest], preferred[rest])
+            found[rest] = answers.find(chained(_ANYONE, target[rest]), by[rest], preferred[rest])
         just_asked = np.full(flows.height, -1, np.int32)
         for back in (0, 1) if self._shared else ():
             at = np.flatnonzero(
                 (just_asked < 0) & (found >= 0) & (answers.hashes(found) != preferred)
             )
-            bucket = (start[at] + _ROUNDING) // _PROMPT - back
-            key = _key(_OWN, client[at], target[at], bucket)
+            bucket = _bucket(start[at] + _ROUNDING) - back
+            key = chained(_OWN, client[at], target[at], bucket)
             just_asked[at] = self._shared.find(key, start[at] + _ROUNDING)
-        resolves = answers.find(_key(_ANSWERED, client), by) >= 0
+        resolves = answers.find(chained(_ANSWERED, client), by) >= 0
         guess = ~(resolves | local | seen["upkeep"].to_numpy()) & (found < 0)
         guess &= flows["dst_port"].ne_missing(_DNS).to_numpy()
         for back in (0, 1):
             at = np.flatnonzero(guess & (sent < 0))
-            bucket = (start[at] + _ROUNDING) // _PROMPT - back
-            sent[at] = claims.find(_key(_UNANSWERED, client[at], bucket), start[at] + _ROUNDING)
+            bucket = _bucket(start[at] + _ROUNDING) - back
+            sent[at] = claims.find(chained(_UNANSWERED, client[at], bucket), start[at] + _ROUNDING)
 
         # Anything can be sent in a request to a host on the Internet, so a proxy is on the site.
         proxied = (asked >= 0) & local & outbound
@@ -144,27 +157,50 @@ class Names:
             names._hosts = dict(stored.settings["hosts"])
         return names
 
-    def _add_answers(self, lookups: pl.DataFrame) -> None:
-        if lookups.is_empty():
-            return
-        _put(self._answers, lookups.with_columns(name=pl.lit("")), _ANSWERED, lookups["client"])
-        each = lookups.select("client", "time", "name", pl.col("answers").list.head(_MOST_ANSWERS))
-        each = each.explode("answers")
-        target = address_keys(each["answers"])
-        keys, hashes = _key(_OWN, each["client"], target), stable_keys(each["name"])
-        before = self._answers.hashes(self._answers.find(keys, each["time"].to_numpy()))
-        several = pl.DataFrame({"key": keys, "name": hashes}).select(
-            (pl.col("name").min() != pl.col("name").max()).over("key")
+    def _add_hosts(self, leases: pl.DataFrame) -> None:
+        hosts = leases.select(pl.coalesce("src_mac", "src_ip"), "name").drop_nulls().rows()
+        for address, name in [*hosts, *leases["src_ip", "name"].drop_nulls().rows()]:
+            if address in self._hosts or len(self._hosts) < MAX_HOST_NAMES:
+                self._hosts[address] = name
+
+    def _add_answers(self, lookups: "_Given", answers: pl.Series) -> None:
+        blank = pl.Series([""])
+        nameless = lookups._replace(
+            name=blank.new_from_index(0, len(answers)), key=stable_keys(blank).repeat(len(answers))
         )
-        if (shared := several.to_series().to_numpy() | ((before != 0) & (before != hashes))).any():
-            some = each.filter(shared)
-            _put(self._shared, some, _OWN, some["client"], target[shared], some["time"] // _PROMPT)
-        _put(self._answers, each, _OWN, each["client"], target)
-        _put(self._answers, each, _ANYONE, target)
+        nameless.put(self._answers, _ANSWERED, lookups.client)
+        if (counts := answers.list.len().to_numpy()).max() > _MOST_ANSWERS:
+            answers, counts = answers.list.head(_MOST_ANSWERS), counts.clip(max=_MOST_ANSWERS)
+        each = lookups.at(np.arange(len(counts), dtype=np.uint32).repeat(counts))
+        target = address_keys(answers.explode())
+        keys = chained(_OWN, each.client, target)
+        before, same = self._answers.hashes(self._answers.find(keys, each.time)), Groups(keys)
+        several = same.reduce(np.minimum, each.key) != same.reduce(np.maximum, each.key)
+        shared = np.flatnonzero(several[same.numbers] | ((before != 0) & (before != each.key)))
+        if len(shared):
+            some = each.at(shared)
+            some.put(self._shared, _OWN, some.client, target[shared], _bucket(some.time))
+        each.put(self._answers, _OWN, each.client, target)
+        each.put(self._answers, _ANYONE, target)
+
+
+class _Given(NamedTuple):
+    """Names on their way into a table."""
+
+    name: pl.Series
+    key: np.ndarray  # the name's
+    client: np.ndarray
+    time: np.ndarray
+
+    def at(self, rows: np.ndarray) -> "_Given":
+        return _Given(self.name.gather(rows), self.key[rows], self.client[rows], self.time[rows])
+
+    def put(self, table: NameTable, purpose: int, *parts: np.ndarray) -> None:
+        table.put(chained(purpose, *parts), self.name, self.key, self.client, self.time)
 
 
 def unnamed(count: int) -> pl.DataFrame:
-    return pl.DataFrame(schema=PEER_NAMES).clear(count).fill_null(False)
+    return _NO_NAME.gather(np.zeros(count, np.uint32))
 
 
 def party_keys(parties: pl.Series, otherwise: pl.Series) -> np.ndarray:
@@ -178,22 +214,12 @@ def party_keys(parties: pl.Series, otherwise: pl.Series) -> np.ndarray:
 def _spelt(table: NameTable, slots: np.ndarray) -> list[pl.Series]:
     """The name in each slot, and its party."""
     names, places = table.names(slots)
-    return [names.gather(places), parties_of(names).gather(places)]
+    both = {"name": names, "party": [name and party_of(name) for name in names]}
+    return pl.DataFrame(both, dict.fromkeys(both, pl.String)).gather(places).get_columns()
 
 
-def _put(
-    table: NameTable, names: pl.DataFrame, purpose: int, *parts: pl.Series | np.ndarray
-) -> None:
-    client, time = names["client"].to_numpy(), names["time"].to_numpy()
-    table.put(_key(purpose, *parts), names["name"], client, time)
-
-
-def _key(purpose: int, *parts: pl.Series | np.ndarray) -> np.ndarray:
-    """Stored tables are found by it, so it never changes."""
-    key = np.full(len(parts[0]), purpose, np.uint64)
-    for part in parts:
-        key = ((key ^ key >> np.uint64(29)) * _MIX + np.asarray(part).astype(np.uint64)) * _MIX
-    return key
+def _bucket(times: np.ndarray) -> np.ndarray:
+    return np.floor(times / _PROMPT)
 
 
 def address_keys(addresses: pl.Series) -> np.ndarray:

@@ -14,6 +14,7 @@ import numpy as np
 import polars as pl
 
 from ...errors import InputError, require
+from ...flows.repeats import once_each
 
 WINDOW_FEATURES = (
     "host_flows",
@@ -124,7 +125,10 @@ class HostWindows:
 
 def stable_keys(names: pl.Series) -> np.ndarray:
     """A uint64 for each value that is the same in every process and release; 0 for a null."""
-    text = names.cast(pl.String)
+    return once_each(_stable_keys, names.cast(pl.String))
+
+
+def _stable_keys(text: pl.Series) -> np.ndarray:
     joined = text.str.join("").cast(pl.Binary).item() if len(text) else b""
     lengths = text.str.len_bytes().cast(pl.Int64).fill_null(-1).to_numpy(writable=True)
     return _hash_texts(np.frombuffer(joined, np.uint8), lengths)

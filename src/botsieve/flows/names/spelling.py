@@ -1,8 +1,11 @@
 """From names as a sensor or a packet has them to the record's one spelling."""
 
+from functools import cache
+
 import polars as pl
 
 from ..cells import ADDRESS, Context
+from ..repeats import once_each
 from ..report import FileReport
 from .record import HOST, HTTP, LOOKUP, NAMES, PROXIED
 
@@ -12,6 +15,10 @@ _MULTICAST = r"^(2(2[4-9]|3\d)\.|ff[0-9a-f]{2}:|255\.255\.255\.255)"
 _LIKE_AN_ADDRESS = r"^(?:[0-9.]{7,15}|[0-9a-fA-F]*:[0-9a-fA-F:.]+)$"
 _URL = r"^[a-zA-Z][a-zA-Z0-9+.-]*://(?:[^/?#]*@)?([^/?#]+)"
 _NO_NAME = ["", "-", "(empty)"]
+_IS_WHOLE = pl.all_horizontal(
+    ~pl.col("name").is_in(_NO_NAME), pl.col("start").is_not_null(), pl.col("src_ip").is_not_null()
+)
+_ANSWERS = pl.when(pl.col("kind") == LOOKUP).then(pl.col("answers").fill_null([]))
 
 
 def request_fields(method: pl.Expr, target: pl.Expr, host: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
@@ -24,9 +31,16 @@ def request_fields(method: pl.Expr, target: pl.Expr, host: pl.Expr) -> tuple[pl.
 
 def addresses_among(texts: pl.Expr) -> pl.Expr:
     """Of a list of answers, which may also be aliases or text."""
-    likely = texts.list.eval(pl.element().filter(pl.element().str.contains(_LIKE_AN_ADDRESS)))
-    spelt = pl.element().map_batches(_addresses, pl.String, is_elementwise=True)
-    return likely.list.eval(spelt).list.drop_nulls()
+    spelt = pl.element().map_batches(
+        lambda answers: once_each(_answered_addresses, answers), pl.String, is_elementwise=True
+    )
+    return texts.list.eval(spelt).list.drop_nulls()
+
+
+def _answered_addresses(answers: pl.Series) -> pl.Series:
+    """Null for any other answer. One from a list in JSON may still have its quotes."""
+    bare = answers.str.strip_chars('"[] ')
+    return _addresses(bare.set(~bare.str.contains(_LIKE_AN_ADDRESS).fill_null(False), None))
 
 
 def as_names(rows: pl.DataFrame) -> pl.DataFrame:
@@ -35,23 +49,26 @@ def as_names(rows: pl.DataFrame) -> pl.DataFrame:
         pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
         for name, dtype in NAMES.items()
     )
-    kind, name = pl.col("kind"), pl.col("name")
-    rows = rows.with_columns(
-        name=pl.when(kind == HOST).then(name).otherwise(name.str.to_lowercase()),
-        answers=pl.when(kind == LOOKUP).then(pl.col("answers").fill_null([])),
-    )
-    has_colon = rows["name"].str.contains(":", literal=True)
-    if len(places := (has_colon & ~rows["kind"].is_in([LOOKUP, HOST])).arg_true()):
-        hosts = _without_port(rows["name"].gather(places))
-        rows = rows.with_columns(rows["name"].rechunk().clone().scatter(places, hosts))
+    kind, name = rows["kind"], once_each(_spelt, rows["name"])
+    if (is_host := kind.eq_missing(HOST)).any():
+        name = _trimmed(rows["name"]).zip_with(is_host, name)
+    has_colon = name.str.contains(":", literal=True)
+    if len(places := (has_colon & (kind != LOOKUP) & ~is_host).arg_true()):
+        hosts = _without_port(rows["name"].gather(places).str.to_lowercase())
+        name = name.rechunk().clone().scatter(places, _trimmed(hosts))
+    return rows.with_columns(name, _ANSWERS).filter(_IS_WHOLE & ~_is_local_lookup())[NAMES.names()]
+
+
+def _spelt(names: pl.Series) -> pl.Series:
+    return _trimmed(names.str.to_lowercase())
+
+
+def _trimmed(names: pl.Series) -> pl.Series:
     # The end of an overlong name is kept, since that is its domain.
-    rows = rows.with_columns(name.str.strip_chars_end(".").str.tail(LONGEST))
-    is_whole = (
-        ~name.is_in(_NO_NAME) & pl.col("start").is_not_null() & pl.col("src_ip").is_not_null()
-    )
-    return rows.filter(is_whole & ~_is_local_lookup()).select(*NAMES)
+    return names.str.strip_chars_end(".").str.tail(LONGEST)
 
 
+@cache
 def _is_local_lookup() -> pl.Expr:
     src, dst = pl.col("src_port"), pl.col("dst_port")
     local = (

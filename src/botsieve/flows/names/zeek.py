@@ -1,7 +1,7 @@
 """Zeek's dns, ssl, quic, http and dhcp logs, each alone or all in one stream."""
 
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import polars as pl
 
@@ -13,8 +13,9 @@ from ..parsing.column_names import by_plain, plain
 from ..parsing.syntax import Syntax
 from ..parsing.syslog import PrefixedJson
 from ..record import COUNTS
+from ..repeats import once_each
 from .base import TEXT, NameFormat
-from .record import HOST, LOOKUP, TLS
+from .record import HOST, LOOKUP, NAMES, TLS
 from .spelling import addresses_among, request_fields
 
 LOGS = ("dns", "ssl", "quic", "http", "dhcp")
@@ -30,6 +31,30 @@ _SIGNS = (
         ("mac host_name", "mac msg_types", "mac assigned_addr", "mac assigned_ip"),
         "host_name mac assigned_addr client_addr requested_addr",
     ),
+)
+
+
+class _Rule(NamedTuple):
+    fits: pl.Expr
+    kind: pl.Expr
+    name: pl.Expr
+
+
+def _rule(fits: pl.Expr, kind: str, role: str) -> _Rule:
+    return _Rule(fits, pl.lit(kind, NAMES["kind"]), pl.col(role))
+
+
+_NO_KIND, _NO_NAME = pl.lit(None, NAMES["kind"]), pl.lit(None, pl.String)
+_IS_LEASE = pl.col("host_name").is_not_null() & pl.col("mac").is_not_null()
+# Log shippers add a `host` of their own to every row, so a request is known by more.
+_IS_REQUEST = pl.col("method").is_not_null() | (pl.col("log") == "http")
+_request_kind, _asked = request_fields(pl.col("method"), pl.col("uri"), pl.col("host"))
+# Each after the roles without which it finds nothing. The first that fits a row names it.
+_RULES = (
+    ({"query"}, _rule(pl.col("query").is_not_null(), LOOKUP, "query")),
+    ({"server_name"}, _rule(pl.col("server_name").is_not_null(), TLS, "server_name")),
+    ({"host_name"}, _rule(_IS_LEASE, HOST, "host_name")),
+    ({"host", "uri"}, _Rule(_IS_REQUEST, _request_kind.cast(NAMES["kind"]), _asked)),
 )
 
 
@@ -90,27 +115,28 @@ class ZeekNames(NameFormat):
         return [name for role, name in cls.locate(names).items() if role in _NAMING]
 
     def names(self, cells: pl.DataFrame) -> pl.DataFrame:
-        query, server, host_name = map(pl.col, ("query", "server_name", "host_name"))
-        # Log shippers add a `host` of their own to every row, so a request is known by more.
-        is_request = pl.col("method").is_not_null() | (pl.col("log") == "http")
-        request_kind, asked = request_fields(pl.col("method"), pl.col("uri"), pl.col("host"))
-        is_lease = host_name.is_not_null() & pl.col("mac").is_not_null()
+        held = {column.name for column in cells if column.null_count() < len(column)}
+        # Each log has one kind of name, so the others' rules are mostly not run.
+        rules = [rule for roles, rule in _RULES if held & roles]
+        rows = cells.with_columns(
+            kind=pl.coalesce(_NO_KIND, *(pl.when(rule.fits).then(rule.kind) for rule in rules)),
+            name=pl.coalesce(_NO_NAME, *(pl.when(rule.fits).then(rule.name) for rule in rules)),
+            answers=once_each(_answers, cells["answers"]) if "answers" in held else None,
+        )
+        if "host_name" not in held:
+            return rows
         leased = (
             pl.col(role).replace("0.0.0.0", None) for role in ("assigned", "had", "requested")
         )
-        kind = pl.when(query.is_not_null()).then(pl.lit(LOOKUP))
-        kinds = kind.when(server.is_not_null()).then(pl.lit(TLS)).when(is_lease).then(pl.lit(HOST))
-        # TSV has commas between answers, and JSON's list has come as text.
-        answers = pl.col("answers").str.split(",").list.eval(pl.element().str.strip_chars('"[] '))
-        return cells.with_columns(
-            kind=kinds.otherwise(request_kind),
-            name=pl.coalesce(
-                query, server, pl.when(is_lease).then(host_name), pl.when(is_request).then(asked)
-            ),
-            src_ip=pl.when(is_lease).then(pl.coalesce(leased)).otherwise("src_ip"),
-            src_mac=pl.when(is_lease).then("mac"),
-            answers=addresses_among(answers),
+        return rows.with_columns(
+            src_ip=pl.when(_IS_LEASE).then(pl.coalesce(leased)).otherwise("src_ip"),
+            src_mac=pl.when(_IS_LEASE).then("mac"),
         )
+
+
+def _answers(cells: pl.Series) -> pl.Series:
+    """TSV has commas between answers, and JSON's list has come as text."""
+    return cells.to_frame().select(addresses_among(pl.first().str.split(","))).to_series()
 
 
 def is_stream(syntax: Syntax) -> bool:

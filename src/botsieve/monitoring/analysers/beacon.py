@@ -22,6 +22,15 @@ _SWARM, _SWARM_SECONDS = 8, 4 * 3600  # peers, each with a port of its own
 _MOST_FLOWS = 600  # a minute; more is a flood or a scan
 
 _visits = pl.col("visits")
+_served = pl.col("inbound") & ~pl.col("upkeep") & ~pl.col("failed")
+_CALLS = pl.all_horizontal(
+    UNJUDGED,
+    (pl.col("outside") | _served) & ~pl.any_horizontal("asks_time", "pings"),
+    ~SCANNING & (pl.col("minute_flows") <= _MOST_FLOWS) & pl.col("start").is_not_null(),
+)
+_REGULAR = (pl.col("rhythm") >= RHYTHMIC) & (_visits >= _FEWEST_VISITS)
+# The Internet's scanners and password guessers have timers too, but soon move on.
+_LASTS = pl.col("outside") | (pl.col("hours") >= _INBOUND_HOURS)
 # Each with its weight and its words.
 _SIGNS = {
     "jittered": (1.0, "the gaps vary evenly, as a bot's do to hide its timer"),
@@ -41,15 +50,8 @@ class Beacon(ContactAnalyser):
         self._swarms = HostWindows(_SWARM_SECONDS, 1024)
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
-        calm = ~SCANNING & (pl.col("minute_flows") <= _MOST_FLOWS) & pl.col("start").is_not_null()
-        served = pl.col("inbound") & ~pl.col("upkeep") & ~pl.col("failed")
-        crosses = (pl.col("outside") | served) & ~pl.any_horizontal("asks_time", "pings")
-        calls = self.with_history(flows, UNJUDGED & crosses & calm)
-        if calls.height:
-            # The Internet's scanners and password guessers have timers too, but soon move on.
-            lasts = pl.col("outside") | (pl.col("hours") >= _INBOUND_HOURS)
-            calls = calls.filter(pl.col("rhythm") >= RHYTHMIC, _visits >= _FEWEST_VISITS, lasts)
-        if calls.is_empty():
+        calls = self.with_history(flows, _CALLS, _REGULAR)
+        if calls.is_empty() or (calls := calls.filter(_LASTS)).is_empty():
             return calls
         whole = (
             (pl.col("protocol") == "tcp")

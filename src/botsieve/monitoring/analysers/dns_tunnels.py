@@ -15,6 +15,7 @@ import polars as pl
 from ...features.context.letters import randomness_of
 from ...features.context.windows import stable_keys
 from ...flows.names.record import NO_SUCH_DOMAIN
+from ...flows.repeats import once_each
 from ..behaviours import DNS_TUNNEL, Severity
 from ..clock import DAY, HOUR
 from ..incidents.reasons import span
@@ -84,40 +85,46 @@ class DnsTunnels(KeepsTables, Analyser):
     }
 
     def observe_lookups(self, lookups: pl.DataFrame) -> pl.DataFrame:
-        lookups = lookups.select(
-            "position", "device_hash", "time", "name", "domain", "nat", "response_code",
-            "known_peer", "query_type", strict_below=STRICT_BELOW,
-            answer=pl.col("answers").list.first(),
-            contact=pl.when(_ENDS_IN_DATA).then(pl.lit(_NO_DOMAIN)).otherwise("domain"),
-        )  # fmt: skip
+        names = once_each(_of_names, lookups["name", "domain"], "name")
+        lookups = lookups.hstack([names.drop_in_place("contact")])
         verdicts = verdicts_for(lookups, "names", "characters", "seconds")
-        devices, domains, names = self.in_use()
-        _judge(devices, domains, names, _queries(lookups), verdicts)
+        _judge(*self.in_use(), _queries(lookups, names), verdicts)
         return findings_of(lookups, verdicts, _reason)
 
 
-def _queries(lookups: pl.DataFrame) -> np.ndarray:
-    name, contact = pl.col("name"), pl.col("contact")
-    own_part = lookups.select(name.str.strip_suffix(contact)).to_series()
-    is_address = name.str.contains(_REVERSED_ADDRESS)
-    keys = {f"{each}_key": stable_keys(lookups[each]) for each in ("name", "contact", "answer")}
-    return as_records(
-        lookups.select(
-            "device_hash",
-            "time",
-            "nat",
-            "known_peer",
-            "strict_below",
-            for_address=pl.col("query_type").is_in(ADDRESS_QUERIES).fill_null(True),
-            length=own_part.str.len_bytes(),
-            coded=pl.Series(randomness_of(own_part)[1]),
-            missing=pl.col("response_code").eq_missing(NO_SUCH_DOMAIN),
-            listed=pl.col("answer").str.contains(_LISTED).fill_null(False),
-            probe=name.str.contains(BROWSER_PROBE),
-            address=is_address,
-            reverse=is_address & name.str.ends_with(".arpa"),
-        ).hstack([*map(pl.Series, keys, keys.values())])
+def _of_names(lookups: pl.DataFrame) -> pl.DataFrame:
+    """What follows from the name alone."""
+    name = pl.col("name")
+    lookups = lookups.with_columns(
+        contact=pl.when(_ENDS_IN_DATA).then(pl.lit(_NO_DOMAIN)).otherwise("domain"),
+        address=name.str.contains(_REVERSED_ADDRESS),
     )
+    own_part = lookups.select(name.str.strip_suffix(pl.col("contact"))).to_series()
+    keys = {f"{each}_key": stable_keys(lookups[each]) for each in ("name", "contact")}
+    return lookups.select(
+        "contact",
+        "address",
+        length=own_part.str.len_bytes(),
+        coded=pl.Series(randomness_of(own_part)[1]),
+        probe=name.str.contains(BROWSER_PROBE),
+        reverse=pl.col("address") & name.str.ends_with(".arpa"),
+    ).hstack([*map(pl.Series, keys, keys.values())])
+
+
+def _queries(lookups: pl.DataFrame, of_names: pl.DataFrame) -> np.ndarray:
+    answer = lookups["answers"].list.first()
+    queries = lookups.select(
+        "device_hash",
+        "time",
+        "nat",
+        "known_peer",
+        strict_below=STRICT_BELOW,
+        for_address=pl.col("query_type").is_in(ADDRESS_QUERIES).fill_null(True),
+        missing=pl.col("response_code").eq_missing(NO_SUCH_DOMAIN),
+        listed=answer.str.contains(_LISTED).fill_null(False),
+        answer_key=pl.Series(stable_keys(answer)),
+    )
+    return as_records(queries.hstack(of_names))
 
 
 @compiled

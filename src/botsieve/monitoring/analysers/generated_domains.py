@@ -15,6 +15,7 @@ from ...features.context.domains import is_for_hosting, is_public
 from ...features.context.letters import randomness_of
 from ...features.context.windows import stable_keys
 from ...flows.names.record import NO_SUCH_DOMAIN
+from ...flows.repeats import once_each
 from ..behaviours import GENERATED_DOMAINS, Severity
 from ..clock import DAY, HOUR
 from ..incidents.reasons import span
@@ -67,40 +68,38 @@ class GeneratedDomains(KeepsTables, Analyser):
     layout = {"devices": (_DEVICE, 1 << 13), "domains": (_DOMAIN, 1 << 14)}  # noqa: RUF012
 
     def observe_lookups(self, lookups: pl.DataFrame) -> pl.DataFrame:
-        parts = pl.col("domain").str.splitn(".", 2).struct.rename_fields(["label", "suffix"])
-        lookups = lookups.select(
-            "position", "device_hash", "time", "name", "domain", "query_type", "response_code",
-            "learnt", parts.struct.unnest(), contact=pl.lit(self.name), strict_below=STRICT_BELOW,
-        ).drop_nulls("suffix")  # fmt: skip
-        verdicts = verdicts_for(lookups, "domains", "missing", "found", "seconds")
-        devices, domains = self.in_use()
-        _judge(devices, domains, _queries(lookups), verdicts)
-        return findings_of(lookups, verdicts, _reason)
-
-
-def _queries(lookups: pl.DataFrame) -> np.ndarray:
-    kinds = {suffix: _kind_of(suffix) for suffix in lookups["suffix"].unique()}
-    kind = pl.lit(lookups["suffix"].replace_strict(kinds, default=_SITE, return_dtype=pl.Int8))
-    code, name, label = pl.col("response_code"), pl.col("name"), pl.col("label")
-    odds = pl.lit(pl.Series(randomness_of(lookups["label"])[0]))
-    random = ((odds - _MAYBE_RANDOM) / (_PLAINLY_RANDOM - _MAYBE_RANDOM)).clip(0, 1)
-    outcome = pl.when(code == NO_SUCH_DOMAIN).then(_MISSING).when(code == 0).then(_FOUND)
-    return as_records(
-        lookups.select(
-            "device_hash",
-            "time",
-            "learnt",
-            "strict_below",
-            key=pl.Series(stable_keys(lookups["domain"])),
+        names = once_each(_of_names, lookups["name", "domain"], "name")
+        code, query_type = pl.col("response_code"), pl.col("query_type")
+        outcome = pl.when(code == NO_SUCH_DOMAIN).then(_MISSING).when(code == 0).then(_FOUND)
+        # A mail server asks for other records of any domain that spam names.
+        exempt = ~query_type.is_in(ADDRESS_QUERIES).fill_null(True) | names.drop_in_place("exempt")
+        queries = lookups.select(
+            "device_hash", "time", "learnt", strict_below=STRICT_BELOW, exempt=exempt,
             outcome=outcome.otherwise(_UNKNOWN).cast(pl.Int64),
-            random=random * ~label.str.starts_with("xn--"),
-            bare=name == pl.col("domain"),
-            hosted=kind == _HOSTING,
-            exempt=(kind == _SITE)
-            | (kind == _UNLISTED) & name.str.contains(BROWSER_PROBE)
-            # A mail server asks for other records of any domain that spam names.
-            | ~pl.col("query_type").is_in(ADDRESS_QUERIES).fill_null(True),
-        )
+        )  # fmt: skip
+        verdicts = verdicts_for(lookups, "domains", "missing", "found", "seconds")
+        _judge(*self.in_use(), as_records(queries.hstack(names)), verdicts)
+        return findings_of(lookups.with_columns(contact=pl.lit(self.name)), verdicts, _reason)
+
+
+def _of_names(lookups: pl.DataFrame) -> pl.DataFrame:
+    """What follows from the name alone."""
+    label, suffix = lookups["domain"].str.splitn(".", 2).struct.unnest()
+    kind = pl.lit(once_each(_kinds_of, suffix))
+    odds = pl.lit(pl.Series(randomness_of(label)[0]))
+    random = ((odds - _MAYBE_RANDOM) / (_PLAINLY_RANDOM - _MAYBE_RANDOM)).clip(0, 1)
+    return lookups.select(
+        key=pl.Series(stable_keys(lookups["domain"])),
+        random=random * ~label.str.starts_with("xn--"),
+        bare=pl.col("name") == pl.col("domain"),
+        hosted=kind == _HOSTING,
+        exempt=(kind == _SITE) | (kind == _UNLISTED) & pl.col("name").str.contains(BROWSER_PROBE),
+    )
+
+
+def _kinds_of(suffixes: pl.Series) -> pl.Series:
+    return pl.Series(
+        [_SITE if each is None else _kind_of(each) for each in suffixes], dtype=pl.Int8
     )
 
 

@@ -27,10 +27,14 @@ class ContactAnalyser(Analyser):
     def __init__(self) -> None:
         self.contacts = Contacts()
 
-    def with_history(self, flows: pl.DataFrame, chosen: pl.Expr) -> pl.DataFrame:
-        """The `chosen` flows, each with its contact's history. No other flow is counted."""
-        flows = only(flows, chosen)
-        return flows.hstack(self.contacts.add(flows)) if flows.height else flows
+    def with_history(self, flows: pl.DataFrame, chosen: pl.Expr, kept: pl.Expr) -> pl.DataFrame:
+        """Count the `chosen` flows, and return those whose contact's history is `kept`, with it."""
+        if not len(at := flows.select(chosen).to_series().arg_true()):
+            return flows[["position"]].clear()
+        history = self.contacts.add(flows[CONTACT_COLUMNS].gather(at))
+        if not (wanted := history.select(kept).to_series()).any():
+            return flows[["position"]].clear()
+        return flows.gather(at.filter(wanted)).hstack(history.filter(wanted))
 
     def to_stored(self) -> Stored:
         return self.contacts.to_stored()

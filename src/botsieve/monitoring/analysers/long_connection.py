@@ -29,6 +29,11 @@ _OPENED = ("S1", "SF", "S2", "S3", "RSTO", "RSTR")  # states in which the sensor
 _SILENT_ON_THE_WEB = pl.all_horizontal(
     pl.col("service") == "none", pl.col("port").is_in(WEB_PORTS), pl.col("party").is_null()
 )
+_HELD = pl.all_horizontal(
+    UNJUDGED | _SILENT_ON_THE_WEB,
+    pl.col("outside") | (pl.col("inbound") & ~pl.col("upkeep")),
+    (pl.col("duration") >= _PIECE) & ~pl.col("failed") & ~pl.col("asks_time"),
+)
 
 
 class LongConnection(ContactAnalyser):
@@ -44,12 +49,8 @@ class LongConnection(ContactAnalyser):
         if not self._names_services:
             tells = pl.lit((flows["service"] != "none").fill_null(False).cum_max())
             self._names_services = flows.select(tells.last()).item()
-        crosses = pl.col("outside") | (pl.col("inbound") & ~pl.col("upkeep"))
-        lasting = (pl.col("duration") >= _PIECE) & ~pl.col("failed") & ~pl.col("asks_time")
-        held = self.with_history(
-            flows.with_columns(tells=tells), (UNJUDGED | _SILENT_ON_THE_WEB) & crosses & lasting
-        )
-        if held.is_empty() or (held := held.filter(pl.col("seconds") >= _LONG)).is_empty():
+        held = self.with_history(flows.with_columns(tells=tells), _HELD, pl.col("seconds") >= _LONG)
+        if held.is_empty():
             return held
         payloads = pl.col("src_bytes", "dst_bytes")
         unknown = pl.all_horizontal(

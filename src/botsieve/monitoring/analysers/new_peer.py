@@ -104,9 +104,8 @@ _NO_ALARM = pl.any_horizontal(
 )
 _ALARMING = (_STEADY & ~_EXPLAINED & ~_NO_ALARM) | pl.col("suspect_peer")
 # A computer has new peers all day, so only a lasting timer is worth a note.
-_NOTABLE = ~_EXPLAINED & pl.when("computer").then(
-    _rhythmic & (_hours >= _COMPUTERS_HOURS)
-).otherwise(_hours >= _KEPT_HOURS)
+_LASTING_TIMER = _rhythmic & (_hours >= _COMPUTERS_HOURS)
+_NOTABLE = ~_EXPLAINED & pl.when("computer").then(_LASTING_TIMER).otherwise(_hours >= _KEPT_HOURS)
 # The model makes a medium incident of those, or the user has allowed that.
 _TOLD = (pl.col("finding") == Finding.NEW_SERVICE) & ~pl.col("harmless")
 # All of a service's unknown peers as one: a server that keeps changing its address or domain.
@@ -125,6 +124,10 @@ _OF_ALL = {
     "weight": _WEIGHT,
     "rotating": pl.lit(True),
 }
+_JUDGED = pl.col("outside") & pl.col("learnt") & ~SCANNING & pl.col("start").is_not_null()
+# The rules are many, so they are put only to the flows that could meet them.
+_WORTH_JUDGING = pl.col("suspect_peer") | (_KEPT & (~pl.col("computer") | _LASTING_TIMER))
+_OF_CALLS = [*CONTACT_COLUMNS, "known_peer", "suspect_peer", "computer", "position"]
 _COLUMNS = [
     *CONTACT_COLUMNS, "position", "baseline_key", "duration", "port", "finding", "probe", "party",
     "claim", "resolves", "suspect_peer", "computer", "asks_time", "pings", "streams", "harmless",
@@ -139,26 +142,21 @@ class NewPeer(ContactAnalyser):
         baseline = self.knowledge.baseline
         if baseline is None or baseline.peers is None:
             return flows.clear()
-        judged = pl.col("outside") & pl.col("learnt") & ~SCANNING & pl.col("start").is_not_null()
-        calls = flows.select(
-            *CONTACT_COLUMNS, "known_peer", "suspect_peer", "position", judged=judged
-        ).filter("judged")
-        unknown = ~calls["known_peer"].to_numpy()
-        history = self.contacts.add(calls, wanted=unknown)
+        judged = flows.select(_JUDGED).to_series()
+        calls = flows[_OF_CALLS].filter(judged)
+        history = self.contacts.add(calls, wanted=~calls["known_peer"].to_numpy())
         # Under another device's key, so that the two counts stay apart in the one table.
-        as_one = calls.with_columns(
+        as_one = calls.filter(~calls["computer"]).with_columns(
             ~pl.col("device_hash"), pl.col("peer_key") * pl.col("known_peer")
         )
-        together = self.contacts.add(as_one, wanted=unknown)
+        together = self.contacts.add(as_one, wanted=~as_one["known_peer"].to_numpy())
         found = []
-        for counts, kept, verdict in (
-            (history, _KEPT | pl.lit(calls["suspect_peer"]), _OF_ONE),
-            (together, _MAY_ROTATE, _OF_ALL),
+        for some, counts, kept, verdict in (
+            (calls, history, _WORTH_JUDGING, _OF_ONE),
+            (as_one, together, _MAY_ROTATE, _OF_ALL),
         ):
-            if (chosen := counts.select(kept).to_series()).any():
-                new = flows[_COLUMNS][calls["position"].filter(chosen)].hstack(
-                    counts.filter(chosen)
-                )
+            if (chosen := counts.hstack(some).select(kept).to_series()).any():
+                new = flows[_COLUMNS][some["position"].filter(chosen)].hstack(counts.filter(chosen))
                 found.append(_with_habits(new, baseline.peers).lazy().with_columns(**verdict))
         if not found:
             return flows.clear()

@@ -6,10 +6,15 @@ import polars as pl
 
 from ..behaviours import UPLOAD, Severity
 from ..rows import COMPUTERS_UPLOAD_BYTES, UPLOAD_BYTES
-from .history import ContactAnalyser, only, worded
+from .history import ContactAnalyser, worded
 
 _COUNTED = 4000  # bytes sent in a flow; less would take too many flows to go unnoticed
 _MORE = 4  # times the device's usual day on that service, which a new cloud server may take over
+_SENDING = pl.all_horizontal(
+    pl.col("bytes_sent") >= _COUNTED,
+    pl.col("one_way_packets") == 0,
+    pl.col("outside") & ~pl.col("known_peer"),
+)
 
 
 class Volume(ContactAnalyser):
@@ -17,14 +22,12 @@ class Volume(ContactAnalyser):
     behaviour = UPLOAD
 
     def observe(self, flows: pl.DataFrame) -> pl.DataFrame:
-        sending = (pl.col("bytes_sent") >= _COUNTED) & (pl.col("one_way_packets") == 0)
-        sent = only(flows, sending & pl.col("outside") & ~pl.col("known_peer"))
-        if sent.is_empty():
-            return sent
-        history = self.contacts.add(sent.with_columns(service_id=0))
-        found = sent.hstack(history).filter(pl.col("sent") >= UPLOAD_BYTES)
+        # Under one service, so that all ports add up. Their own is put back for the baseline.
+        as_one = flows.with_columns(service_id=0, own_service="service_id")
+        found = self.with_history(as_one, _SENDING, pl.col("sent") >= UPLOAD_BYTES)
         if found.is_empty():
             return found
+        found = found.with_columns(service_id="own_service")
         usual, baseline = pl.lit(0.0), self.knowledge.baseline
         if baseline is not None and baseline.peers is not None:
             keys = (found[name].to_numpy() for name in ("baseline_key", "service_id"))

@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 
 from ...detector.part import Finding
+from ...flows.grouping import Groups
 from ..alerts import SampleFlow
 from ..analysers.model import Model
 from ..behaviours import Behaviour, Severity
-from ..grouping import Groups
 from .incident import PEAKS, PEERS_KEPT, SAMPLES, SUMS, Incident, PeerCount, Sign
 
 _TEXTS = ("address", "verdict", "part", "finder", "peer_name")  # that are compared by their hashes

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
+from ...flows.grouping import Groups
 from ...flows.record import RECORD
 from ...storage.frames import detached
 from ..alerts import POOLED, SHARED, stable_id
 from ..analysers.model import Model
 from ..behaviours import Behaviour
 from ..clock import Times
-from ..grouping import Groups
 from ..rows import fingerprint, hash_of
 from .evidence import TallyTable
 from .flow_samples import FlowSamples

@@ -2,7 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from botsieve.monitoring.grouping import Groups
+from botsieve.flows.grouping import Groups
 
 
 @pytest.mark.parametrize("count", [0, 1, 50, 5000])

@@ -1,4 +1,5 @@
-"""Totals by key, in NumPy. A batch needs dozens, and each group-by in Polars takes milliseconds."""
+"""Rows by integer key, in NumPy. A batch needs dozens of totals and look-ups, and each group-by or
+join in Polars takes milliseconds."""
 
 import numba
 import numpy as np
@@ -12,6 +13,27 @@ def mixed(*keys: np.ndarray) -> np.ndarray:
     for more in keys[1:]:
         key = (key ^ key >> np.uint64(29)) * _MIX + more.astype(np.uint64)
     return key
+
+
+def chained(first: int, *parts: np.ndarray | int) -> np.ndarray:
+    """The same, better stirred. Stored tables are found by these keys, so they never change."""
+    count = max(map(np.size, parts)) if all(map(np.size, parts)) else 0
+    keys = np.full(count, first, np.uint64)
+    for part in parts:
+        _chain(keys, np.full(count, part, np.uint64))
+    return keys
+
+
+class KeyIndex:
+    """Finds 64-bit keys among given ones, many times faster than a binary search."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        self._keys = np.array(keys, np.uint64)
+        self._slots = _index(self._keys)
+
+    def find(self, wanted: np.ndarray) -> np.ndarray:
+        """The position of each, or -1."""
+        return _find(self._keys, self._slots, np.array(wanted, np.uint64))
 
 
 class Groups:
@@ -45,18 +67,53 @@ class Groups:
 
 
 @numba.njit(cache=True, nogil=True)
+def _chain(keys: np.ndarray, parts: np.ndarray) -> None:
+    for row in range(len(keys)):
+        keys[row] = ((keys[row] ^ keys[row] >> np.uint64(29)) * _MIX + parts[row]) * _MIX
+
+
+@numba.njit(inline="always")
+def _slot(keys: np.ndarray, slots: np.ndarray, key: np.uint64) -> np.uint64:
+    """The slot that has the key's position, or else the free one that would."""
+    last = np.uint64(len(slots) - 1)
+    slot = (key ^ key >> np.uint64(32)) * _MIX >> np.uint64(32) & last
+    while slots[slot] >= 0 and keys[np.uint32(slots[slot])] != key:
+        slot = slot + np.uint64(1) & last
+    return slot
+
+
+@numba.njit(inline="always")
+def _slots_for(count: int) -> np.ndarray:
+    return np.full(4 << int(np.log2(count + 1)), -1, np.int32)
+
+
+@numba.njit(cache=True, nogil=True)
+def _index(keys: np.ndarray) -> np.ndarray:
+    slots = _slots_for(2 * len(keys))
+    for row in range(len(keys) - 1, -1, -1):
+        slots[_slot(keys, slots, keys[row])] = row
+    return slots
+
+
+@numba.njit(cache=True, nogil=True)
+def _find(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    found = np.empty(len(wanted), np.int64)
+    for row, key in enumerate(wanted):
+        found[row] = slots[_slot(keys, slots, key)]
+    return found
+
+
+@numba.njit(cache=True, nogil=True)
 def _number(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    bits = int(np.log2(len(keys) + 1)) + 2
-    slots = np.full(1 << bits, -1, np.int32)
+    slots = _slots_for(len(keys))
     numbers, firsts, count = np.empty(len(keys), np.int64), np.empty(len(keys), np.int64), 0
     for row, key in enumerate(keys):
-        slot = np.int64(key * _MIX >> np.uint64(64 - bits))
-        while slots[slot] >= 0 and keys[firsts[slots[slot]]] != key:
-            slot = slot + 1 & len(slots) - 1
+        slot = _slot(keys, slots, key)
         if slots[slot] < 0:
-            slots[slot], firsts[count] = count, row
+            slots[slot], firsts[count], numbers[row] = row, row, count
             count += 1
-        numbers[row] = slots[slot]
+        else:
+            numbers[row] = numbers[np.uint32(slots[slot])]
     return numbers, firsts[:count]
 
 
