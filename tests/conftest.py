@@ -10,6 +10,9 @@ from hypothesis import settings
 
 os.environ |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 
+# The kernel's IPv6, a program that only Debian's backports have, and a mode of scikit-learn's.
+MAY_LACK_IN_CI = ("IPv6", "Suricata", "SCIPY_ARRAY_API")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
 
@@ -18,6 +21,17 @@ def pytest_collection_modifyitems(items):
     """Folders of quick files go last, so that neither core ends up waiting for a slow one."""
     quick = ("attacks", "federation", "fitting", "flows", "search")
     items.sort(key=lambda item: item.path.relative_to(Path(__file__).parent).parts[0] in quick)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so a skip there is a test that has stopped running."""
+    report = yield
+    if report.skipped and os.environ.get("CI") and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not any(lack in reason for lack in MAY_LACK_IN_CI):
+            report.outcome, report.longrepr = "failed", f"No test may be skipped in CI. {reason}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
