@@ -71,5 +71,7 @@ def test_a_command_refuses_before_it_writes(logs, cli, command, pytestconfig):
 
 
 def test_a_report_in_the_input_folder_is_written_again(logs, cli, pytestconfig):
-    for _ in range(2):
-        cli("detect", pytestconfig.rootpath / MODEL, "logs", "--report", "logs/report.html")
+    for site in "first-site", "second-site":
+        written = "--site", site, "--report", "logs/report.html"
+        cli("detect", pytestconfig.rootpath / MODEL, "logs", *written)
+        assert site in (logs / "report.html").read_text()

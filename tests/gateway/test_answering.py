@@ -25,6 +25,7 @@ from botsieve.federation.messages import (
     Publish,
     Receipt,
     Schema,
+    SharePeers,
     Summarise,
     Summary,
     Train,
@@ -37,6 +38,7 @@ from botsieve.gateway.answering import Gateway
 from botsieve.gateway.api import disclose
 from botsieve.gateway.disclosure import input_names
 from botsieve.gateway.labelled_files import LabelledFiles, sample
+from botsieve.site_state.shared_peers import MAX_BYTES
 from botsieve.storage import archive
 
 SCHEMA = Schema(flow_encoder(), ("benign", "scan"), (8,))
@@ -47,6 +49,10 @@ NETWORK = SharedNetwork(SCHEMA.encoder, SCHEMA.classes, SCHEMA.hidden, WEIGHTS)
 MODEL = Detector([NETWORK]).to_bytes()
 BY_OTHER_FIELDS = Encoder(Fields(True, FLOW_FIELDS.fields[:1]), (EncodedInput(0, Code.EQUALS),))
 BY_EXACT_SIZE = Encoder(FLOW_FIELDS, (EncodedInput(6, Code.EQUALS, 840.0),))
+EXACT = replace(SCHEMA, encoder=BY_EXACT_SIZE)
+EXACT_WEIGHTS = EXACT.network.initial(np.random.default_rng(0))
+LAYERS = replace(SCHEMA, hidden=(2,) * 9)
+DEEP = replace(NETWORK, hidden=LAYERS.hidden, weights=np.zeros(LAYERS.network.size, np.float32))
 
 
 def model_with(kind, stored):
@@ -56,17 +62,22 @@ def model_with(kind, stored):
 UNSAFE = {
     "raw moments": Describe("standard"),
     "other fields": Summarise(replace(SCHEMA, encoder=BY_OTHER_FIELDS), 0, 8),
-    "exact sizes": Summarise(replace(SCHEMA, encoder=BY_EXACT_SIZE), 0, 8),
+    "exact sizes": Summarise(EXACT, 0, 8),
     "repeated classes": Summarise(replace(SCHEMA, classes=("benign", "a", "a")), 0, 8),
     "huge network": Summarise(replace(SCHEMA, hidden=(4000, 4000)), 0, 8),
     "negative width": Summarise(replace(SCHEMA, hidden=(-1,)), 0, 8),
+    "no centres": Summarise(SCHEMA, 0, 0),
+    "training by exact sizes": Train(EXACT, 1, 0, EXACT_WEIGHTS, Plan()),
+    "short mask": replace(TRAIN, plan=Plan(frozen=np.zeros(3, bool))),
+    "endless peers": SharePeers(b" " * MAX_BYTES + b"{}"),
+    "deep model": Publish(1, Detector([DEEP]).to_bytes()),
     "single rows": replace(TRAIN, plan=Plan(batch_size=1, steps=1)),
     "endless steps": replace(TRAIN, plan=Plan(steps=100_000)),
     "unbounded epochs": replace(TRAIN, plan=Plan(steps=None)),
     "nan weights": replace(TRAIN, weights=WEIGHTS * np.nan),
     "short weights": replace(TRAIN, weights=WEIGHTS[1:]),
     "nan correction": replace(TRAIN, plan=Plan(correction=WEIGHTS * np.nan)),
-    "appraisal by exact sizes": replace(APPRAISE, schema=replace(SCHEMA, encoder=BY_EXACT_SIZE)),
+    "appraisal by exact sizes": Appraise(EXACT, 1, EXACT_WEIGHTS[None], None, (0.1,)),
     "endless candidates": replace(APPRAISE, candidates=np.tile(WEIGHTS, (17, 1))),
     "nan candidate": replace(APPRAISE, candidates=WEIGHTS[None] * np.nan),
     "endless levels": replace(APPRAISE, levels=(0.1,) * 9),

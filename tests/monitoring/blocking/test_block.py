@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from monitoring.named_traffic import CLOUD, EVIL, STRANGER, Calls
-from monitoring.traffic import CAMERA, PLUG, T1, probe, sweep, usual
+from monitoring.traffic import CAMERA, PLUG, T0, T1, learnt, probe, sweep, usual
 
 import botsieve
 from botsieve.errors import InputError
@@ -43,7 +43,7 @@ def on_the_plugs_address():
 def confirmed(model, tmp_path):
     """Detect, and mark every incident of that device as an attack."""
 
-    def run(calls, device=CAMERA, **options):
+    def run(calls, device=CAMERA, model=model, **options):
         state = tmp_path / "state"
         calls.lines += usual(T1, minutes=60)
         found = botsieve.detect(model, calls.save(tmp_path / "logs"), state=state, **options)
@@ -132,6 +132,21 @@ def test_a_resolver_on_the_internet_is_held_back(confirmed):
     calls = Calls().add(times(count=40), STRANGER, port=53, sent=(900, 900_000))
     blocked, held = outcome(confirmed(calls))
     assert blocked == [] and "resolver" in held[STRANGER]
+
+
+def test_the_resolver_of_the_infected_device_is_held_back_on_any_port(confirmed, tmp_path):
+    """No clean device uses it, and the incident itself shows no port of a resolver."""
+    asking = {"port": 53, "proto": "udp"}
+    clean = Calls().add(times(T0, 280), STRANGER, **asking)
+    clean.lines += usual(T0)
+    calls = channel().add(times(T1 + 9000), STRANGER, **asking)
+    blocked, held = outcome(confirmed(calls, model=learnt(clean.save(tmp_path / "clean"))))
+    assert blocked == [] and "resolver" in held[STRANGER]
+
+
+def test_the_source_of_a_flood_from_outside_is_held_back(confirmed):
+    calls = Calls().add([T1 + n / 20 for n in range(900)], CAMERA, source=STRANGER, port=80)
+    assert outcome(confirmed(calls)) == ([], {STRANGER: "the sources of a flood may be forged"})
 
 
 def test_a_tunnel_blocks_its_domain_and_not_the_resolver(confirmed):
