@@ -75,12 +75,14 @@ def _remarks(found: "BlockList", chosen: str, state: Path) -> list[str]:
 
     held = defaultdict(list)
     for each in found.held_back:
-        held[each.incident, each.reason].append(each.peer[:253])
-    remarks = [
-        f"Held back {listed(peers, quoted=False)} of incident {incident}: {reason}."
-        for (incident, reason), peers in held.items()
-    ]
-    remarks += ["--include PEER lists one all the same, and --json names them all."] * bool(held)
+        held[each.incident, each.reason, each.can_be_included].append(each.peer[:253])
+    reasons = {
+        f"Held back {listed(peers, quoted=False)} of incident {incident}: {reason}.": can
+        for (incident, reason, can), peers in held.items()
+    }
+    remarks = [remark for remark, can in reasons.items() if can]
+    remarks += ["--include PEER lists one all the same, and --json names them all."] * bool(remarks)
+    remarks += [remark for remark, can in reasons.items() if not can]
     if found.expired:
         remarks.append(f"Expired: {listed(found.expired, quoted=False)}. A new mark renews one.")
     if not (found.blocked or remarks):

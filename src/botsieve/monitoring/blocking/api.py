@@ -13,11 +13,10 @@ from ..alerts import moment
 from ..incidents.incident import Incident
 from ..state_folder import read_store
 from .candidates import GONE, Candidate, candidates_of
-from .entries import Blocked, BlockList, HeldBack, kind_of
+from .entries import EXCLUDED, MALFORMED, Blocked, BlockList, HeldBack, kind_of
 from .safeguards import objections_of_site
 
 MOST_DAYS = 365
-_MALFORMED = "it is no well-formed address or domain, and is never listed"
 
 
 def block(
@@ -55,9 +54,9 @@ def block(
     blocked, held = dict[str, Blocked](), dict[str, HeldBack]()
     for expires, incident, (peer, objection) in sorted(offers, key=lambda offer: offer[:2]):
         if peer not in peers:
-            objection = _MALFORMED
+            objection = MALFORMED
         elif any(_overlap(peer, each) for each in excluded):
-            objection = "--exclude names it"
+            objection = EXCLUDED
         else:
             objection = None if peer in included else firm.get(peer, objection)
         if objection is None:

@@ -16,6 +16,8 @@ Kind = Literal["ipv4", "ipv6", "domain"]
 # A zone adds its own name to each, and one name that is too long spoils the whole zone.
 LONGEST_DOMAIN = 200
 _LONGEST_LABEL = 63
+MALFORMED = "it is no well-formed address or domain, and is never listed"
+EXCLUDED = "--exclude names it"
 
 
 def kind_of(peer: str) -> Kind | None:
@@ -56,6 +58,10 @@ class HeldBack:
     peer: str  # as the traffic spelt it
     incident: str
     reason: str
+
+    @property
+    def can_be_included(self) -> bool:
+        return self.reason not in (MALFORMED, EXCLUDED)
 
 
 @dataclass(frozen=True)
