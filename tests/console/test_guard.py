@@ -14,10 +14,11 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from botsieve.console import login, server
+from botsieve.console import login
 from botsieve.console.api import serving
 from botsieve.console.site.routes import ROUTES
 from botsieve.errors import InputError, InputWarning
+from botsieve.web import server
 
 pytestmark = pytest.mark.slow
 

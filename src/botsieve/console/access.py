@@ -124,15 +124,12 @@ class Access:
     def bind(self) -> socket.socket:
         family = socket.AF_INET6 if self.address.version == 6 else socket.AF_INET
         try:
-            bound = socket.create_server((str(self.address), self.port), family=family)
+            return socket.create_server((str(self.address), self.port), family=family)
         except OSError as error:
             raise InputError(
                 f"Cannot serve the console at {self.address}, port {self.port}: "
                 f"{os.strerror(error.errno or 0)}. Give an address of this machine and a free port."
             ) from None
-        # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
-        bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return bound
 
 
 def _split(authority: str) -> tuple[str, int | None]:

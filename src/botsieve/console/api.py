@@ -11,11 +11,11 @@ from ..deployment.folder import Folder
 from ..errors import InputError
 from ..site_state.edits import CONSOLE
 from ..storage.folders import private_folder
+from ..web.server import running
 from .access import PORT, Access
 from .guard import Guard
 from .layout import Pages
 from .login import Login
-from .server import running
 
 
 @dataclass(frozen=True)

@@ -84,7 +84,9 @@ class Guard:
                 return self._enter(request, form.get("secret", ""), goal)
             return RedirectResponse(goal, 303) if session else plain_page("login.html", 200)
         if session is None:
-            goal = local_path(f"{path}?{request.url.query}".rstrip("?")) if reads else "/"
+            # Not `request.url`, which is put together from the caller's host and parsed again.
+            query = request.scope["query_string"].decode("latin-1")
+            goal = local_path(f"{path}?{query}".rstrip("?")) if reads else "/"
             return RedirectResponse("/login" + f"?{urlencode({'next': goal})}" * (goal != "/"), 303)
         if not (
             reads or hmac.compare_digest(form.get("token", "").encode(), session.token.encode())

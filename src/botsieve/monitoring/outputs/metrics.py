@@ -1,5 +1,6 @@
 """Prometheus metrics. No label holds text from traffic, so traffic cannot multiply the series."""
 
+import socket
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -83,7 +84,9 @@ class Gauges:
 @contextmanager
 def serving(gauges: Gauges, address: str) -> Iterator[None]:
     """Serve at `PORT`, on loopback, or at `HOST:PORT`."""
-    from prometheus_client import CollectorRegistry, start_http_server
+    from prometheus_client import CollectorRegistry, make_asgi_app
+
+    from ...web.server import running
 
     gauges.served = True
     registry = CollectorRegistry()
@@ -92,11 +95,12 @@ def serving(gauges: Gauges, address: str) -> Iterator[None]:
         parts = urlsplit(f"//{address}" if ":" in address else f"//:{address}")
         if not parts.port:
             raise ValueError("expected PORT or HOST:PORT")
-        server, _ = start_http_server(parts.port, parts.hostname or "127.0.0.1", registry)
-    except (ValueError, OSError) as error:
+        host = parts.hostname or "127.0.0.1"
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        both = host == "::"  # as a scraper may come by either family
+        bound = socket.create_server((host, parts.port), family=family, dualstack_ipv6=both)
+    except (ValueError, TypeError, OSError) as error:
         raise InputError(f"Cannot serve metrics at {address!r}: {error}.") from error
-    try:
+    # The library's own server starts a thread for each connection, and lets it wait for ever.
+    with bound, running(make_asgi_app(registry), bound, None):
         yield
-    finally:
-        server.shutdown()
-        server.server_close()

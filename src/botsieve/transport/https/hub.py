@@ -76,10 +76,12 @@ class Hub:
                 session.go_offline(f"it did not answer within {deadline:g} s")
         return {name: outcome.result() for name, outcome in outcomes.items()}
 
-    def connected(self, connection: Connection) -> None:
+    def connected(self, connection: Connection) -> bool:
+        """Whether it is that of an admitted site."""
         self._admit()
         if session := self._by_key.get(connection.key):
             session.move_to(connection)
+        return session is not None
 
     def hung_up(self, connection: Connection) -> None:
         """A gateway keeps one connection, so its closing tells of a death at once."""

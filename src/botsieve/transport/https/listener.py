@@ -15,6 +15,7 @@ import uvloop
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ...errors import InputError
+from ...web.accepting import BoundedServer
 from .hub import Hub
 from .sessions import Connection
 from .site_certificates import proven_key
@@ -22,11 +23,14 @@ from .site_certificates import proven_key
 T = TypeVar("T")
 
 STRANGER_SECONDS = 20.0  # for a connection that proves no admitted key, whatever it sends
+MOST_STRANGERS = 1024  # a site is one too, until the end of its handshake
 _UNSENT_BYTES = 64 << 10
 
 
 class _HttpConnection(H11Protocol):
     """uvicorn tells an application neither of a caller's certificate, nor of its hanging up."""
+
+    is_admitted = False
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -34,7 +38,7 @@ class _HttpConnection(H11Protocol):
         self._connection = Connection(transport, proven_key(transport.get_extra_info("peercert")))
         self._connection.cut_off_in(STRANGER_SECONDS)
         self.app_state = {"connection": self._connection}
-        cast(Hub, self.config.app).connected(self._connection)
+        self.is_admitted = cast(Hub, self.config.app).connected(self._connection)
 
     def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
@@ -47,7 +51,7 @@ class Listener:
         self, hub: Hub, address: str, port: int, certificate: Path, deadline: float
     ) -> None:
         self._certificate = certificate
-        _allow_many_connections()
+        most_strangers = min(MOST_STRANGERS, _allow_many_connections() // 2)
         config = uvicorn.Config(
             hub,
             interface="asgi3",
@@ -70,9 +74,13 @@ class Listener:
         self._tls.load_verify_locations(cadata=hub.issuer.pem)
         self._tls.verify_mode = ssl.CERT_OPTIONAL  # a gateway first calls without, to fetch one
         self._tls.num_tickets = 0  # no session is resumed, so each connection proves its key
+        bound = _bind(address, port)
+        self._server = BoundedServer(
+            config, bound, self._tls, most_strangers, lambda made: made.is_admitted
+        )
         # asyncio's own loop fills a buffer of 256 kB for every connection, even a stranger's.
-        self._server, self._loop = uvicorn.Server(config), uvloop.new_event_loop()
-        self._thread = threading.Thread(target=self._run, args=[_bind(address, port)], daemon=True)
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._run, args=[bound], daemon=True)
         self._thread.start()
 
     def call(self, work: Coroutine[Any, Any, T]) -> T:
@@ -88,14 +96,15 @@ class Listener:
 
     def _run(self, bound: socket.socket) -> None:
         with bound, asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._server.serve([bound]))
+            runner.run(self._server.serve())
 
 
-def _allow_many_connections() -> None:
-    """Each site holds one, and a shell's usual limit is 1,024 open files."""
+def _allow_many_connections() -> int:
+    """Each site holds one, and a shell's usual limit is 1,024 open files. Returns the new limit."""
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     with suppress(ValueError):  # macOS states no limit, and has one
         resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return resource.getrlimit(resource.RLIMIT_NOFILE)[0]
 
 
 def _bind(address: str, port: int) -> socket.socket:

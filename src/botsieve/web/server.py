@@ -11,6 +11,8 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
+from .accepting import BoundedServer
+
 # Detection may share this process, and strangers must not use up its file descriptors.
 MOST_CONNECTIONS, LONGEST_CONNECTION = 128, 300.0
 FIRST_REQUEST_SECONDS = 10.0
@@ -26,8 +28,6 @@ class _Connection(H11Protocol):
             self.loop.call_later(LONGEST_CONNECTION, self.shutdown),
             self.loop.call_later(LONGEST_CONNECTION + FIRST_REQUEST_SECONDS, transport.abort),
         )
-        if len(self.connections) > MOST_CONNECTIONS:
-            transport.abort()
 
     def connection_lost(self, exc: Exception | None) -> None:
         for timer in self._timers:
@@ -50,10 +50,8 @@ def running(app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None) -> I
         server_header=False,
         timeout_graceful_shutdown=2,
     )
-    config.load()
-    config.ssl = tls
-    server = uvicorn.Server(config)
-    thread = threading.Thread(target=server.run, args=[[bound]], name="console", daemon=True)
+    server = BoundedServer(config, bound, tls, MOST_CONNECTIONS)
+    thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()
     try:
         yield

@@ -1,0 +1,1 @@
+"""What the console, the metrics and the coordinator share as HTTP servers."""
