@@ -45,6 +45,8 @@ def parse(entries: pl.DataFrame) -> tuple[Entries, pl.DataFrame]:
     entries = entries.with_columns(port=pl.lit(0, pl.UInt16), page=False, written=_TEXT)
     names, rest = _split(entries, f"^{HOST_NAME}$")
     addresses, rest = _split(rest, f"^{IPV4}$")
+    # Zeek writes an IPv6 network in brackets, which would pass for a URL.
+    rest = rest.with_columns(_TEXT.str.replace(r"^\[([0-9a-f:.]+)\](/[0-9]+)$", "$1$2"))
     ranges, rest = _split(rest, rf"^(?:{IPV4}|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*)[/-][0-9a-f.:]+$")
     if len(rest):
         rest = _hosts_of(rest.filter(~_TEXT.str.contains(f"^(?:{FOREIGN}|{_OWN_NAMES})$")))

@@ -39,7 +39,7 @@ _FOREIGN_TYPE = "hash|file|mail|user|software|cert|md5|sha|ja3|mutex|cve|path|ya
 _FOREIGN_ROW = rf"intel::\w*(?:{_FOREIGN_TYPE})"  # of Zeek's, with a header or without
 
 _SINKHOLE = r"(?:0|(?:0|10|127|192\.168|255)\.[\d.]+|::[01]?|f[ef][0-9a-f]{2}::\S+)"
-_RECORD = r"^\S+\s+(?:\d+\s+)?(?:in\s+)?(?:cname|a|aaaa)\s"
+_RECORD = r"^\S+\s+(?:(?:\d[\dsmhdw]*|in)\s+){0,2}(?:cname|a|aaaa)\s"  # a TTL and a class
 _NO_ENTRY = "|".join(
     [
         r"^(?:@@|[$@(\[\]),]+(?:\s|$)|\$\w|\[adblock|server:$|[\d\s]+\)?$)",  # headings, exceptions
@@ -53,8 +53,6 @@ _NO_ENTRY = "|".join(
 _RULES = (
     (r"^(?:address|server|local)[= ]/", r"^\w+[= ]/|/[^/]*$|/", " "),  # dnsmasq
     (r"^(?:local-zone:|local-data:|zone)\s", r'^\S+\s+"?|["\s].*', ""),  # Unbound and BIND
-    (_RECORD, r"\s.*", ""),  # a response policy zone
-    (r"\.rpz-ip$", r"^(\d+)\.(\d+)\.(\d+)\.(\d+)\.(\d+)\.rpz-ip$", "$5.$4.$3.$2/$1"),
     (r"^\|", r"^\|+|[\^$|].*", ""),  # Adblock
     (rf"^{_SINKHOLE}\s+\S*[a-z]", r"^\S+", ""),  # a hosts file
     (r"^(?:[-*•]|\d+[.)]|add \S+)\s", r"^(?:add )?\S+", ""),  # a list in prose, and ipset
@@ -95,11 +93,29 @@ def _lines(heading: str, origin: str | None, lines: pl.DataFrame) -> pl.DataFram
     lines = lines.filter(~_TEXT.str.contains(_NO_ENTRY))
     if origin:
         lines = lines.with_columns(_TEXT.str.replace(rf"\.{re.escape(origin)}\.\s", " "))
+    if (is_record := lines["text"].str.contains(rf"{_RECORD}|\.rpz-ip$")).any():
+        lines = pl.concat([lines.filter(~is_record), _triggers(lines.filter(is_record))])
     for sign, old, new in _RULES:
         if (chosen := lines["text"].str.contains(sign)).any():
             rewritten = lines.filter(chosen).with_columns(_TEXT.str.replace_all(old, new))
             lines = pl.concat([lines.filter(~chosen), rewritten])
     return pl.concat([simple, _words(lines)])
+
+
+def _triggers(records: pl.DataFrame) -> pl.DataFrame:
+    """What the records of a response policy zone act on: a name, or a network written backwards."""
+    records = records.select(
+        "line", text=_TEXT.str.extract(r"^(\S+)"), alias=_TEXT.str.extract(r"\scname\s+(\S+)\.$")
+    )
+    # An alias of itself is the older way to let a name pass.
+    records = records.filter(_TEXT.ne_missing(pl.col("alias"))).drop("alias")
+    is_network = records["text"].str.ends_with(".rpz-ip")
+    labels = _TEXT.str.strip_suffix(".rpz-ip").str.split(".")
+    address = labels.list.slice(1).list.reverse().list.join(".")
+    as_ipv6 = address.str.replace_all(".", ":", literal=True).str.replace(":?zz:?", "::")
+    address = pl.when(address.str.contains(f"^{IPV4}$")).then(address).otherwise(as_ipv6)
+    networks = records.filter(is_network).with_columns(text=address + "/" + labels.list.first())
+    return pl.concat([records.filter(~is_network), networks])
 
 
 def _words(lines: pl.DataFrame) -> pl.DataFrame:
@@ -185,6 +201,7 @@ def _rows(
     rows = lines.with_columns(text=cells).filter(
         ~under(_TYPE).str.contains(_FOREIGN_TYPE).fill_null(False),
         under("metawhitelist").ne_missing("t"),
+        under("metaremove").ne_missing("t"),
     )
     rows = rows.select(
         "line",
