@@ -27,7 +27,8 @@ _DEFAULT_ROW = re.compile(
     r"(ACCEPT|REJECT|-) (OK|NODATA|SKIPDATA)\s*$",
     re.IGNORECASE,
 )
-_CUSTOM_ROW = re.compile(r"(?=(\S+ ){5})([\w.:/-]+ )*eni-[\da-f]+( [\w.:/-]+)*\s*$")
+# The two conditions stand apart, so that a long line is not tried once for each of its words.
+_CUSTOM_ROW = re.compile(r"(?=([\w.:/-]+ ){5,}[\w.:/-]+\s*$)(\S+ )*eni-[\da-f]+(?!\S)")
 _OWN_NAMES = {"accountid", "interfaceid", "logstatus", "vpcid", "pktsrcaddr", "flowdirection"}
 _FIRST_HIGH_PORT = 1024
 _FEWEST_FIELDS = 4  # of ours, in a line that is a header and not a title
