@@ -8,7 +8,7 @@ import stat
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator
 
 from ..errors import InputError, warn
 from ..storage.files import read_toml
@@ -73,6 +73,14 @@ class WatchSettings(BaseModel):
     metrics: _Listen = None
     silence: float = Field(900, ge=0, allow_inf_nan=False)
 
+    @field_validator("*")
+    @classmethod
+    def _without_nul(cls, value: object) -> object:
+        """TOML can spell one, as no command line can, and no system call takes it."""
+        if any("\0" in str(each) for each in (value if isinstance(value, tuple) else [value])):
+            raise ValueError("it holds a NUL character")
+        return value
+
 
 # Those that name files. In the settings file, they are relative to it.
 _PATHS = (
@@ -128,4 +136,5 @@ def _checked(content: dict[str, Any], origin: str) -> WatchSettings:
     except ValidationError as error:
         fault = error.errors(include_input=False)[0]
         cause = fault["msg"].replace("Input should be", "expected").replace("tuple", "text or list")
+        cause = cause.removeprefix("Value error, ")
         raise InputError(f"{origin}, {fault['loc'][0]!r}: {cause}.") from None
