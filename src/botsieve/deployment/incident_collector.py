@@ -86,9 +86,15 @@ def _checked(site: str, data: bytes, token: str) -> SiteIncidents | None:
             raise InputError(f"it has over {MAX_REPORT_BYTES:,} bytes")
         report = IncidentReport.model_validate_json(data)
     except (InputError, ValidationError) as error:
-        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else error
-        log.warning("%s: its report of incidents is refused: %s.", site, cause)
+        log.warning("%s: its report of incidents is refused: %s.", site, _cause(error))
         return None
     for tally in report.tallies:
         tally.peers = tally.peers and fit_to_share(tally.peers)
     return SiteIncidents(site=site, received=now(), token=token, **dict(report))
+
+
+def _cause(error: InputError | ValidationError) -> str:
+    if isinstance(error, InputError):
+        return str(error)
+    fault = error.errors()[0]
+    return ": ".join(filter(None, [".".join(map(str, fault["loc"])), fault["msg"]]))
