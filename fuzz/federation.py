@@ -9,7 +9,6 @@ import io
 import json
 import logging
 import shutil
-import sys
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -25,7 +24,16 @@ with harness.instrumented():
     from botsieve.deployment.status import Status, status
     from botsieve.detector.detector import Detector
     from botsieve.errors import InputError
-    from botsieve.federation.messages import Appraise, Describe, Failure, Publish, Summarise, Train
+    from botsieve.federation.messages import (
+        Appraise,
+        Describe,
+        Failure,
+        Publish,
+        ReportIncidents,
+        SharePeers,
+        Summarise,
+        Train,
+    )
     from botsieve.federation.screening import screen
     from botsieve.federation.sieve import tuning
     from botsieve.federation.site import Site
@@ -179,6 +187,7 @@ def sound_requests(rows):
 RESUMED = resumed(HELD)
 REQUESTS = [(rows, request) for rows in ROWS.values() for request in sound_requests(rows)]
 REQUESTS += [(ROWS["plant-2"], each) for each in (Describe("bins"), RESUMED.model())]
+REQUESTS += [(ROWS["plant-2"], each) for each in (ReportIncidents(), SharePeers(b"{}"))]
 
 
 def requests(choose, root):
@@ -205,7 +214,4 @@ def catalogues(choose, _):
 
 
 if __name__ == "__main__":
-    targets = [documents, replies, requests, catalogues, checkpoints]
-    if named := [each for each in targets if each.__name__ in sys.argv]:
-        sys.argv.remove(named[0].__name__)
-    harness.run(lambda choose, root: choose.pick(named or targets)(choose, root))
+    harness.run_any([documents, replies, requests, catalogues, checkpoints])

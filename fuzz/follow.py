@@ -17,6 +17,7 @@ with harness.instrumented():
     formats()
 
 WRITERS = [writers.zeek_tsv, writers.zeek_json, writers.eve, writers.argus, writers.nfdump_text]
+WRITERS += [writers.goflow2, writers.pmacct_csv, writers.pmacct_json, writers.aws_vpc]
 TEXTS = [write(writers.invent(4)) for write in WRITERS]
 
 

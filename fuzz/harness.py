@@ -3,6 +3,7 @@
 A call into Polars takes milliseconds, so an input that fails at its first byte would be wasted.
 """
 
+import json
 import re
 import sys
 import tempfile
@@ -30,7 +31,12 @@ CELLS = [
     "file", "line", "start", "duration", "kept label", "0.1", "date", "src", "srcAddr", "flow",
     "flow.start", "id", "_path", "Unnamed: 0", "Date first seen  Proto", "x\x9c",
 ]  # fmt: skip
-_KERNELS = re.compile("^(import|from) numba", re.MULTILINE)
+_HEADINGS = [
+    "Jan  1 00:00:02 firewall sensor[41]: ",
+    "2026-01-01T00:00:02.5+01:00 firewall sensor: @cee: ",
+    '<134>1 2026-01-01T00:00:02Z firewall sensor 41 - [meta a="{1}"] \ufeff',
+]
+_KERNELS = re.compile(r"^(import|from) numba|^@_?(kernel|compiled)", re.MULTILINE)
 _CELL = re.compile(r'[^\s,;|"{}\[\]=]+(?: \d[^\s,"]+)?')
 
 
@@ -71,6 +77,35 @@ def edited(text, choose):
     return "".join(line + "\n" for line in lines).encode(errors="surrogateescape")
 
 
+def edited_values(rows, choose):
+    """JSON's objects, of which one may have a value of another type, at any depth."""
+    rows = json.loads(json.dumps(rows))
+    node = choose.pick(rows)
+    while node and choose.below(4):
+        key = choose.pick(list(node) if isinstance(node, dict) else range(len(node)))
+        if not isinstance(node[key], dict | list) or choose.below(3) == 1:
+            node[key] = choose.pick(
+                [None, True, -1, 1.5, 2**70, [], [None], [[]], {}, choose.cell()]
+            )
+            break
+        node = node[key]
+    return rows
+
+
+def edited_json(text, choose):
+    rows = edited_values(list(map(json.loads, text.splitlines())), choose)
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def through_syslog(text, choose):
+    """Now and then with a heading before each line, and a line of another program."""
+    if not (heading := choose.pick(["", "", "", *_HEADINGS])):
+        return text
+    lines = text.splitlines()
+    lines.insert(choose.below(len(lines)), choose.pick(["started {", '{"other": 1}', "{}"]))
+    return "".join(f"{heading}{line}\n" for line in lines)
+
+
 def damaged(data, choose):
     """`data` with a few of its bytes replaced, and perhaps cut short."""
     data = bytearray(data)
@@ -86,6 +121,19 @@ def instrumented():
     kernels = [path for path in source.rglob("*.py") if _KERNELS.search(path.read_text())]
     names = [".".join(path.relative_to(source).with_suffix("").parts) for path in kernels]
     return atheris.instrument_imports(include=["botsieve"], exclude=names)
+
+
+def named(targets):
+    """The one that the command line names, or else all."""
+    chosen = [each for each in targets if each.__name__ in sys.argv]
+    for each in chosen:
+        sys.argv.remove(each.__name__)
+    return chosen or targets
+
+
+def run_any(targets):
+    chosen = named(targets)
+    run(lambda choose, folder: choose.pick(chosen)(choose, folder))
 
 
 def run(target):

@@ -25,6 +25,8 @@ TEXTS += [
     '{"a":{"b":1.5,"c":"x"},"d":[1],"ts":"2026-01-01","label":"a"}\n' * 4,
     "start,protocol,duration,src_packets\n" + "2026-01-15 13:05:09.5,6,1,1\n" * 5,
 ]
+COLLECTORS = [writers.goflow2, writers.goflow2_version_1, writers.pmacct_csv, writers.pmacct_json]
+TEXTS += [write(writers.invent(4, seed=1)) for write in (*COLLECTORS, writers.aws_vpc)] * 2
 ENDS = "10.0.0.1:40000", "10.0.0.2:80"
 CAPTURES = [
     (INPUTS / "cut_short.pcap").read_bytes(),
@@ -47,6 +49,12 @@ def as_parquet(data, choose):
     return buffer.getvalue()
 
 
+def in_any_form(text, choose):
+    if text.startswith("{"):
+        return harness.through_syslog(harness.edited_json(text, choose), choose)
+    return text.partition("\n")[2] if choose.below(8) == 1 else text  # as CloudWatch has no header
+
+
 def read(choose, folder):
     options = ReadOptions(
         features=choose.pick([None, "flow", "columns"]),
@@ -58,7 +66,7 @@ def read(choose, folder):
     if form == 1:
         data = harness.damaged(choose.pick(CAPTURES), choose)
     else:
-        data = harness.edited(choose.pick(TEXTS), choose)
+        data = harness.edited(in_any_form(choose.pick(TEXTS), choose), choose)
     if form == 2:
         data += harness.edited(choose.pick(TEXTS), choose)
     elif form in (3, 4, 5):
