@@ -334,3 +334,12 @@ def test_watch_notifies_and_a_mark_then_gives_a_block_list(cli, hook, tmp_path):
     assert "Test" in test["title"] and "c2[.]evil[.]example[.]net" in told["message"]
     botsieve.mark(told["message"].rpartition("Incident: ")[2], "bot", tmp_path / "state")
     assert botsieve.block(tmp_path / "state").text("list").split() == [EVIL, STRANGER]
+
+
+@pytest.mark.parametrize(
+    ("name", "called"),
+    [("00:17:88:00:00:01", "hue (10.0.0.5)"), ("10.0.0.5", "hue (10.0.0.5)"), ("lamp", "lamp")],
+)
+def test_a_title_has_the_dhcp_name_unless_the_operator_gave_one(name, called):
+    facts = {"address": "10.0.0.5", "hardware": "00:17:88:00:00:01", "host_name": "hue"}
+    assert message_of(alert(1, name=name, **facts)).title.endswith(f" on {called}")

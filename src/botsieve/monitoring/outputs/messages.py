@@ -41,7 +41,7 @@ def inert(text: str, longest: int = _LONGEST_NAME) -> str:
 
 def message_of(alert: Alert, *, has_risen: bool = False) -> Message:
     rating = f"{'now ' * has_risen}{alert.severity.word}"
-    about = f" on {inert(alert.name, 60)}" if alert.name else ""
+    about = f" on {_called(alert)}" if alert.name else ""
     facts = {
         "Device": _device(alert),
         "Peer": _peers(alert, _PEERS_SHOWN),
@@ -81,6 +81,13 @@ def in_turn(alerts: Iterable[Alert]) -> list[Alert]:
         return seen[kinds[0]] > 1, seen[kinds[1]]
 
     return sorted(worst_first(list(alerts)), key=turn)
+
+
+def _called(alert: Alert) -> str:
+    """A host name is only the device's claim, so its address goes with it."""
+    if alert.host_name and alert.address and alert.name in (alert.hardware, alert.address):
+        return f"{inert(alert.host_name, 60)} ({inert(alert.address)})"
+    return inert(alert.name or "", 60)
 
 
 def _device(alert: Alert) -> str:
