@@ -11,6 +11,7 @@ from flows.writers import pcap
 from monitoring.traffic import HEADER, T1, beacon, write
 
 from botsieve.errors import InputError
+from botsieve.flows.live import log_files
 from botsieve.flows.live.discovery import feeds_of
 from botsieve.flows.options import ReadOptions
 
@@ -147,4 +148,37 @@ def test_an_archive_that_an_older_release_never_saw_is_not_news(tmp_path):
     os.utime(write(tmp_path / "2026-01-01/conn.00:00:00-01:00:00.log", beacon(T1 - 9000)), (1, 1))
     append(tmp_path / "current/conn.log", beacon(T1 + 9000, count=3))
     wait_for(feed := following(tmp_path / "current", saved), 3)
+    feed.close()
+
+
+def test_a_log_that_is_rotated_during_a_look_is_read_without_having_to_grow(tmp_path, monkeypatch):
+    log = write(tmp_path / "conn.log", beacon(T1))
+    wait_for(feed := following(log), 8)
+    look = log_files.LogFiles.look
+
+    def rotate_first(files):
+        monkeypatch.undo()
+        log.rename(tmp_path / "conn.log.1")
+        write(log, beacon(T1 + 9000, count=3))
+        return look(files)
+
+    monkeypatch.setattr(log_files.LogFiles, "look", rotate_first)
+    assert polled(feed) + polled(feed) == 3
+    feed.close()
+
+
+def test_an_old_archive_is_left_alone_between_sweeps_and_nothing_in_it_is_missed(
+    tmp_path, monkeypatch
+):
+    write(tmp_path / "current/conn.log", beacon(T1))
+    old = [write(tmp_path / f"2025-01-0{n}/conn.1.log", beacon(T1 - n * 9000)) for n in (1, 2, 3)]
+    for path in *old, *(log.parent for log in old):
+        os.utime(path, (T1, T1))
+    wait_for(feed := following(tmp_path), 32)
+    append(old[0], beacon(T1 + 9000, count=3))
+    write(old[1].with_name("conn.2.log"), beacon(T1 + 19000, count=90))
+    assert polled(feed) == 0
+    monkeypatch.setattr(log_files, "_SWEEP_EVERY", 0)
+    wait_for(feed, 93)
+    wait_for(feed := following(tmp_path, stopped(feed)), 0)
     feed.close()

@@ -12,7 +12,7 @@ from ...flows.addresses import canonical, parse_networks
 from ...flows.cells import ADDRESS, MAC, WORD, CellKind, Context
 from ...flows.cells.base import tidy
 from ...flows.io.sources import Sources, inputs_of
-from ...flows.live.rotation import rotated_names
+from ...flows.live.log_files import rotated_names
 from ...flows.parsing.column_names import by_plain, plain
 from ...flows.parsing.delimited import SEPARATORS, split
 from ...flows.parsing.side_tables import read_side_table, whole_text

@@ -19,8 +19,9 @@ from ..parsing.recognition import binary_format
 from ..record import Traffic
 from ..report import FileReport
 from .feeds import CONN_LOG, FlowFeed
+from .log_files import rotated_names, subfolders
 from .nfcapd_files import FINISHED, NfcapdFeed
-from .rotation import Place, rotated_names, subfolders
+from .rotation import Place
 from .zeek_logs import ZeekFeed
 
 _STREAMING_LOG, _EVE_LOG = "json_streaming_conn.log", "eve.json"

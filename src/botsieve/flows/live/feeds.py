@@ -7,7 +7,6 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -70,7 +69,7 @@ class LogFeed:
         self.logs = LogFamily(path, places or [] if history else places, live_name)
 
     def places(self) -> dict[str, Any]:
-        return {self.key: [asdict(place) for place in self.logs.places]}
+        return {self.key: [place.to_json() for place in self.logs.places]}
 
     def close(self) -> None:
         self.logs.close()
@@ -126,9 +125,9 @@ class FlowFeed(LogFeed):
         for place in self.logs.places:
             if place not in behind:
                 place.header = "" if place.packed_size is not None else place.header
-                places.append(asdict(place))
+                places.append(place.to_json())
             elif place in self._given:
-                places.append(asdict(place) | self._given[place])
+                places.append(place.to_json() | self._given[place])
         return {self.key: places}
 
     def _due(self) -> Iterator[Piece]:

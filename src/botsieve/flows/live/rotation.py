@@ -7,27 +7,23 @@ been renamed, copied or compressed, also while we were not running.
 import hashlib
 import math
 import os
-import re
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from ...errors import InputError, InputWarning, warn
-from ..io.unpacking import DAMAGE, MAGIC_BYTES, SUFFIXES, opener_of
+from ..io.unpacking import DAMAGE, MAGIC_BYTES, opener_of
+from .log_files import File, LogFiles, subfolders
 
 PIECE_BYTES = 2 << 20
 _HEAD_BYTES = 4096
 _SETTLE = 10.0  # seconds after which nobody is still writing a rotated file
 _COPYING = 1.0
 _REMEMBER = 86400.0  # how long a log is remembered once no file holds it
-_STAMP = r"(?:[._-]+\d[\d:._T+-]*)?"
-_LOGGER = r"(?:(?:log_suffix=)?logger[\w,=-]*)?"  # where a Zeek cluster has several
-_DAY_FOLDER = re.compile(r"\d{4}-\d\d-\d\d")
-_DEEPEST = 6  # folders below a followed one
 
 
 @dataclass(eq=False)
@@ -51,6 +47,9 @@ class Place:
         self.offset, self.head = offset, min(offset, len(head))
         self.digest = _digest(head[: self.head])
 
+    def to_json(self) -> dict[str, Any]:
+        return vars(self).copy()  # `asdict` takes thirty times as long, and there are thousands
+
 
 Piece = tuple[Place, Path, bytes]
 
@@ -66,12 +65,11 @@ class LogFamily:
             raise InputError(f"Cannot follow {path}: the folder {path.parent} does not exist.")
         live = Path(live_name) if self._folder else path
         self._live_name = live.name
-        self._pattern = rotated_names(live)
+        self._files = LogFiles(path, live.name, self._is_read)
         self.places = places or []
         self._finished: dict[Path, tuple[tuple[int, ...], Place | None]] = {}
         self._held: dict[Path, BinaryIO] = {}  # live logs, in case they are moved out of sight
-        self._listings: dict[Path, tuple[int, list[Path]]] = {}
-        self._children: dict[Path, tuple[int, list[Path]]] = {}
+        self._accounted: object = None  # what the places were last accounted for by
         self._resumed = [place for place in self.places if place.live]
         if places is None:
             self._pass_over_rotated(before=math.inf)
@@ -89,15 +87,17 @@ class LogFamily:
                 written = os.fstat(held.fileno()).st_mtime_ns
                 yield from self._read_files(
                     (other, status)
-                    for other, status in self._files()
+                    for other, status in self._files.look()
                     if other.name != self._live_name and status.st_mtime_ns < written
                 )
                 yield from self._pieces(path, held, live=False)
                 self._held.pop(path).close()
-        files = self._files()
-        yield from self._read_files(files)
-        self._forget({path for path, _ in files})
-        self._account_for_live_logs()
+        yield from self._read_files(self._files.look())
+        # Not at every look, since there is a place for each file in the sensor's archive.
+        if self._accounted != (self._files.changes, len(self.places), len(self._finished)):
+            self._forget(self._files.present)
+            self._account_for_live_logs()
+            self._accounted = self._files.changes, len(self.places), len(self._finished)
 
     def live_folders(self) -> list[Path]:
         """Where the log is being written."""
@@ -105,7 +105,7 @@ class LogFamily:
 
     def pass_over_past(self, before: float) -> None:
         """Leave unread the files that had been rotated by this time."""
-        for path, status in self._files():
+        for path, status in self._files.look():
             if path.name != self._live_name and status.st_mtime < before:
                 self._pass_over(path)
 
@@ -113,14 +113,18 @@ class LogFamily:
         while self._held:
             self._held.popitem()[1].close()
 
-    def _read_files(self, files: Iterable[tuple[Path, os.stat_result]]) -> Iterator[Piece]:
+    def _read_files(self, files: Iterable[File]) -> Iterator[Piece]:
         for path, status in files:
-            signature = (status.st_ino, status.st_size, status.st_mtime_ns)
-            if self._finished.get(path, (None,))[0] != signature:
-                yield from self._read_file(path, signature)
+            if not self._is_read((path, status)):
+                yield from self._read_file(path, _signature(status))
+
+    def _is_read(self, file: File) -> bool:
+        return self._finished.get(file[0], (None,))[0] == _signature(file[1])
 
     def _read_file(self, path: Path, signature: tuple[int, ...]) -> Iterator[Piece]:
         live = path.name == self._live_name
+        if path in self._held and not _same_file(path, self._held[path]):
+            return  # rotated during this look; the next finishes the old log first
         try:
             file = self._held.get(path) or open(path, "rb", buffering=0)  # noqa: SIM115
         except FileNotFoundError:
@@ -188,7 +192,7 @@ class LogFamily:
         inside = set(subfolders(self.path)) if self._folder else set()
         if before < math.inf and not self._folder:
             inside = {self.path.parent}
-        for file, status in self._files() if before else []:
+        for file, status in self._files.look() if before else []:
             if file != self.path and file.parent not in inside and status.st_mtime < before:
                 self._pass_over(file)
 
@@ -234,91 +238,9 @@ class LogFamily:
         for place in self.places:
             place.live = place in found and found[place].name == self._live_name
 
-    def _files(self) -> list[tuple[Path, os.stat_result]]:
-        found: dict[tuple[int, int], tuple[Path, os.stat_result]] = {}
-        for folder in self._folders():
-            for path in self._listing(folder):
-                with suppress(OSError):
-                    status = path.stat()
-                    found.setdefault((status.st_dev, status.st_ino), (path, status))
-        return sorted(
-            found.values(),
-            key=lambda each: (each[0].name == self._live_name, each[1].st_mtime_ns, each[0]),
-        )
 
-    def _folders(self) -> list[Path]:
-        home = self.path if self._folder else self.path.parent
-        folders = list(subfolders(home, self._subfolders)) if self._folder else [home]
-        for archive in _archives(home):
-            days = (day for day in self._subfolders(archive) if _DAY_FOLDER.fullmatch(day.name))
-            folders += [archive] if archive.name == "log-queue" else days
-        return folders
-
-    def _subfolders(self, folder: Path) -> list[Path]:
-        return _cached(self._children, folder, _children_of)
-
-    def _listing(self, folder: Path) -> list[Path]:
-        def logs(folder: Path) -> list[Path]:
-            return [p for p in folder.iterdir() if self._pattern.fullmatch(p.name) and p.is_file()]
-
-        return _cached(self._listings, folder, logs)
-
-
-def _cached(
-    cache: dict[Path, tuple[int, list[Path]]], folder: Path, listing: Callable[[Path], list[Path]]
-) -> list[Path]:
-    try:
-        changed = folder.stat().st_mtime_ns
-        # A folder's time is coarse, so a recent one does not show that nothing has changed.
-        recent = time.time() - changed / 1e9 < _SETTLE
-        if recent or cache.get(folder, (None,))[0] != changed:
-            cache[folder] = (changed, listing(folder))
-    except OSError:
-        return []
-    return cache[folder][1]
-
-
-def _children_of(folder: Path) -> list[Path]:
-    try:
-        with os.scandir(folder) as entries:
-            paths = [Path(e.path) for e in entries if e.is_dir() and not e.name.startswith(".")]
-    except OSError:
-        return []
-    # A link to the folder itself, or to one above it, would bring in what was not asked for.
-    return [
-        p for p in paths if not (p.is_symlink() and folder.resolve().is_relative_to(p.resolve()))
-    ]
-
-
-def subfolders(top: Path, children: Callable[[Path], list[Path]] = _children_of) -> Iterator[Path]:
-    """A folder and those below it. Links are followed, since ZeekControl's `current` is one."""
-    level = [top]
-    for _ in range(_DEEPEST + 1):
-        yield from level
-        level = [child for folder in level for child in children(folder)]
-
-
-def _archives(home: Path) -> list[Path]:
-    """Where Zeek takes the logs that it rotates out of `home`.
-
-    ZeekControl writes in `logs/current`, and keeps them in `logs/2026-01-01`. Under systemd a
-    logger writes in `var/spool/zeek/logger-1`, and they pass through `var/spool/zeek/log-queue` to
-    `var/logs/zeek/2026-01-01`.
-    """
-    home = home.absolute()
-    if home.name == "current":
-        return [home.parent]
-    for spool in home, home.parent:
-        if spool.parts[-3:] == ("var", "spool", "zeek"):
-            return [spool / "log-queue", spool.parents[1] / "logs" / "zeek"]
-    return [home / "log-queue"]
-
-
-def rotated_names(live: Path) -> re.Pattern[str]:
-    """Such as `conn.log.1`, `conn.log-20260101.gz` and `conn.12:00:00-13:00:00.log.gz`."""
-    stem, suffix = re.escape(live.stem), re.escape(live.suffix)
-    ending = rf"(?:\.old|\.rotated)?(?:\.(?:{'|'.join(SUFFIXES)}))?"
-    return re.compile(f"{stem}{_STAMP}{_LOGGER}{suffix}{_STAMP}{ending}")
+def _signature(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def _unpacked(file: BinaryIO) -> BinaryIO:

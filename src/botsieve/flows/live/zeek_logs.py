@@ -16,7 +16,8 @@ from ..names.zeek import ZeekNames
 from ..options import ReadOptions
 from ..record import Traffic
 from .feeds import FlowFeed
-from .rotation import Place, rotated_names
+from .log_files import rotated_names
+from .rotation import Place
 
 _LOOK_EVERY = 1.0  # seconds between looks at the other logs, while no flow comes
 _LONGEST_WAIT = 10.0  # for a look at them, while flows never stop coming
