@@ -4,12 +4,13 @@ import threading
 
 import pytest
 from monitoring import named_traffic
-from monitoring.named_traffic import CLOUD, EVIL, MAKER, STRANGER, Calls, every
+from monitoring.named_traffic import CLOUD, EVIL, MAKER, STRANGER, Calls, every, serious
 from monitoring.traffic import CAMERA, DAY, PLUG, T0, learnt, line, sweep, write_in_order
 
 import botsieve
 from botsieve.monitoring.api import detect
 from botsieve.monitoring.hunting import NoModel
+from botsieve.monitoring.self_learning import schedule
 
 HOUR, SENSOR = 3600, "192.168.1.40"
 
@@ -129,3 +130,31 @@ def test_a_server_that_was_left_out_is_not_known_by_its_lookups(watch, tmp_path)
     watch(usual(0, 2).add(every(600, T0, 2 * DAY), STRANGER, port=6667, lookup=EVIL))
     botsieve.mark([a.id for a in botsieve.incidents(tmp_path / "state")], "bot", tmp_path / "state")
     assert "evil.example.net" in botsieve.block(tmp_path / "state").text("list")
+
+
+@pytest.mark.slow
+def test_what_detect_has_counted_is_learnt_and_not_counted_again(tmp_path):
+    logs, state = usual(0, 2).save(tmp_path / "logs"), tmp_path / "state"
+    first = detect(NoModel(), logs, state=state)
+    later = usual(2, 1).add(every(HOUR, T0 + 2 * DAY), STRANGER)
+    later.save(logs / "later")
+    stop, left = threading.Event(), first.flows + len(later.lines)
+
+    def count(batch):
+        nonlocal left
+        if (left := left - len(batch.traffic)) <= 0:
+            stop.set()
+
+    both = detect(NoModel(), logs, learn=True, state=state, stop=stop, on_batch=count)
+    assert both.flows == first.flows + len(later.lines)
+    assert [(a.address, a.behaviour) for a in serious(both)] == [(CAMERA, "new-peer")]
+
+
+@pytest.mark.slow
+def test_devices_that_have_left_make_room_for_newcomers(watch, monkeypatch):
+    monkeypatch.setattr(schedule, "MAX_PROFILES", 2)
+    monkeypatch.setattr(schedule, "_GONE_DAYS", 3)
+    calls = usual(0, 2).add(every(1200, T0 + 2 * DAY, 8 * DAY), CLOUD, lookup=MAKER)
+    calls.add(every(900, T0 + 2 * DAY, 8 * DAY), "203.0.113.80", source=SENSOR, port=5683)
+    calls.add(every(HOUR, T0 + 9 * DAY), STRANGER, source=SENSOR, port=5683)
+    assert (SENSOR, "new-peer", "medium") in watch(calls)

@@ -19,7 +19,7 @@ from .alerts import SHARED
 from .analysers.base import FAINT, Analyser, Answer, Knowledge, answer_of
 from .analysers.model import Model
 from .behaviours import Severity
-from .clock import Times
+from .clock import Times, latest_possible
 from .incidents.tallies import OPENS_ANY, OPENS_CONTACT, OPENS_NONE
 from .incidents.tracker import OF_LOOKUPS, Findings
 from .joining import joined
@@ -80,7 +80,7 @@ class Analysis:
         }
         batch = replace(batch, scores=_verdicts(batch.scores, standing))
         if is_new:
-            self._count(rows, found, batch.scores["malicious"].to_numpy())
+            rows = self._count(rows, found, batch.scores["malicious"].to_numpy())
             for listener in self.on_findings:
                 listener(rows, found)
         return batch
@@ -168,17 +168,21 @@ class Analysis:
                 self._sifted(analyser, rows, answer),
                 state.clock.advance(rows["end"].to_numpy()),
             )
-            state.device_table.enter(rows, found.weight > 0, self._known, devices.listed)
+            dated = _dated(rows, times)
+            state.device_table.enter(dated, found.weight > 0, self._known, devices.listed)
             state.tracker.add(state.ledger.site, analyser.name + OF_LOOKUPS, rows, found, times)
             state.ledger.lookups += rows.height
 
     def _count(
         self, rows: pl.DataFrame, found: dict[Analyser, Findings], flagged: np.ndarray
-    ) -> None:
+    ) -> pl.DataFrame:
+        """Return the rows with the times that are believed."""
         state, alerter = self._state, self._alerter
         ledger, timed = state.ledger, rows["start"].is_not_null().to_numpy()
         times = state.clock.advance(rows["end"].to_numpy(), trusted=not timed.any())
-        entered = state.device_table.enter(rows, flagged, self._known, alerter.devices.listed)
+        dated = _dated(rows, times)
+        state.device_table.correct_dates(state.clock.now)
+        entered = state.device_table.enter(dated, flagged, self._known, alerter.devices.listed)
         notice_arrivals(alerter, state, rows, entered, learning=self._knowledge.learning)
         streams = {a.name: findings for a, findings in found.items() if not a.joins}
         streams[Model.name] = joined([f for a, f in found.items() if a.joins])
@@ -192,6 +196,7 @@ class Analysis:
             ledger.timeline.add(rows["time"].to_numpy()[plotted], flagged[plotted])
         ledger.flows += rows.height
         ledger.flagged += int(flagged.sum())
+        return dated
 
     def _record(
         self,
@@ -214,6 +219,15 @@ class Analysis:
         strays = dismissed.get(Model.name)
         if strays is not None and len(strays := _likely_false_alarms(strays)):
             self._recorder.add(strays.with_columns(excused=False), now)
+
+
+def _dated(rows: pl.DataFrame, times: Times) -> pl.DataFrame:
+    """With the clock's time for a far-off date, which would stay as a device's first or last."""
+    now = times.now[-1]
+    if not (wrong := times.wild | (rows["time"].to_numpy() > latest_possible(now))).any():
+        return rows
+    now = np.minimum(times.now, now)
+    return rows.with_columns(**{n: np.where(wrong, now, rows[n]) for n in ("time", "end")})
 
 
 def _verdicts(scores: pl.DataFrame, standing: dict[Analyser, np.ndarray]) -> pl.DataFrame:

@@ -24,6 +24,7 @@ from . import feeds, following
 from .alerts import Alert
 from .analysers.base import Given, analysers_of
 from .analysers.threat_list import ThreatList
+from .counted_history import learn_counted
 from .netflow import CollectorWatch
 from .outputs.metrics import serving
 from .outputs.receivers import sinks_of
@@ -133,6 +134,8 @@ def detect(
         _keep_current(threats, pipeline)
         if metrics is not None:
             stack.enter_context(serving(pipeline.gauges, str(metrics)))
+        if pipeline.has_unlearnt_past:
+            learn_counted(pipeline, _names(sources), stop)
         names, parts = _names(sources), " and ".join(p.kind for p in pipeline.detector.parts)
         places = pipeline.state.places
         collector = _collect(listening, pipeline, silence, stack) if listening else None

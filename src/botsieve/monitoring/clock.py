@@ -4,6 +4,7 @@ Logs hold wrong dates, come newest first, and report a connection only when it e
 follows the ends of flows in small steps, and jumps only once a run of flows has borne the jump out.
 """
 
+import time
 from typing import NamedTuple
 
 import numba
@@ -28,6 +29,11 @@ class Times(NamedTuple):
     now: np.ndarray  # the clock, in epoch seconds; it goes back when older logs follow newer ones
     elapsed: np.ndarray  # the seconds of new time that it has reached, which never decrease
     wild: np.ndarray  # whether the flow's time is far from the clock, and from its neighbours'
+
+
+def latest_possible(now: float) -> float:
+    """A date that is far ahead of both the traffic's clock and this machine's is wrong."""
+    return max(now, time.time()) + DAY
 
 
 class Clock:

@@ -12,7 +12,7 @@ from ..flows.grouping import Groups
 from ..storage.archive import Stored
 from ..storage.frames import as_array, as_frame, detached
 from .alerts import POOLED, SHARED
-from .clock import HOUR
+from .clock import HOUR, latest_possible
 
 MAX_DEVICES = 20_000  # besides those of the baseline and the user's list
 # Addresses that appear within an hour of each other and, from so many on:
@@ -135,6 +135,11 @@ class DeviceTable:
         )
         self._keep(rows, groups.reduce(np.maximum, np.arange(len(keys))))
         return entered
+
+    def correct_dates(self, now: float) -> None:
+        """A sensor's wrong clock is believed for as long as it lasts, and no longer."""
+        for times in self._columns["first"], self._columns["last"]:
+            times[times > latest_possible(now)] = now
 
     def announce(self, keys: list[int]) -> None:
         self._columns["announced"] |= np.isin(self._columns["key"], np.array(keys, np.uint64))

@@ -43,7 +43,8 @@ from .outputs.outbox import Outbox
 from .outputs.sinks import Sink
 from .overview import Overview
 from .saving import Attempts, open_state, retire_snapshot
-from .self_learning import SelfLearning, in_stretches
+from .self_learning.schedule import SelfLearning
+from .self_learning.stretches import in_stretches
 from .settings import DetectSettings
 from .summary import Detection, summarise
 from .suppression.allow_list import AllowList, read_allow_list
@@ -132,6 +133,11 @@ class Pipeline:
         return self._in_use
 
     @property
+    def has_unlearnt_past(self) -> bool:
+        """Whether it is to learn in a state folder whose runs have so far only detected."""
+        return bool(self._learning and self._learning.is_new and self.state.ledger.flows)
+
+    @property
     def reading(self) -> ReadOptions:
         """For the feeds, whose records are joined here."""
         block = _BLOCK if self.settings.state is None else _BLOCK_WITH_STATE
@@ -185,6 +191,11 @@ class Pipeline:
         """Take flows that are whole already, and all new."""
         self._take((Arrival(traffic, True) for traffic in batches), None)
         return self._finish([])
+
+    def take_over_learning(self, other: "Pipeline") -> None:
+        assert self._learning is not None and other._learning is not None
+        self._learning.take_over(other._learning)
+        self._adopt_detector()
 
     def summary(self, *, final: bool = False) -> Detection:
         marked = self._analysis.false_positives.incidents

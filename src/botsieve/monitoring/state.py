@@ -1,6 +1,5 @@
 """All that `detect` needs in order to go on, and its form in the store."""
 
-import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -14,7 +13,7 @@ from ..features.context.devices import Devices
 from ..features.context.names import Names
 from ..flows.conversations.stage import Conversations
 from ..site_state.store import DamagedStore, Store
-from ..storage import archive
+from ..storage import quick_archive
 from ..storage.archive import Stored
 from ..storage.damage import damage_in
 from ..storage.frames import as_array
@@ -92,7 +91,7 @@ class State:
             "conversations": self.conversations.to_stored(),
             "names": self.names.to_stored(),
         }
-        return {name: archive.pack(_KINDS[name], stored) for name, stored in parts.items()}
+        return {name: quick_archive.pack(_KINDS[name], stored) for name, stored in parts.items()}
 
     @classmethod
     def load(cls, store: Store) -> "State | None":
@@ -144,4 +143,4 @@ def saved_devices(store: Store) -> tuple[Devices, DeviceTable]:
 def _unpacked(name: str, archives: Mapping[str, bytes], store: Store) -> Stored:
     if name in _OPTIONAL and name not in archives:
         return Stored()
-    return archive.unpack(_KINDS[name], io.BytesIO(archives.get(name, b"")), str(store.path))
+    return quick_archive.unpack(_KINDS[name], archives.get(name, b""), str(store.path))

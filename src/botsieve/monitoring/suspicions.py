@@ -46,6 +46,9 @@ class Suspicions:
                 contacts = pl.concat([self.contacts, contacts])
                 self.contacts = contacts.unique(maintain_order=True).head(_MOST_FOUND)
 
+    def keep_only(self, devices: list[str]) -> None:
+        self.contacts = self.contacts.filter(pl.col("device").is_in(devices))
+
     def suspects(self, incidents: list[Alert]) -> Suspects:
         """What stands behind those of these incidents that are serious enough."""
         found = set(self.contacts["device", "finder"].rows())

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 KEPT_HOURS = 14 * 24
 KEPT_PEERS, KEPT_PEERS_IN_ALL, _FEWEST_KEPT = 1000, 500_000, 20
+_DAY = 86400
 
 
 class DeviceRow(NamedTuple):
@@ -85,6 +86,24 @@ def write_devices(db: sqlite3.Connection, changes: DeviceChanges) -> None:
     room = max(min(KEPT_PEERS, KEPT_PEERS_IN_ALL // max(len(changes.devices), 1)), _FEWEST_KEPT)
     over = db.execute("SELECT number FROM devices WHERE peers > ?", [room]).fetchall()
     db.executemany(_DROP_PEERS, ((number, room * 9 // 10) for (number,) in over))
+
+
+def prune_devices(db: sqlite3.Connection, now: float, kept_days: float) -> None:
+    """Drop old hours, since a device that has left turns no ring, and old peers.
+
+    Age goes by the latest traffic, so that old logs can be looked into. `now` is this machine's.
+    """
+    possible = now + _DAY
+    (latest,) = db.execute("SELECT max(last) FROM devices WHERE last <= ?", [possible]).fetchone()
+    if latest is None:
+        return
+    db.execute("DELETE FROM device_hours WHERE hour <= ?", [latest // 3600 - KEPT_HOURS])
+    db.execute("DELETE FROM device_peers WHERE last < ?", [latest - kept_days * _DAY])
+    # From a sensor whose clock was wrong for long enough to be believed.
+    db.execute(
+        "UPDATE device_peers SET first = min(first, ?1), last = ?1 WHERE last > ?2",
+        [latest, possible],
+    )
 
 
 def clean_users(

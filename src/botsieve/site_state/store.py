@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import InputError
-from .device_tables import DeviceChanges, write_devices
+from .device_tables import DeviceChanges, prune_devices, write_devices
 
 STORE = "detect.sqlite"
 KEPT_FLOWS = 256  # of each incident
@@ -244,6 +244,7 @@ class Store:
                 )
                 db.execute("DELETE FROM incidents WHERE NOT open AND written < ?", [old])
                 db.execute(f"DELETE FROM alerts WHERE written < ? AND {delivered}", [old])
+                prune_devices(db, time.time(), KEPT_DAYS)
             pages, free, size = (
                 db.execute(f"PRAGMA {name}").fetchone()[0]
                 for name in ("page_count", "freelist_count", "page_size")

@@ -48,7 +48,7 @@ class Stored:
         return Stored(self.settings[name], arrays)
 
 
-def pack(kind: Kind[Stored] | str, stored: Stored) -> bytes:
+def pack(kind: Kind[Stored] | str, stored: Stored, method: int = zipfile.ZIP_DEFLATED) -> bytes:
     """The archive's bytes, which are the same whenever the content is."""
     shapes = {name: [a.dtype.str, list(a.shape)] for name, a in stored.arrays.items()}
     kind = _as_kind(kind)
@@ -59,7 +59,7 @@ def pack(kind: Kind[Stored] | str, stored: Stored) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in entries.items():
-            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+            archive.writestr(zipfile.ZipInfo(name), data, method, compresslevel=1)
     return buffer.getvalue()
 
 

@@ -5,6 +5,8 @@ import io
 import numpy as np
 import polars as pl
 
+from .archive import Stored
+
 
 def as_array(frame: pl.DataFrame) -> np.ndarray:
     buffer = io.BytesIO()
@@ -19,6 +21,14 @@ def as_frame(array: np.ndarray, schema: pl.Schema) -> pl.DataFrame:
         (pl.col(name) if name in frame else pl.lit(None)).cast(dtype).alias(name)
         for name, dtype in schema.items()
     ).select(*schema)
+
+
+def stored_frames(**frames: pl.DataFrame) -> Stored:
+    return Stored({}, {name: as_array(frame) for name, frame in frames.items()})
+
+
+def stored_frame(stored: Stored, name: str) -> pl.DataFrame:
+    return pl.read_parquet(stored.arrays[name].tobytes())
 
 
 def detached(rows: pl.DataFrame) -> pl.DataFrame:

@@ -134,9 +134,15 @@ class PeerLesson:
             contacts = contacts.bottom_k(most, by=rank)
         return cls(spans.agg(pl.col("time").min(), pl.col("end", "computer").max()), contacts)
 
-    def where(self, chosen: pl.Expr) -> Self:
-        """Of the devices that are `chosen` by their `device_hash`."""
-        return type(self)(self.spans.filter(chosen), self.contacts.filter(chosen))
+    def split(self, devices: list[str]) -> tuple[Self, Self]:
+        """That of these devices, and that of all others."""
+        hashes = stable_keys(pl.Series(devices, dtype=pl.String))
+        chosen = pl.col("device_hash").is_in(pl.Series(hashes).implode())
+        theirs, others = (
+            type(self)(self.spans.filter(each), self.contacts.filter(each))
+            for each in (chosen, ~chosen)
+        )
+        return theirs, others
 
     def without(self, *left_out: pl.DataFrame) -> Self:
         """Each has rows of a `device_hash`, and a `service_id` or a `peer_key`."""
