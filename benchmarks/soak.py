@@ -1,0 +1,153 @@
+"""A month of a generated site through `botsieve watch`, with churn, rotation and restarts.
+
+    python benchmarks/soak.py FOLDER [--days 30] [--devices 1000]
+
+A batch is an hour of Zeek's conn, dns, ssl and dhcp logs, and the next is written once `watch` has
+counted it. It fails unless memory and CPU time stay flat, the state folder keeps to its retention,
+and every flow is counted once. The traffic gives no accuracy figure. Linux only.
+"""
+
+import argparse
+import json
+import shutil
+import socket
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+from netflow import metrics, spare_port
+from soak_service import KEPT_DAYS, set_clock
+from soak_site import DAY, FIRST_DAY, HOUR, Site, hardware_of, write_hour
+
+from botsieve.monitoring.state_folder import read_store
+from botsieve.site_state.device_tables import KEPT_HOURS
+from botsieve.site_state.samples import DAYS_KEPT, RECENT
+
+# At noon of these days. None falls between the weeks that are compared, where it would hide a leak.
+RESTARTS = {1: "kill", 3: "terminate", 6: "kill", 9: "terminate", 29: "kill"}
+EARLY, LATE = slice(14, 19), slice(-7, -2)  # of the days; by the first, every retention has acted
+MOST_GROWTH = {"memory": 1.05, "batch": 1.2, "idle": 1.2, "disk": 1.1}
+_PATIENCE, _IDLE = 120, 1.0  # seconds
+
+
+class Service:
+    def __init__(self, folder):
+        self._folder, self._port = folder, spare_port(socket.SOCK_STREAM)
+        self.used = 0  # CPU seconds, by the processes that have ended
+        self.start()
+
+    def start(self):
+        folder, script = self._folder, Path(__file__).with_name("soak_service.py")
+        command = [sys.executable, script, folder, "watch", folder / "logs", "--json"]
+        command += ["--state", folder / "state", "--console", "0", "--metrics", str(self._port)]
+        with open(folder / "alerts", "a") as alerts, open(folder / "messages", "a") as messages:
+            self.process = psutil.Popen(command, stdout=alerts, stderr=messages)
+
+    def stop(self, how):
+        self.used = self.cpu()
+        getattr(self.process, how)()
+        if self.process.wait() and how == "terminate":
+            sys.exit(f"FAILED watch did not stop cleanly. See {self._folder / 'messages'}.")
+
+    def cpu(self):
+        return self.used + sum(self.process.cpu_times()[:2])
+
+    def wait_for(self, flows):
+        began, counted = time.monotonic(), 0
+        while counted < flows and time.monotonic() - began < _PATIENCE:
+            if self.process.poll() is not None:
+                break
+            time.sleep(0.1)
+            with suppress(OSError):  # it is starting
+                counted = metrics(self._port)["botsieve_flows_total"]
+        if counted != flows:
+            sys.exit(f"FAILED watch counted {counted:,.0f} flows of {flows:,}.")
+
+
+def run_day(day, site, service, folder):
+    batches, sizes = [], []
+    for hour in range(24 * day, 24 * day + 24):
+        tables, before = site.hour(hour), service.cpu()
+        set_clock(folder, FIRST_DAY * DAY + (hour + 1) * HOUR)
+        write_hour(folder / "logs", hour, tables)
+        if hour % 24 == 12 and day + 1 in RESTARTS:
+            time.sleep(0.15)  # into the batch
+            service.stop(RESTARTS[day + 1])
+            service.start()
+        service.wait_for(site.flows)
+        batches.append(service.cpu() - before)
+        sizes.append(service.process.memory_info().rss)
+    before = service.cpu()
+    time.sleep(_IDLE)
+    files = [path for path in (folder / "state").rglob("*") if path.is_file()]
+    return {
+        "memory": median(sizes) / 1e6,
+        "most": max(sizes) / 1e6,
+        "batch": 1000 * sum(batches) / 24,
+        "slowest": 1000 * max(batches),
+        "idle": 1000 * (service.cpu() - before) / _IDLE,
+        "disk": sum(path.stat().st_size for path in files) / 1e6,
+    }
+
+
+def checks(days, site, folder):
+    """Each as (whether it holds, what was found)."""
+    for name, most in MOST_GROWTH.items():
+        early, late = (median(day[name] for day in days[part]) for part in (EARLY, LATE))
+        yield late <= most * early, f"{name}: from {early:.0f} to {late:.0f}, at most {most}x"
+    now = (FIRST_DAY + len(days)) * DAY
+    with read_store(folder / "state") as store:
+        for what, oldest, kept in (
+            ("closed incident", "min(written) FROM incidents WHERE NOT open", KEPT_DAYS),
+            ("alert", "min(written) FROM alerts", KEPT_DAYS),
+            ("peer of a device", "min(last) FROM device_peers", KEPT_DAYS),
+            ("hour of a device", f"min(hour) * {HOUR} FROM device_hours", KEPT_HOURS // 24),
+        ):
+            age = (now - store.query(f"SELECT {oldest}")[0][0]) / DAY
+            yield age <= kept + 1, f"the oldest {what} is {age:.1f} days old, and {kept} are kept"
+    samples = len(list((folder / "state" / RECENT).iterdir()))
+    yield samples <= DAYS_KEPT, f"{samples} days have a sample, and {DAYS_KEPT} are kept"
+    alerts = map(json.loads, (folder / "alerts").read_text().splitlines())
+    alarmed = {alert["hardware"] for alert in alerts if alert["severity"] in ("medium", "high")}
+    last_week = {hardware_of(s) for s, hour in site.infected.items() if hour // 24 >= len(days) - 7}
+    found = len(last_week & alarmed)
+    yield found > 0, f"it still alerts: on {found} of the last week's {len(last_week)} infections"
+
+
+def main(folder, count, devices):
+    for name in "logs", "state":
+        shutil.rmtree(folder / name, ignore_errors=True)
+    for name in "alerts", "messages":
+        (folder / name).unlink(missing_ok=True)
+    (folder / "logs").mkdir(parents=True)
+    set_clock(folder, FIRST_DAY * DAY)
+    site, service, days = Site(devices), Service(folder), []
+    print("day  memory MB     most  batch, CPU ms  slowest  idle, CPU ms/s  state MB")
+    try:
+        for day in range(count):
+            days.append(run_day(day, site, service, folder))
+            figures = "{:11.0f}{:9.0f}{:15.0f}{:9.0f}{:16.0f}{:10.1f}".format(*days[-1].values())
+            print(f"{day + 1:3}{figures}  {RESTARTS.get(day + 1, '')}", flush=True)
+        service.stop("terminate")
+    finally:
+        if service.process.poll() is None:
+            service.process.kill()
+    print(f"{site.flows:,} flows, each counted once, in {service.used:.0f} s of CPU time")
+    if count <= EARLY.stop:
+        return "Too few days to tell whether anything grows."
+    found = list(checks(days, site, folder))
+    for holds, what in found:
+        print("ok    " if holds else "FAILED", what)
+    return not all(holds for holds, _ in found)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--days", type=int, default=30)
+    parser.add_argument("--devices", type=int, default=1000)
+    asked = parser.parse_args()
+    sys.exit(main(asked.folder.resolve(), asked.days, asked.devices))
