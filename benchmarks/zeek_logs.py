@@ -82,9 +82,8 @@ def site(folder, count, days):
         if number % 50 == 49:
             choice = list(attacks(device, own + 1.5 * DAY, folder, names=True))
             parts.append(choice[number // 10 % len(choice)].traffic)
-        shift = (
-            first - own + timedelta(seconds=number * 2881 % 40_000 if device is laptop else number)
-        )
+        late = number * 2881 % 40_000 if device is laptop else number  # seconds
+        shift = first - own + timedelta(seconds=late)
         address = {device_address(device): f"10.7.{number // 250}.{number % 250 + 1}"}
         clones.append(moved(together(parts), shift, address))
     whole = together(clones)

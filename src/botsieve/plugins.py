@@ -4,6 +4,7 @@ import inspect
 import os
 import pkgutil
 import sys
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from .errors import InputError
 
 
+@cache
 def discover(package: str, base: type) -> dict[str, Any]:
     """Every subclass of `base` in the package's files that declares its own `name`."""
     found = {}

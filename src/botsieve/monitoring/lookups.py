@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 ADDRESS_QUERIES = [1, 28]
 _DNS = 53
 _ASKED = (pl.col("kind") == LOOKUP) & pl.col("src_ip").is_not_null()
+_OF_FLOW = {
+    **{name: pl.col(name) for name in ("start", "src_ip", "src_port", "dst_ip", "src_mac")},
+    "dst_port": pl.col("dst_port").fill_null(_DNS),
+    "protocol": pl.lit("udp"),
+    "service": pl.lit("dns"),
+}
+_AS_FLOW = [_OF_FLOW.get(name, pl.lit(None, kind)).alias(name) for name, kind in RECORD.items()]
 # Chrome asks for three made-up hosts of this form, to learn whether its resolver lies.
 BROWSER_PROBE = r"^[a-z]{7,15}(\.|$)"
 MANY_DOMAINS = 30  # in a day; a fixed-function device looks up fewer
@@ -93,8 +100,4 @@ def as_rows(
 
 
 def _as_flows(lookups: pl.DataFrame) -> pl.DataFrame:
-    known = lookups.select(
-        "start", "src_ip", "src_port", "dst_ip", "src_mac",
-        dst_port=pl.col("dst_port").fill_null(_DNS), protocol=pl.lit("udp"), service=pl.lit("dns"),
-    )  # fmt: skip
-    return pl.concat([pl.DataFrame(schema=RECORD), known], how="diagonal")
+    return lookups.select(_AS_FLOW)

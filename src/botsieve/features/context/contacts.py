@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from ...storage.archive import Stored
+from .blank_tables import blank_table
 from .windows import NO_COUNTING, mixed
 
 HOURS = 24  # that the counts cover
@@ -87,7 +88,7 @@ class Contacts:
     """No scan displaces a contact that was answered, or that has been active for longer."""
 
     def __init__(self) -> None:
-        self._keys, self._entries = np.zeros(_SIZE, np.uint64), np.zeros(_SIZE + 1, _ENTRY)
+        self._keys, self._entries = np.zeros(_SIZE, np.uint64), blank_table(_SIZE + 1, _ENTRY)
         # Each key's entry, and last the number in use. They are given out in order, from 1, so
         # that the table takes only the memory that it needs.
         self._places = np.zeros(_SIZE + 1, np.int32)
@@ -195,12 +196,17 @@ def _sum_up(contact: Record, service: Record, last: int, history: np.ndarray, i:
         if window or contact.peers[at]:
             hours, window = hours + contact.peers[at], window + 1
             flows += contact.flows[at]
-            others += max(np.int64(service.peers[at]) - np.int64(contact.peers[at]), 0)
-            answering += max(np.int64(service.answering[at]) - np.int64(contact.answering[at]), 0)
-            others_flows += max(np.int64(service.flows[at]) - np.int64(contact.flows[at]), 0)
+            others += _beyond(service.peers[at], contact.peers[at])
+            answering += _beyond(service.answering[at], contact.answering[at])
+            others_flows += _beyond(service.flows[at], contact.flows[at])
         at = at + np.uint64(1) if at < _RING - 1 else np.uint64(0)
     history[2, i], history[3, i], history[4, i] = hours, window, flows
     history[5, i], history[6, i], history[7, i] = others, answering, others_flows
+
+
+@_compiled
+def _beyond(total: int, own: int) -> int:
+    return int(np.int64(max(total, own)) - np.int64(own))
 
 
 @_compiled

@@ -88,6 +88,8 @@ class Devices:
 
     def with_inventory(self, inventory: Inventory) -> "Devices":
         """Devices keep their keys under new names, and follow a name to its new address."""
+        if inventory == self.inventory and not (inventory.names or inventory.routers):
+            return self
         entries = self.bindings.entries()
         rebinding.follow_list(entries, inventory.names, inventory.routers)
         return replace(self, inventory=inventory, bindings=Bindings.of(entries))
@@ -114,6 +116,10 @@ class Devices:
 
     def adopting(self, learnt: "Devices") -> "Devices":
         """These devices, whose keys and leases win, with a baseline's and under its inventory."""
+        if not (
+            len(self.bindings) or self.inventory.names or len(self.leases) + len(self.sightings)
+        ):
+            return replace(learnt, aliases={})
         running, theirs = self, learnt.bindings.entries()
         if not len(self.bindings):
             # Saved without bindings, when a lease or else the list gave each address its key.

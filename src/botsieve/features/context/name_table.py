@@ -7,6 +7,7 @@ import polars as pl
 from ...flows.grouping import Groups
 from ...storage.archive import Stored
 from ...storage.frames import as_array
+from .blank_tables import blank_table
 from .windows import NO_COUNTING
 
 SIZE, _WAYS = 1 << 16, 16
@@ -26,7 +27,7 @@ class NameTable:
     """A client that floods it with names displaces its own before any other's."""
 
     def __init__(self) -> None:
-        self._keys, self._entries = np.zeros(SIZE, np.uint64), np.zeros(SIZE, _ENTRY)
+        self._keys, self._entries = blank_table(SIZE, np.uint64), blank_table(SIZE, _ENTRY)
         self._names, self._calls = np.empty(SIZE, object), 0
 
     def __bool__(self) -> bool:
@@ -76,7 +77,9 @@ class NameTable:
         """The distinct names in these slots, and where among them each lies. -1 gives None."""
         same = Groups(self.hashes(slots))
         firsts = slots[same.firsts]
-        return np.where(firsts >= 0, self._names[firsts], None).tolist(), same.numbers
+        names = self._names[firsts]
+        names[firsts < 0] = None
+        return names.tolist(), same.numbers
 
     def to_stored(self) -> Stored:
         slots = np.flatnonzero(self._keys)

@@ -15,6 +15,7 @@ import polars as pl
 
 from ...errors import InputError, require
 from ...flows.repeats import once_each
+from .blank_tables import blank_table
 
 WINDOW_FEATURES = (
     "host_flows",
@@ -51,7 +52,7 @@ class HostWindows:
         self.seconds = float(seconds)
         self._size = max(1 << (hosts - 1).bit_length(), _WAYS)
         self._tables = {
-            name: np.zeros((self._size * _ROWS_PER_HOST[name], width))
+            name: blank_table((self._size * _ROWS_PER_HOST[name], width))
             for name, width in _WIDTHS.items()
         }
         self._flows = 0

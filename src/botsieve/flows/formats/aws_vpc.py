@@ -65,7 +65,7 @@ class AwsVpc(OneWay):
     @classmethod
     def own_syntax(cls, opening: Sequence[str], source: str) -> Syntax | None:
         for index, line in enumerate(opening):
-            if re.search(r"(?i)\bsrcaddr\b", line) and not re.search(r"[,;|\t]", line):
+            if not re.search(r"[,;|\t]", line) and re.search(r"(?i)\bsrcaddr\b", line):
                 names = split(line.strip(), " ")
                 check_width(len(names), source)
                 if len(cls.locate(names)) >= _FEWEST_FIELDS:

@@ -84,6 +84,8 @@ class Zeek(Format):
                 check_width(len(names), source)
                 log = ZeekLog(names, found[1], index)
                 log.quoted = found[1] != "\t" or '"' in line
+                if not log.quoted and opening[0].startswith("#separator \\x09"):
+                    log.trust_types()
                 for above in opening[:index]:
                     if unset := re.match(r"#unset_field\t([^\t ]+)", above):
                         log.unset = unset[1]

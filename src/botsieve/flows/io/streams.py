@@ -18,6 +18,7 @@ from .prefetch import Ahead
 from .unpacking import DAMAGE, MAGIC_BYTES, opener_of, zip_member
 
 _FIRST_BLOCK = 512 << 10  # the header must be cut off it, and the types learnt from it
+_TYPED = (b"{", b"#separator")  # how JSON and Zeek's logs open, which have no types to learn
 MAX_LINE = 4 << 20
 MAX_EXPANSION = 200  # real logs unpack to between 5 and 50 times their size
 _FREE_EXPANSION = 8 << 20  # a small file may be as repetitive as it likes
@@ -64,7 +65,7 @@ class Stream:
         """Every byte from the first. An empty chunk says that a pipe has gone quiet."""
         if self.is_plain_file:
             self._raw.seek(-len(self.head), os.SEEK_CUR)
-            size = min(_FIRST_BLOCK, self.block)
+            size = self.block if self.head.startswith(_TYPED) else min(_FIRST_BLOCK, self.block)
             while chunk := self._raw.read(self._to_line_end(size)):
                 self.taken, size = self._raw.tell(), self.block
                 yield chunk

@@ -49,7 +49,7 @@ class NameConverter:
 
     def convert(self, table: pl.DataFrame, lines: np.ndarray) -> Iterator[Traffic]:
         ours = self._format.wanted_rows(table)
-        names = self._names(table.filter(ours), lines[ours.to_numpy()])
+        names = self._names(table.filter(ours).rechunk(), lines[ours.to_numpy()])
         batches: Iterable[Traffic] = ()
         if self._flows is None:
             self._report.rows += table.height

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 MOST_IN_BATCH = 100_000  # names
@@ -80,5 +81,7 @@ class Merger:
 def in_batches(names: pl.DataFrame) -> Iterator[pl.DataFrame]:
     """In the order of their times."""
     if not names["start"].is_sorted():
-        names = names.sort("start", maintain_order=True)
+        # NumPy's merge sort makes use of each log's being nearly in order already.
+        order = np.argsort(names["start"].to_physical().to_numpy(), kind="stable")
+        names = names.rechunk().gather(order)
     return names.iter_slices(MOST_IN_BATCH)

@@ -1,7 +1,5 @@
 """From names as a sensor or a packet has them to the record's one spelling."""
 
-from functools import cache
-
 import polars as pl
 
 from ..cells import ADDRESS, Context
@@ -19,6 +17,8 @@ _IS_WHOLE = pl.all_horizontal(
     ~pl.col("name").is_in(_NO_NAME), pl.col("start").is_not_null(), pl.col("src_ip").is_not_null()
 )
 _ANSWERS = pl.when(pl.col("kind") == LOOKUP).then(pl.col("answers").fill_null([]))
+_src, _dst = pl.col("src_port"), pl.col("dst_port")
+_ON_LOCAL_PORT = _dst.is_in(_LOCAL_NAME_PORTS) | (_src.is_in(_LOCAL_NAME_PORTS) & (_dst != 53))
 
 
 def request_fields(method: pl.Expr, target: pl.Expr, host: pl.Expr) -> tuple[pl.Expr, pl.Expr]:
@@ -45,9 +45,13 @@ def _answered_addresses(answers: pl.Series) -> pl.Series:
 
 def as_names(rows: pl.DataFrame) -> pl.DataFrame:
     """Give these rows the record's schema, less those that are no names. The order stays."""
-    rows = rows.with_columns(
-        pl.col(name).cast(dtype) if name in rows else pl.lit(None, dtype).alias(name)
-        for name, dtype in NAMES.items()
+    rows = pl.DataFrame(
+        [
+            rows[name].cast(dtype)
+            if name in rows
+            else pl.Series(name, dtype=dtype).clear(rows.height)
+            for name, dtype in NAMES.items()
+        ]
     )
     kind, name = rows["kind"], once_each(_spelt, rows["name"])
     if (is_host := kind.eq_missing(HOST)).any():
@@ -56,7 +60,8 @@ def as_names(rows: pl.DataFrame) -> pl.DataFrame:
     if len(places := (has_colon & (kind != LOOKUP) & ~is_host).arg_true()):
         hosts = _without_port(rows["name"].gather(places).str.to_lowercase())
         name = name.rechunk().clone().scatter(places, _trimmed(hosts))
-    return rows.with_columns(name, _ANSWERS).filter(_IS_WHOLE & ~_is_local_lookup())[NAMES.names()]
+    rows = rows.with_columns(name, _ANSWERS)
+    return rows.filter(rows.select(_IS_WHOLE).to_series() & ~_local_lookups(rows))
 
 
 def _spelt(names: pl.Series) -> pl.Series:
@@ -68,15 +73,11 @@ def _trimmed(names: pl.Series) -> pl.Series:
     return names.str.strip_chars_end(".").str.tail(LONGEST)
 
 
-@cache
-def _is_local_lookup() -> pl.Expr:
-    src, dst = pl.col("src_port"), pl.col("dst_port")
-    local = (
-        dst.is_in(_LOCAL_NAME_PORTS)
-        | (src.is_in(_LOCAL_NAME_PORTS) & (dst != 53))
-        | (dst.is_null() & pl.col("dst_ip").str.contains(_MULTICAST))
-    )
-    return ((pl.col("kind") == LOOKUP) & local).fill_null(False)
+def _local_lookups(rows: pl.DataFrame) -> pl.Series:
+    local = _ON_LOCAL_PORT
+    if rows["dst_port"].has_nulls():
+        local |= _dst.is_null() & pl.col("dst_ip").str.contains(_MULTICAST)
+    return rows.select(((pl.col("kind") == LOOKUP) & local).fill_null(False)).to_series()
 
 
 def _without_port(hosts: pl.Series) -> pl.Series:

@@ -48,6 +48,10 @@ class Delimited(Syntax):
         self._surprised = False  # whether a column has turned out other than it was learnt
         self._known = {plain(name) for name in self.fields}
 
+    def trust_types(self) -> None:
+        """Parse numbers as such from the first row on, since a program wrote them."""
+        self._untyped = set()
+
     def header_in(self, line: str) -> list[str] | None:
         """The names in this line, if it is a header like ours."""
         cells = split(line, self.separator)

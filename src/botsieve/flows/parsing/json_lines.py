@@ -24,7 +24,7 @@ def objects_in(opening: Sequence[str]) -> list[dict[str, Any]]:
 
 class JsonLines(Syntax):
     def __init__(self, samples: Sequence[dict[str, Any]], first_row: int) -> None:
-        leaves = [leaf for sample in samples for leaf in _leaves(sample)]
+        leaves = [leaf for sample in _unlike(samples) for leaf in _leaves(sample)]
         paths = list(dict.fromkeys(path for path, _ in leaves))
         self.names = distinct_names(map(".".join, paths))
         self.first_row = first_row
@@ -95,7 +95,8 @@ class JsonLines(Syntax):
             for key in self._paths[name][1:]:
                 column = column.alias("").struct.unnest().get_column(key)
             columns[name] = column
-        return pl.DataFrame(columns)
+        # The parser leaves a chunk for each thousand rows, and later steps would pay for every one.
+        return pl.DataFrame(columns).rechunk()
 
     def _one_by_one(
         self, lines: Lines, first: int, stop: int, types: dict[str, pl.DataType]
@@ -120,6 +121,16 @@ def _object(line: str) -> dict[str, Any] | None:
         return json.loads(line) if line.startswith("{") else None
     except (ValueError, RecursionError):
         return None
+
+
+def _unlike(samples: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """Without the flat objects whose keys and types an earlier one had."""
+    layouts = set()
+    for sample in samples:
+        layout = (*sample, *map(type, sample.values()))
+        if layout not in layouts or dict in layout:
+            layouts.add(layout)
+            yield sample
 
 
 def _leaves(node: dict[str, Any], path: tuple[str, ...] = ()) -> Iterator[tuple[Any, Any]]:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
 
 from ...errors import InputError
 from ...plugins import discover, find
@@ -49,7 +48,6 @@ _OTHER_FILES = {
 }
 
 
-@cache
 def formats() -> dict[str, type[Format]]:
     return discover("botsieve.flows.formats", Format)
 

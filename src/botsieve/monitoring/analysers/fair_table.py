@@ -11,6 +11,7 @@ import numba
 import numpy as np
 import polars as pl
 
+from ...features.context.blank_tables import blank_table
 from ...features.context.windows import NO_COUNTING, mixed
 from ...storage.archive import Stored
 from ..clock import DAY, HOUR
@@ -44,7 +45,7 @@ class KeepsTables:
 
     def __init__(self) -> None:
         # One more entry, the last, stays blank for `enter` to copy.
-        self.tables = {name: np.zeros(n + 1, entry) for name, (entry, n) in self.layout.items()}
+        self.tables = {name: blank_table(n + 1, entry) for name, (entry, n) in self.layout.items()}
         self._stored: Stored | None = Stored()
 
     def in_use(self) -> list[np.ndarray]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ...features.context.blank_tables import blank_table
 from ...storage.archive import Stored
 from ..clock import Clock, Times
 from .counting import add_findings
@@ -14,7 +15,7 @@ class TallyTable:
     """A table of fixed size. No flood can displace a tally that began outside a crowd."""
 
     def __init__(self) -> None:
-        self._keys, self._tallies = np.zeros(SIZE, np.uint64), np.zeros(SIZE, TALLY)
+        self._keys, self._tallies = np.zeros(SIZE, np.uint64), blank_table(SIZE, TALLY)
         self._serial = np.zeros(1, np.int64)
 
     def add(self, findings: np.ndarray, times: Times) -> Filed:
