@@ -2,6 +2,7 @@
 
 import http.client
 import logging
+import shutil
 import socket
 import ssl
 import threading
@@ -96,6 +97,20 @@ def test_an_unknown_and_a_revoked_key_are_refused_while_training_goes_on(rig):
         Uplink(old).connect()
     rig.join("c")
     rig.until(lambda: rig.site("c").weight > 0)
+
+
+def test_an_old_key_is_refused_though_the_coordinator_never_saw_its_site_revoked(rig, invited):
+    """As when `revoke` and `invite` both run between two of its looks at the list of sites."""
+    Uplink(invited).connect()
+    (copy := Folder(rig.root / "copy")).path.mkdir()
+    for name in "settings.json", "sites.json", "authority.pem":
+        shutil.copy(rig.folder / name, copy.path)
+    admin.revoke(copy.path, "a")
+    admin.invite(copy.path, "a", rig.root / "new.invite")
+    copy.roster.replace(Folder(rig.folder).roster)
+    with pytest.raises(InputError, match="unknown or revoked"):
+        Uplink(invited).connect()
+    Uplink(Invitation.read(rig.root / "new.invite")).connect()
 
 
 def test_a_gateway_trusts_only_its_own_federation_under_the_invited_name(invited, tmp_path):

@@ -1,5 +1,6 @@
 """How the sites' answers settle what is published."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,12 +15,15 @@ from botsieve.federation.sieve.tuning import GUARD_LEVELS
 FREE, DEAR = [0] * 5, [0.2] * 5
 
 
-def settled(choose, *camps):
-    """Each camp is how many sites give an answer, and that answer."""
+def settled(choose, *camps, disbelieved=0):
+    """Each camp is how many sites give an answer, and that answer. The first may be disbelieved."""
     given = [np.array(answer, float) for count, answer in camps for _ in range(count)]
     answers = {str(n): Appraisal(answer, answer) for n, answer in enumerate(given)}
     claim = ClaimedRows(np.zeros((1, 1)), np.zeros(1, int), np.zeros(1), 1.0, 1.0)
-    return choose(answers, SimpleNamespace(claims=dict.fromkeys(answers, claim)))
+    claims = {
+        site: replace(claim, credence=1.0 if int(site) >= disbelieved else 0.3) for site in answers
+    }
+    return choose(answers, SimpleNamespace(claims=claims))
 
 
 def test_without_answers_the_first_model_goes_out_with_the_strictest_guard():
@@ -33,6 +37,13 @@ def test_liars_cannot_outshout_sites_that_a_model_harms():
 @pytest.mark.parametrize("lie", [DEAR, [1] * 5, [0, 0.3, 0.3, 0.3, 0.3]])
 def test_a_minority_cannot_loosen_the_guard(lie):
     assert settled(guard_level, (6, FREE), (4, lie)) == GUARD_LEVELS[-1]
+
+
+def test_a_majority_that_the_review_disbelieves_chooses_neither_model_nor_guard():
+    models, guards = ((7, [1, 0]), (3, [0, 1])), ((7, DEAR), (3, FREE))
+    assert (settled(best_candidate, *models), settled(guard_level, *guards)) == (1, 0)
+    assert settled(best_candidate, *models, disbelieved=7) == 0
+    assert settled(guard_level, *guards, disbelieved=7) == GUARD_LEVELS[-1]
 
 
 def test_the_guard_is_as_strict_as_real_benign_rows_can_bear():

@@ -14,6 +14,7 @@ from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation.catalogue import compile_catalogue
 from botsieve.federation.messages import Schema, Summarise
 from botsieve.federation.site import Site
+from botsieve.federation.site_fit.credibility import weigh_reports
 from botsieve.federation.site_fit.site_model import FEWEST_BENIGN, fit_site_model
 from botsieve.federation.site_fit.site_trees import fit_naming_trees
 from botsieve.federation.site_fit.thresholds import (
@@ -70,6 +71,39 @@ def test_no_number_of_sites_can_make_an_attack_of_its_benign_traffic():
     model = fitted(CLEAN, flows("scan", 3), *(flows("benign", 10 + n, "flood") for n in range(9)))
     assert caught(model, CLEAN) == 0 and caught(model, LATER) <= 0.01
     assert caught(model, SCANS) == 1
+
+
+def test_a_source_gains_nothing_by_spreading_its_false_reports_over_many_names():
+    benign = np.arange(200, dtype=np.float32)[:, None] * np.ones(2, np.float32)
+    lies = benign[::2] + np.float32([0.1, 0])
+    far = np.float32([[-50, 50]])  # another report of the first source, like no benign flow
+    rows, reports = np.vstack([far, lies]), np.arange(101)
+    of_one, of_many = (weigh_reports(benign, rows, reports, s)[0] for s in (0 * reports, reports))
+    assert of_one[0] < 0.2 and of_many[0] > 0.9
+
+
+def test_an_attack_that_comes_to_send_as_benign_flows_do_is_caught_by_its_answers():
+    def attack(seed, times_as_much):
+        rows = flows("benign", seed, "other").filter(dst_port=443)
+        return rows.with_columns(
+            pl.col("duration", "src_packets", "src_bytes", "src_ip_bytes") * times_as_much,
+            pl.col("dst_packets", "dst_bytes", "dst_ip_bytes") * 50,
+        ).with_columns(
+            packets=pl.col("src_packets") + pl.col("dst_packets"),
+            ip_bytes=pl.col("src_ip_bytes") + pl.col("dst_ip_bytes"),
+        )
+
+    model = fitted(CLEAN, attack(3, 5000))
+    assert caught(model, attack(4, 1)) > 0.95 and caught(model, LATER) <= 0.01
+
+
+def test_the_order_of_the_catalogue_says_nothing_of_the_sites_names():
+    request = Summarise(SCHEMA, 0, 8)
+    one, other = (Site("", Traffic(flows(kind, 3))).answer(request) for kind in ("scan", "flood"))
+    first, second = (
+        compile_catalogue(SCHEMA, {"a": a, "b": b}) for a, b in ((one, other), (other, one))
+    )
+    assert set(first.sources) == {0, 1} and first.centres.tobytes() == second.centres.tobytes()
 
 
 def test_nothing_reported_clears_or_renames_the_sites_own_attacks():
