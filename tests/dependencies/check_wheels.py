@@ -34,5 +34,5 @@ def test_the_core_has_wheels_and_needs_no_pytorch_flower_or_cuda(platform, pytho
 @pytest.mark.parametrize("platform", [ARM, INTEL])
 def test_a_gateways_extras_have_wheels(platform):
     names = resolved(platform, OLDEST, "--extra", "capture", "--extra", "federation")
-    assert {"nfstream", "cryptography", "uvloop"} <= set(names)
+    assert {"pcapy-ng", "cryptography", "uvloop"} <= set(names)
     assert "flwr" not in names

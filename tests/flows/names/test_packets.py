@@ -5,7 +5,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from contextlib import suppress
 
 import polars as pl
 import pytest
@@ -23,7 +22,7 @@ from flows.writers import pcap
 
 from botsieve import read_flows
 from botsieve.flows.names import lookups
-from botsieve.flows.packets import capturing, payloads
+from botsieve.flows.packets import capturing
 from botsieve.flows.reading import Reader, read_traffic
 
 A, DNS, WEB = f"{CLIENT}:40000", f"{RESOLVER}:53", f"{SERVER}:8443"
@@ -100,28 +99,25 @@ def test_a_flood_of_questions_in_one_flow_comes_in_bounded_batches(saved, monkey
     monkeypatch.setattr(lookups, "MOST_WAITING", 10)
     packets = [(0, A, DNS, None, dns_packet(b"%d.example" % n, number=n)) for n in range(350)]
     batches = Reader(saved(pcap(packets)), NAMING)
-    assert [(len(b), b.names.height) for b in batches] == [(0, 100)] * 3 + [(1, 50)]
+    assert [(len(b), b.names.height) for b in batches] == [(0, 90), (0, 100), (0, 100), (1, 60)]
 
 
 def test_mangled_messages_never_fail_and_change_no_flow(saved):
     rng, packets = random.Random(0), []
     kinds = [
-        (QUESTION, 53, None, payloads.dns_message),
-        (ANSWER, 53, None, payloads.dns_message),
-        (len(ANSWER).to_bytes(2) + ANSWER, 53, "PA", payloads.dns_message),
-        (dhcp_packet(b"cam"), 67, None, payloads.lease),
-        (hello("tls.example"), 443, "PA", payloads.server_name),
-        (REQUEST, 80, "PA", payloads.request),
+        (QUESTION, 53, None),
+        (ANSWER, 53, None),
+        (len(ANSWER).to_bytes(2) + ANSWER, 53, "PA"),
+        (dhcp_packet(b"cam"), 67, None),
+        (hello("tls.example"), 443, "PA"),
+        (REQUEST, 80, "PA"),
     ]
     for number in range(12_000):
-        message, port, flags, parse = rng.choice(kinds)
+        message, port, flags = rng.choice(kinds)
         data = bytearray(message[: rng.randrange(1, len(message) * 4)])
         for _ in range(rng.randrange(1, 6)):
             data[rng.randrange(len(data))] = rng.choice([0, 1, 0xC0, 0xFF, rng.randrange(256)])
-        with suppress(payloads.Incomplete):
-            parse(bytes(data))
-        if number < 2000:
-            packets.append((0, f"{CLIENT}:{2000 + number // 2}", f"{SERVER}:{port}", flags, data))
+        packets.append((0, f"{CLIENT}:{2000 + number // 2}", f"{SERVER}:{port}", flags, data))
     traffic = read_traffic(path := saved(pcap(packets)), NAMING)
     assert traffic.flows.equals(read_flows(path))
     assert set(traffic.names["kind"]) >= {"dns", "dhcp", "tls", "http"}

@@ -3,14 +3,16 @@ import shutil
 import struct
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from flows.writers import pcap
 
 from botsieve import InputError, read_flows
+from botsieve.flows.formats import capture
+from botsieve.flows.options import ReadOptions
 from botsieve.flows.packets import capturing, metering
-from botsieve.flows.packets.offload import with_ip_lengths
-from botsieve.flows.reading import read_interface
+from botsieve.flows.reading import read_interface, read_traffic
 
 A, B = "10.0.0.1:40000", "10.0.0.2:80"
 OPEN = [(0, A, B, "S", b""), (0.1, B, A, "SA", b""), (0.2, A, B, "A", b"")]
@@ -91,25 +93,24 @@ def test_a_quiet_interface_still_gives_its_flows_with_their_long_ipv6_packets():
 def test_an_absent_extra_or_interface_is_named(saved, monkeypatch):
     with pytest.raises(InputError, match="Cannot read packets from absent0"):
         next(read_interface("absent0"))
-    monkeypatch.setitem(sys.modules, "_lib_engine", None)
+    monkeypatch.setitem(sys.modules, "pcapy", None)
     with pytest.raises(InputError, match=r"\.\[capture\]"):
-        read_flows(saved(pcap(OPEN)))
+        next(read_interface("lo"))
+    assert read_flows(saved(pcap(OPEN))).height == 1  # a file needs no extra
 
 
 @pytest.mark.parametrize("size", [1, 7, 10**6])
 def test_a_packet_whose_length_offload_left_at_zero_counts(saved, size):
     whole = pcap([*OPEN, (0.5, A, B, "PA", b"x" * 9000), *CLOSE])
     offloaded = whole.replace(b"\x45\0" + (9040).to_bytes(2), b"\x45\0\0\0")
-    chunks = (offloaded[at : at + size] for at in range(0, len(offloaded), size))
-    assert offloaded != whole == b"".join(with_ip_lengths(chunks))
-    assert read_flows(saved(offloaded)).select("src_packets", "src_bytes").rows() == [(5, 9000)]
+    flows = read_traffic(saved(offloaded), ReadOptions(block_bytes=size)).flows
+    assert offloaded != whole and flows.drop("file").equals(read_flows(saved(whole)).drop("file"))
+    assert flows.select("src_packets", "src_bytes").rows() == [(5, 9000)]
 
 
 @pytest.fixture
 def as_on_an_interface(saved, monkeypatch):
-    monkeypatch.setattr(
-        capturing, "Meter", lambda *engine, **_: metering.Meter(*engine, in_pieces=True)
-    )
+    monkeypatch.setattr(capture, "Packets", partial(capturing.Packets, live=True))
     return lambda packets: read_flows(saved(pcap(packets)))
 
 
@@ -134,17 +135,17 @@ def test_a_slow_flood_has_a_thousand_packets_in_its_first_piece(as_on_an_interfa
 
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("in_blocks", [False, True])
-def test_only_a_frames_own_ip_length_is_filled_in(order, in_blocks):
-    def capture(ip_length):
+def test_only_a_frames_own_ip_length_is_filled_in(saved, order, in_blocks):
+    def written(ip_length):
         # Both the record's time and length, and its payload, look like an IP header without one.
-        lure = struct.pack(order + "II", 74, 74) + bytes(12) + b"\x08\x00\x45\0\0\0"
+        lure = bytes(16) + struct.pack(order + "II", 74, 74) + bytes(12) + b"\x08\x00\x45\0\0\0"
         frame = (bytes(12) + b"\x08\x00\x45\0" + ip_length.to_bytes(2) + lure).ljust(74, b"\1")
         record = struct.pack(order + "IIII", 1, 0x80000, 74, 74) + frame
         if not in_blocks:
             return struct.pack(order + "IHHIIII", 0xA1B2C3D4, 2, 4, 0, 0, 65535, 1) + record * 9
         section = struct.pack(order + "IIIHHqI", 0x0A0D0D0A, 28, 0x1A2B3C4D, 1, 0, -1, 28)
         block = struct.pack(order + "III", 6, 108, 0) + record + struct.pack(order + "2xI", 108)
-        return section + block * 9
+        return section + struct.pack(order + "IIHHII", 1, 20, 1, 0, 0, 20) + block * 9
 
-    for given in 0, 60:
-        assert b"".join(with_ip_lengths([capture(given)])) == capture(60)
+    unset, given = (read_flows(saved(written(length))).drop("file") for length in (0, 60))
+    assert unset.equals(given) and unset.select("packets", "ip_bytes").rows() == [(9, 540)]

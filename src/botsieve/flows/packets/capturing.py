@@ -1,90 +1,67 @@
-"""Runs NFStream's engine over a capture file or a network interface."""
+"""Runs the kernels over a capture or a network interface, and gives the result in batches."""
 
-import os
 import queue
 import threading
-import time
 from collections.abc import Iterator
-from typing import Any
 
-from ...errors import InputError
+import numpy as np
+
 from ..formats.base import NamedTable
 from ..io.prefetch import Ahead
+from ..io.streams import Stream
 from ..report import FileReport
-from .metering import Meter
+from .block import PACKET, Block
+from .interface import Interface
 
-_BATCH = 50_000  # flows, or names
-_SNAP_LENGTH = 65535  # NFStream drops a clipped IPv6 packet, and receive offload makes long ones
+_BATCH = 50_000  # flows, or messages with names
+_CHUNK = 1 << 20  # bytes, which are still in the processor's cache when they are decoded
 _TICK_SECONDS = 1.0
 
 
 class Packets:
-    """The flows of a capture file, or with `live` of an interface, in the order that they end.
+    """The flows of a capture, or of the interface of this name, in the order that they end.
 
-    An interface's connections are also reported while they last, in pieces that add up.
+    With `live`, connections are also reported while they last, in pieces that add up.
     """
 
     def __init__(
-        self, source: str, report: FileReport, *, live: bool = False, names: bool = False
+        self, source: Stream | str, report: FileReport, *, live: bool = False, names: bool = False
     ) -> None:
-        try:
-            # NFStream's own package would import pandas, which takes a second.
-            from _lib_engine import ffi, lib
-        except ImportError:
-            raise InputError(
-                f"Reading packets from {report.name} needs the capture extra. "
-                "In botsieve's clone: pip install '.[capture]'."
-            ) from None
-        error = ffi.new("char[256]")
-        self._handle: Any = lib.capture_open(os.fsencode(source), live, error, 0)
-        # Each of these closes the handle as it fails.
-        if (
-            self._handle == ffi.NULL
-            or lib.capture_set_timeout(self._handle, live, error)
-            or lib.capture_set_promisc(self._handle, live, error, 1)
-            or lib.capture_set_snaplen(self._handle, live, error, _SNAP_LENGTH)
-            or lib.capture_activate(self._handle, live, error)
-        ):
-            cause = ffi.string(error).decode(errors="replace")
-            raise InputError(f"Cannot read packets from {report.name}: {cause}.")
-        self._meter, self._report, self._live = Meter(ffi, lib, in_pieces=live), report, live
-        if names:
-            from .sniffing import Sniffer  # dpkt takes a tenth of a second to import
+        # Other formats are read without numba.
+        from .files import blocks
+        from .metering import Meter
+        from .sniffing import Sniffer
 
-            self._meter.sniffer = Sniffer()
+        if isinstance(source, str):
+            self._blocks = Interface(source).blocks()
+        else:
+            source.block = min(source.block, _CHUNK)
+            self._blocks = blocks(source.chunks(), report)
+        self._meter, self._report = Meter(_BATCH, in_pieces=live), report
+        self._sniffer = Sniffer(_BATCH, self._meter.slots) if names else None
         self._lock = threading.Lock()
+        self._quiet_until = 0
         self._stopped = False
 
     def flows(self) -> Iterator[NamedTable]:
-        meter, lib, report = self._meter, self._meter.lib, self._report
-        report.packets = 0
-        try:
-            while not self._stopped:
-                meter.clear_packet()
-                status = lib.capture_next(self._handle, meter.packet, 0, 1, 0, self._live)
-                if status < -1 or (status == -1 and not self._live):
-                    report.cut_short |= status == -1
-                    break
-                if status == -1:  # no packet in time, or an interface that is down
-                    time.sleep(0.01)
-                    continue
-                report.packets += 1
-                with self._lock:
-                    if status == 1:
-                        meter.count_packet()
-                    is_full = len(meter.rows) >= _BATCH or meter.names >= _BATCH
-                    batch = self._take(meter.now) if is_full else None
-                if batch is not None:
-                    yield batch
-        finally:
-            with self._lock:
-                meter.close()
-                batch = self._take(None)
-            lib.capture_close(self._handle)
-        yield batch
+        from .decoding import decode
+        from .metering import END_OF_TIME
+        from .services import recognise
+
+        self._report.packets = 0
+        for block in self._blocks:
+            if self._stopped:
+                return
+            self._report.packets += len(block.packets)
+            decode(block.data, block.packets)
+            recognise(block)
+            yield from self._count(block)
+            self._quiet_until = block.quiet_until
+        yield from self._count(Block(np.empty(0, np.uint8), np.empty(0, PACKET), END_OF_TIME))
+        yield self._take(is_last=True)
 
     def prompt_flows(self) -> Iterator[NamedTable]:
-        """As `flows`, with a batch every second even while no packet comes to end the wait."""
+        """As `flows`, with a batch every second. Packets are counted while the caller is busy."""
         try:
             with Ahead(self.flows(), 2, may_block=True) as batches:
                 while True:
@@ -93,15 +70,27 @@ class Packets:
                     except StopIteration:
                         return
                     except queue.Empty:
-                        with self._lock:
-                            now = self._meter.now
-                            if self._live:  # a file's flows end by its own clock alone
-                                self._meter.expire(now := int((time.time() - _TICK_SECONDS) * 1e3))
-                            batch = self._take(now)
-                        yield batch
+                        yield self._take()
         finally:
             self._stopped = True
 
-    def _take(self, now: int | None) -> NamedTable:
-        sniffer, self._meter.names = self._meter.sniffer, 0
-        return NamedTable(self._meter.take(), None if sniffer is None else sniffer.take(now))
+    def _count(self, block: Block) -> Iterator[NamedTable]:
+        """Yields a batch whenever the meter or the sniffer has run out of room."""
+        meter, sniffer, (data, packets, until) = self._meter, self._sniffer, block
+        counted = sniffed = 0
+        while True:
+            with self._lock:
+                counted += meter.count(packets[counted:], until)
+                if sniffer is not None:
+                    sniffed += sniffer.sniff(data, packets[sniffed:counted])
+                if not (meter.is_full or (sniffer is not None and sniffer.is_full)):
+                    return
+            yield self._take()
+
+    def _take(self, *, is_last: bool = False) -> NamedTable:
+        with self._lock:
+            flows = self._meter.take()
+            if self._sniffer is None:
+                return NamedTable(flows, None)
+            now = None if is_last else max(self._meter.now, self._quiet_until)
+            return NamedTable(flows, self._sniffer.take(now))

@@ -1,343 +1,230 @@
-"""Packets to connections, with Zeek's timeouts and states.
+"""Packets to connections, with Zeek's timeouts and states."""
 
-NFStream's engine captures and decodes the packets, and its nDPI names the services. Its own flow
-table is not used: that has one timeout for every protocol, never ends a flow at a FIN or a RST,
-and forks a process that pins ours to one core.
-"""
-
-import heapq
-import socket
-from typing import TYPE_CHECKING, Any
-
+import numpy as np
 import polars as pl
 
-from ..names.lookups import Ends
-from ..states import ACK, FIN, RST, SYN, tcp_state
-from .pieces import Pieces
-
-if TYPE_CHECKING:
-    from .sniffing import Sniffer
+from ..states import ACK, FIN, RST, SYN, state, state_from_flags
+from .block import TCP, UDP
+from .compiled import Record, helper, kernel, wide
+from .pieces import COUNTERS, begin_piece, cannot_wait, count_open, plan_piece
+from .services import NO_SIGNATURE, SERVICES, WEAK_SIGNATURE
+from .table import CONNECTION, NEVER, Table, add, bucket_of, find, new_table, remove, set_timer
+from .texts import spelt_ends
 
 MAX_OPEN = 500_000  # connections; past it, those nearest their timeout are ended early
-_TCP, _UDP, _ICMP = 6, 17, (1, 58)
+END_OF_TIME = NEVER - 1
 # Zeek's defaults, in milliseconds.
 _ATTEMPT = _CLOSE = 5_000
 _TCP_IDLE, _OTHER_IDLE, _LOGIN_IDLE = 300_000, 60_000, 3_600_000
-_LOGIN_PORTS = frozenset((21, 22, 23, 513))
+_LOGIN_PORTS = (21, 22, 23, 513)
 # A connection first seen from one of these was joined late, and the other end began it.
-_SERVER_PORTS = {
-    _TCP: frozenset((
-        21, 22, 23, 25, 53, 80, 81, 88, 110, 135, 139, 143, 389, 443, 445, 465, 502, 563, 585, 587,
-        631, 636, 989, 990, 992, 993, 995, 1080, 1883, 3128, 3306, 3389, 5222, 5223, 5432, 5900,
-        6666, 6667, 6668, 6669, 8000, 8080, 8883, 8888, 20000,
-    )),
-    _UDP: frozenset((53, 67, 88, 123, 137, 161, 162, 389, 443, 514, 1812, 5060, 5353, 5355)),
-}  # fmt: skip
-# Requests and their replies, which make one flow.
-_ICMP_PAIRS = {
-    (version, one): other
-    for version, pairs in {
-        1: ((8, 0), (13, 14), (15, 16), (10, 9), (17, 18)),
-        58: ((128, 129), (133, 134), (135, 136), (130, 131), (139, 140)),
-    }.items()
-    for pair in pairs
-    for one, other in (pair, pair[::-1])
-}
-_DISSECTED_PACKETS = 8
-_MAX_DISSECTIONS = 10_000  # at once, at several kilobytes each; past it, one packet must do
-_DPI_CONFIDENCE = 6  # nDPI saw the protocol in the payload, and did not guess it from a port
-
-_SCHEMA = {
-    "start": pl.Int64, "duration": pl.Float64, "src_ip": pl.String, "src_port": pl.Int32,
-    "dst_ip": pl.String, "dst_port": pl.Int32, "protocol": pl.Int32, "service": pl.String,
-    "state": pl.String, "src_packets": pl.Int64, "dst_packets": pl.Int64, "src_bytes": pl.Int64,
-    "dst_bytes": pl.Int64, "src_ip_bytes": pl.Int64, "dst_ip_bytes": pl.Int64,
-    "src_mac": pl.String, "dst_mac": pl.String, "vlan": pl.Int32,
-}  # fmt: skip
-
-
-class Connection:
-    """Its lists have the originator's figure first, then the responder's."""
-
-    __slots__ = (
-        "deadline",
-        "dissected",
-        "dissection",
-        "ends",
-        "first",
-        "flags",
-        "ip_bytes",
-        "key",
-        "last",
-        "macs",
-        "packets",
-        "payload",
-        "piece_at",
-        "protocol",
-        "reported",
-        "sent_earlier",
-        "serial",
-        "service",
-        "since",
-        "sniffed",
-        "sniffs",
-        "spelt",
-        "version",
-        "vlan",
-    )  # fmt: skip
-
-    def __init__(self, key: Any, ends: Any, macs: Any, packet: Any, now: int, serial: int) -> None:
-        self.key, self.ends, self.macs, self.serial = key, ends, macs, serial
-        self.protocol, self.version, self.vlan = packet.protocol, packet.ip_version, packet.vlan_id
-        self.first = self.last = self.deadline = now
-        self.since = self.reported = now  # the start of the piece being counted; the last report
-        self.piece_at: int | None = None  # when that piece is to be reported
-        self.sent_earlier = (False, False)  # in the pieces before it
-        self.packets, self.payload, self.ip_bytes, self.flags = [0, 0], [0, 0], [0, 0], [0, 0]
-        self.dissection: Any = None
-        self.dissected = 0
-        self.service = "none"
-        self.sniffs = 0  # these two are the sniffer's
-        self.sniffed: Any = None
-        self.spelt: tuple[int, Ends] | None = None
-
-    def is_closed(self) -> bool:
-        src, dst = self.flags
-        return bool(src & dst & FIN or (src | dst) & RST)
-
-    def tcp_deadline(self) -> int:
-        if self.is_closed():
-            return self.last + _CLOSE
-        if self.flags[0] == SYN and not self.has_sent(1):
-            return self.first + _ATTEMPT
-        return self.last + (_LOGIN_IDLE if self.ends[1][1] in _LOGIN_PORTS else _TCP_IDLE)
-
-    def has_sent(self, side: int) -> bool:
-        return self.packets[side] > 0 or self.sent_earlier[side]
-
-    def begin_piece(self, now: int) -> None:
-        self.sent_earlier = (self.has_sent(0), self.has_sent(1))
-        self.packets, self.payload, self.ip_bytes = [0, 0], [0, 0], [0, 0]
-        self.since, self.reported = self.last, now
-
-    def row(self) -> tuple[Any, ...]:
-        if self.protocol == _TCP:
-            state = tcp_state(*self.flags)
-        elif self.protocol == _UDP:
-            state = "SHR" if not self.has_sent(0) else "SF" if self.has_sent(1) else "S0"
-        else:
-            state = "OTH"
-        (src, src_port), (dst, dst_port) = self.ends
-        return (
-            self.since, (self.last - self.since) / 1e3, self._text(src), src_port, self._text(dst),
-            dst_port, self.protocol, self.service, state, *self.packets, *self.payload,
-            *self.ip_bytes, self.macs[0].hex(":"), self.macs[1].hex(":"), self.vlan or None,
-        )  # fmt: skip
-
-    def ends_from(self, side: int) -> Ends:
-        if self.spelt is None or self.spelt[0] != side:
-            (src, src_port), (dst, dst_port) = self.ends[side], self.ends[1 - side]
-            mac = self.macs[side].hex(":") if any(self.macs[side]) else None
-            self.spelt = side, Ends(self._text(src), src_port, self._text(dst), dst_port, mac)
-        return self.spelt[1]
-
-    def _text(self, address: bytes) -> str:
-        if self.version == 4:
-            return socket.inet_ntop(socket.AF_INET, address[:4])
-        return socket.inet_ntop(socket.AF_INET6, address)
+_TCP_SERVERS = np.array((
+    21, 22, 23, 25, 53, 80, 81, 88, 110, 135, 139, 143, 389, 443, 445, 465, 502, 563, 585, 587,
+    631, 636, 989, 990, 992, 993, 995, 1080, 1883, 3128, 3306, 3389, 5222, 5223, 5432, 5900,
+    6666, 6667, 6668, 6669, 8000, 8080, 8883, 8888, 20000,
+))  # fmt: skip
+_UDP_SERVERS = np.array((53, 67, 88, 123, 137, 161, 162, 389, 443, 514, 1812, 5060, 5353, 5355))
+_BROADCAST = 0xFFFFFFFF
+_TELLING_PAYLOADS = 8  # a connection's first, which name its service
 
 
 class Meter:
-    """Counts the packet that NFStream has put in `packet`. Ended connections wait in `rows`.
+    """Up to `batch` connections that have ended wait to be taken.
 
     With `in_pieces`, so does what open connections have sent since they were last reported.
     """
 
-    def __init__(self, ffi: Any, lib: Any, *, in_pieces: bool = False) -> None:
-        self.ffi, self.lib = ffi, lib
-        self.packet = ffi.new("struct nf_packet *")
-        self._bytes = ffi.buffer(self.packet)
-        self._at = {
-            name: slice(offset := ffi.offsetof("struct nf_packet", name), offset + size)
-            for name, size in (("src_ip", 16), ("dst_ip", 16), ("src_mac", 6), ("dst_mac", 6))
-        }
-        self._blank = bytes(len(self._bytes))
-        self._open: dict[Any, Connection] = {}
-        self._pieces = Pieces(self._open) if in_pieces else None
-        self._timers: list[tuple[int, int, Connection]] = []
-        self._dissector: Any = None
-        self.sniffer: Sniffer | None = None  # given the payloads that may hold a name
-        self._serial = self._dissections = 0
-        self.now = self.names = 0  # and how many names wait in the sniffer
-        self.rows: list[tuple[Any, ...]] = []
+    def __init__(self, batch: int, *, in_pieces: bool = False) -> None:
+        self._table = new_table(MAX_OPEN)
+        self._reports = np.zeros(batch, CONNECTION)
+        self._open_at = np.zeros(COUNTERS if in_pieces else 0, np.int32)
+        self.slots = len(self._table.connections)
 
-    def clear_packet(self) -> None:
-        self._bytes[:] = self._blank
+    @property
+    def now(self) -> int:
+        """The latest packet's time."""
+        return int(self._table.counts["now"][0])
 
-    def count_packet(self) -> None:
-        packet, raw, at = self.packet, self._bytes[:], self._at
-        now, protocol = packet.time, packet.protocol
-        if now >> 63:  # libpcap takes a file's seconds for signed, which they outgrow in 2038
-            now = (now - 2**64) % (2**32 * 1000)
-        if now < self.now - _LOGIN_IDLE:  # another capture has been joined on, or the clock set
-            self.expire(None)
-            self.now = now
-        self.now = now = max(now, self.now)
-        if (self._timers and self._timers[0][0] <= now) or (
-            self._pieces and self._pieces.any_due(now)
-        ):
-            self.expire(now)
-        ports = self._icmp_ports() if protocol in _ICMP else (packet.src_port, packet.dst_port)
-        src, dst = (raw[at["src_ip"]], ports[0]), (raw[at["dst_ip"]], ports[1])
-        key = (protocol, src, dst) if src < dst else (protocol, dst, src)
-        flags = 0
-        if protocol == _TCP:
-            flags = packet.fin * FIN | packet.syn * SYN | packet.rst * RST | packet.ack * ACK
-        connection = self._open.get(key)
-        if connection is not None and flags == SYN and connection.is_closed():
-            self._end(connection)  # the ports are being used again
-            connection = None
-        is_new = connection is None
-        if connection is None:
-            ends, macs = (src, dst), (raw[at["src_mac"]], raw[at["dst_mac"]])
-            if _is_reply(protocol, flags, src, dst):
-                ends, macs = ends[::-1], macs[::-1]
-            self._serial += 1
-            connection = self._open[key] = Connection(key, ends, macs, packet, now, self._serial)
-            if self.sniffer is not None and protocol in _SERVER_PORTS:
-                connection.sniffs = self.sniffer.wants(protocol == _TCP, *ports)
-        side = src != connection.ends[0]
-        connection.last = now
-        connection.packets[side] += 1
-        connection.ip_bytes[side] += packet.ip_size
-        if payload := packet.payload_size:
-            connection.payload[side] += payload
-            if connection.dissected < _DISSECTED_PACKETS and protocol in _SERVER_PORTS:
-                self._dissect(connection)
-            if connection.sniffs and (not side or protocol == _UDP or 53 in ports):
-                self._sniff(connection, side)
-        connection.flags[side] |= flags
-        deadline = connection.tcp_deadline() if protocol == _TCP else now + _OTHER_IDLE
-        # A later deadline is found when the earlier timer goes off, which spares the heap.
-        if is_new or deadline < connection.deadline:
-            heapq.heappush(self._timers, (deadline, connection.serial, connection))
-        connection.deadline = deadline
-        if self._pieces:
-            self._pieces.note_packet(connection, is_new=is_new)
-        while len(self._open) > MAX_OPEN:
-            self._end(heapq.heappop(self._timers)[2])
+    @property
+    def is_full(self) -> bool:
+        return bool(self._table.counts["reports"][0] == len(self._reports))
 
-    def expire(self, now: int | None) -> None:
-        """End the connections whose time is up; with None, all of them."""
-        if now is None:
-            for connection in list(self._open.values()):
-                self._end(connection)
-            self._timers.clear()
-        while self._timers and now is not None and self._timers[0][0] <= now:
-            connection = heapq.heappop(self._timers)[2]
-            if connection.deadline <= now:
-                self._end(connection)
-            elif self._open.get(connection.key) is connection:
-                heapq.heappush(self._timers, (connection.deadline, connection.serial, connection))
-        if self._pieces and now is not None:
-            for connection in self._pieces.due(now):
-                self._report(connection)
-                connection.begin_piece(now)
-        if len(self._timers) > 2 * len(self._open) + 50_000:  # timers of connections long ended
-            self._timers = sorted((c.deadline, c.serial, c) for c in self._open.values())
+    def count(self, packets: np.ndarray, until: int = 0) -> int:
+        """Count decoded packets, and let time pass `until`. Return how many it had room for.
+
+        If it is then full, there may be more to do. Each packet is told its connection, and a time
+        that does not run backwards.
+        """
+        return _count(self._table, self._reports, self._open_at, packets, until)
 
     def take(self) -> pl.DataFrame:
-        table, self.rows = pl.DataFrame(self.rows, _SCHEMA, orient="row"), []
-        return table.with_columns(pl.col("start").cast(pl.Datetime("ms", "UTC")))
-
-    def close(self) -> None:
-        self.expire(None)
-        if self._dissector is not None:
-            self.lib.dissector_cleanup(self._dissector)
-
-    def _end(self, connection: Connection) -> None:
-        if self._open.get(connection.key) is connection:
-            del self._open[connection.key]
-            if self._pieces:
-                self._pieces.note_end(connection)
-            if any(connection.packets):  # or else its pieces have told all
-                self._report(connection)
-
-    def _report(self, connection: Connection) -> None:
-        if connection.dissection is not None:
-            self._name_service(connection)
-        self.rows.append(connection.row())
-
-    def _icmp_ports(self) -> tuple[int, int]:
-        """The type, and then the type of its counterpart or else the code."""
-        packet, start = self.packet, self._transport_start()
-        if not 0 <= start <= packet.ip_content_len - 2:
-            return 0, 0
-        kind = packet.ip_content[start]
-        return kind, _ICMP_PAIRS.get((packet.protocol, kind), packet.ip_content[start + 1])
-
-    def _sniff(self, connection: Connection, side: int) -> None:
-        assert self.sniffer is not None
-        packet, start = self.packet, self._transport_start()
-        data = self.ffi.buffer(packet.ip_content, packet.ip_content_len)
-        if connection.protocol == _UDP:
-            payload = data[start + 8 : start + 8 + packet.payload_size]
-            self.sniffer.datagram(connection, side, payload)
-        elif len(header := data[start : start + 20]) == 20:
-            start += header[12] >> 4 << 2
-            payload = data[start : start + packet.payload_size]
-            self.sniffer.segment(connection, side, header[4:8], payload)
-        self.names = len(self.sniffer)
-
-    def _transport_start(self) -> int:
-        packet = self.packet
-        start = packet.ip_size - packet.transport_size
-        if packet.ip_version == 4:
-            start = (packet.ip_content[0] & 15) * 4
-        elif packet.ip_content_len > 41:
-            start, following = 40, packet.ip_content[6]
-            while following in (0, 43, 44, 60) and start + 2 <= packet.ip_content_len:
-                following, length = packet.ip_content[start], packet.ip_content[start + 1]
-                start += 8 + 8 * length
-        return int(start)
-
-    def _dissect(self, connection: Connection) -> None:
-        lib, settings = self.lib, (1, 0, 0, _DISSECTED_PACKETS + 1)
-        if self._dissector is None:
-            parts = ("flow", "flow_tcp", "flow_udp")
-            sizes = {
-                f"{part}_size": self.ffi.sizeof(f"struct ndpi_{part}_struct") for part in parts
-            }
-            self._dissector = lib.dissector_init(self.ffi.new("struct dissector_checker *", sizes))
-            lib.dissector_configure(self._dissector)
-        if connection.dissection is None:
-            self._dissections += 1
-            connection.dissection = lib.meter_initialize_flow(
-                self.packet, *settings, self._dissector, 0
-            )
-        else:
-            never = 2**62
-            lib.meter_update_flow(
-                connection.dissection, self.packet, never, never, *settings, self._dissector, 0
-            )
-        connection.dissected += 1
-        is_done = connection.dissected == _DISSECTED_PACKETS or self._dissections > _MAX_DISSECTIONS
-        if is_done or connection.dissection.detection_completed:
-            self._name_service(connection)
-
-    def _name_service(self, connection: Connection) -> None:
-        flow, connection.dissection = connection.dissection, None
-        connection.dissected = _DISSECTED_PACKETS
-        self._dissections -= 1
-        self.lib.meter_expire_flow(flow, _DISSECTED_PACKETS + 1, self._dissector)
-        if flow.confidence >= _DPI_CONFIDENCE and not flow.guessed:
-            connection.service = self.ffi.string(flow.application_name).decode().partition(".")[0]
-        self.lib.meter_free_flow(flow, _DISSECTED_PACKETS + 1, 0, 1)
+        counts = self._table.counts["reports"]
+        reports, counts[0] = self._reports[: counts[0]], 0
+        return _flows(reports)
 
 
-def _is_reply(protocol: int, flags: int, src: tuple[bytes, int], dst: tuple[bytes, int]) -> bool:
-    if flags & SYN:
-        return bool(flags & ACK)
-    servers = _SERVER_PORTS.get(protocol, ())
-    broadcast = dst[0].startswith(b"\xff\xff\xff\xff")
-    return src[1] in servers and dst[1] not in servers and not broadcast
+@kernel
+def _count(
+    table: Table, reports: np.ndarray, open_at: np.ndarray, packets: np.ndarray, until: int
+) -> int:
+    counts, connections, timers = table.counts[0], table.connections, table.timers
+    most_open = len(connections) - 2
+    for number in range(len(packets)):
+        packet = packets[number]
+        if not packet.version:
+            continue
+        # Another capture has been joined on, or the clock has been set.
+        starts_anew = packet.time < counts.now - _LOGIN_IDLE
+        now = packet.time if starts_anew else max(packet.time, counts.now)
+        passed = END_OF_TIME if starts_anew else now
+        if counts.open > most_open or timers[0].when <= passed:
+            _expire(table, reports, open_at, passed)
+        if counts.reports == len(reports):
+            return number
+        packet.time = counts.now = now
+        bucket = bucket_of(table.secret, packet)
+        slot, side = find(connections, wide(table.buckets[bucket]), packet)
+        flags = packet.flags & (FIN | SYN | RST | ACK)
+        if slot and flags == SYN and _is_closed(connections[slot]):  # the ports are used again
+            _end(table, reports, open_at, slot)
+            slot = 0
+        if not slot:
+            slot, side = add(table, bucket), wide(_is_reply(packet))
+            _begin(connections[slot], packet, side)
+            if len(open_at):
+                count_open(open_at, table.secret, connections[slot], 1)
+        connection = connections[slot]
+        packet.slot, packet.side, packet.serial = slot, side, connection.serial
+        was_due = min(connection.deadline, connection.piece_at)
+        _add_packet(connection, packet, side, flags)
+        if len(open_at):
+            plan_piece(connection)
+        # A later time is found when the timer goes off, which spares the heap.
+        due = min(connection.deadline, connection.piece_at)
+        if due < was_due and due < timers[table.places[slot]].when:
+            set_timer(table, slot, due)
+    _expire(table, reports, open_at, until if until else -NEVER)
+    return len(packets)
+
+
+@helper
+def _expire(table: Table, reports: np.ndarray, open_at: np.ndarray, now: int) -> None:
+    """Report what is due, and end what is too many, while there is room."""
+    counts, first = table.counts[0], table.timers[0]
+    while counts.open and counts.reports < len(reports):
+        is_crowded = counts.open > len(table.connections) - 2
+        if first.when > now and not is_crowded:
+            return
+        slot = first.slot
+        connection = table.connections[slot]
+        is_true = first.when == min(connection.deadline, connection.piece_at)
+        if is_true and (connection.deadline <= now or first.when > now):
+            _end(table, reports, open_at, slot)
+            continue
+        if is_true:
+            crowd = count_open(open_at, table.secret, connection, 0)
+            if cannot_wait(connection, now, crowd) and not _is_closed(connection):
+                reports[counts.reports] = connection
+                counts.reports += 1
+                begin_piece(connection, now)
+        set_timer(table, slot, min(connection.deadline, connection.piece_at))
+
+
+@helper
+def _end(table: Table, reports: np.ndarray, open_at: np.ndarray, slot: int) -> None:
+    counts, connection = table.counts[0], table.connections[slot]
+    if connection.packets[0] or connection.packets[1]:  # or else its pieces have told all
+        reports[counts.reports] = connection
+        counts.reports += 1
+    if len(open_at):
+        count_open(open_at, table.secret, connection, -1)
+    remove(table, slot)
+
+
+@helper
+def _begin(connection: Record, packet: Record, side: int) -> None:
+    for end in range(2):
+        own = end ^ side
+        connection.high[own], connection.low[own] = packet.high[end], packet.low[end]
+        connection.port[own], connection.mac[own] = packet.port[end], packet.mac[end]
+        connection.flags[own], connection.has_sent[own] = 0, False
+    connection.version, connection.protocol = packet.version, packet.protocol
+    connection.vlan, connection.payloads = packet.vlan, 0
+    connection.signature = connection.latest_signature = NO_SIGNATURE
+    connection.first, connection.last, connection.deadline = packet.time, packet.time, NEVER
+    begin_piece(connection, packet.time)
+
+
+@helper
+def _add_packet(connection: Record, packet: Record, side: int, flags: int) -> None:
+    connection.last = now = packet.time
+    connection.packets[side] += 1
+    connection.ip_bytes[side] += packet.ip_bytes
+    connection.payload_bytes[side] += packet.payload_bytes
+    connection.flags[side] |= flags
+    connection.has_sent[side] = True
+    if packet.payload_bytes and connection.payloads < _TELLING_PAYLOADS:
+        connection.payloads += 1
+        if packet.signature != WEAK_SIGNATURE or connection.latest_signature == WEAK_SIGNATURE:
+            connection.signature = min(connection.signature, packet.signature)
+        connection.latest_signature = packet.signature
+    if connection.protocol != TCP:
+        connection.deadline = now + _OTHER_IDLE
+    elif _is_closed(connection):
+        connection.deadline = now + _CLOSE
+    elif connection.flags[0] == SYN and not connection.has_sent[1]:
+        connection.deadline = connection.first + _ATTEMPT
+    else:
+        is_login = wide(connection.port[1]) in _LOGIN_PORTS
+        connection.deadline = now + (_LOGIN_IDLE if is_login else _TCP_IDLE)
+
+
+@helper
+def _is_closed(connection: Record) -> bool:
+    src, dst = connection.flags[0], connection.flags[1]
+    return (src & dst & FIN | (src | dst) & RST) != 0
+
+
+@helper
+def _is_reply(packet: Record) -> bool:
+    if packet.flags & SYN:
+        return packet.flags & ACK != 0
+    if wide(packet.protocol) not in (TCP, UDP):
+        return False
+    from_server = to_server = False
+    for port in _TCP_SERVERS if packet.protocol == TCP else _UDP_SERVERS:
+        from_server |= port == packet.port[0]
+        to_server |= port == packet.port[1]
+    is_broadcast = packet.version == 4 and packet.low[1] == _BROADCAST
+    return from_server and not to_server and not is_broadcast
+
+
+def _flows(reports: np.ndarray) -> pl.DataFrame:
+    """With the columns of the flow record."""
+    paired = {
+        f"{end}_{name}": reports[field][:, side]
+        for name, field in {
+            "packets": "packets", "bytes": "payload_bytes", "ip_bytes": "ip_bytes",
+            "flags": "flags", "sent": "has_sent",
+        }.items()
+        for side, end in enumerate(("src", "dst"))
+    }  # fmt: skip
+    single = {name: reports[name] for name in ("since", "protocol", "signature", "vlan")}
+    duration = (reports["last"] - reports["since"]) / 1e3
+    table = pl.DataFrame(spelt_ends(reports) | paired | single | {"duration": duration})
+    protocol = pl.col("protocol")
+    tcp = state_from_flags(pl.col("src_flags"), pl.col("dst_flags"))
+    udp = pl.when(src_sent=0).then(state("SHR")).when(dst_sent=1).then(state("SF"))
+    states = (
+        pl.when(protocol == TCP).then(tcp).when(protocol == UDP).then(udp.otherwise(state("S0")))
+    )
+    return table.select(
+        pl.col("since").cast(pl.Datetime("ms", "UTC")).alias("start"),
+        "duration", "src_ip", "src_port", "dst_ip", "dst_port",
+        protocol.cast(pl.Int32),
+        pl.lit(pl.Series(SERVICES)).gather("signature").alias("service"),
+        states.fill_null(state("OTH")).cast(pl.String).alias("state"),
+        pl.col(r"^.*_(packets|bytes)$"),
+        "src_mac", "dst_mac",
+        pl.when(pl.col("vlan") > 0).then(pl.col("vlan").cast(pl.Int32)),
+    )  # fmt: skip
