@@ -1,4 +1,4 @@
-"""Every rule against every attack: the table of docs/results.md, and the README's plot.
+"""Every rule against every attack: docs/results/every-rule.csv, and the README's plot.
 
     python benchmarks/every_rule.py train_test_network.csv RUNS.jsonl [--plot docs/worst-case.svg]
 

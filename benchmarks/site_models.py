@@ -1,4 +1,4 @@
-"""The figures in docs/site-model.md: honest sites' own models, among liars and on real networks.
+"""The figures in docs/results.md: honest sites' own models, among liars and on real networks.
 
 python benchmarks/site_models.py DATA liars RESULTS.jsonl [--seeds 21,22,23,24,25]
 python benchmarks/site_models.py DATA networks

@@ -1,7 +1,6 @@
 """What every page says of commands, names and other pages is true of the code."""
 
 import configparser
-import pkgutil
 import re
 import shlex
 from itertools import takewhile
@@ -9,7 +8,7 @@ from itertools import takewhile
 import click
 import pytest
 from manual import reference
-from manual.pages import PAGES, ROOT, blocks, page_id, prose
+from manual.pages import MANUAL, PAGES, ROOT, blocks, page_id, prose
 
 COMMANDS = reference.commands()
 every_page = pytest.mark.parametrize("page", PAGES, ids=page_id)
@@ -97,14 +96,18 @@ def test_each_option_in_the_text_exists(page):
             assert set(re.findall(r"--[a-z][\w-]*", span)) <= known, span
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
 @every_page
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
         target = page.parent / file if file else page
         assert target.exists()
         if anchor:
-            headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            assert anchor in anchors(target)
 
 
 def test_the_readme_leads_to_every_page():
@@ -117,14 +120,33 @@ def test_the_reference_is_that_of_the_code(page):
     assert (reference.DOCS / page).read_text() == reference.written(page), "run `make reference`"
 
 
-def test_the_members_that_the_api_page_names_exist():
-    text = prose(reference.DOCS / "api.md")
-    rows = re.findall(r"^\| `(\w+)` \| `(botsieve[\w.]+)` \| (.*)", text, re.MULTILINE)
-    assert rows
-    for name, module, members in rows:
-        kind = pkgutil.resolve_name(f"{module}:{name}")
-        held = {
-            *dir(kind),
-            *(n for each in kind.__mro__ for n in getattr(each, "__annotations__", ())),
-        }
-        assert set(re.findall(r"`(\w+)(?:\(\))?`", members)) <= held, name
+def test_the_hand_written_manual_is_under_22_000_words():
+    """Words are counted as by `wc -w`. Of a reference page, only the introduction counts."""
+    texts = (
+        page.read_text().split(reference.MARKER)[0]
+        if page.name in reference.PAGES
+        else page.read_text()
+        for page in MANUAL
+    )
+    assert sum(len(text.split()) for text in texts) < 22_000
+
+
+def test_the_manual_links_each_table_of_results():
+    text = "".join(map(prose, MANUAL))
+    assert {table.name for table in ROOT.glob("docs/results/*")} == set(
+        re.findall(r"\(results/([\w.-]+)\)", text)
+    )
+
+
+def test_the_pages_that_the_code_names_exist():
+    files = [
+        file
+        for pattern in ("src/**/*.py", "benchmarks/*.py", "examples/*.*", "fuzz/*.*")
+        for file in ROOT.glob(pattern)
+    ]
+    named = {
+        m for file in files for m in re.findall(r"\b(docs/[\w-]+\.md)#?([\w-]*)", file.read_text())
+    }
+    assert named
+    for page, anchor in named:
+        assert anchor in ["", *anchors(ROOT / page)], page
