@@ -22,11 +22,20 @@ _LAST_END = (pl.col("start").dt.epoch("ms") / 1000 + pl.col("duration").fill_nul
 
 class Overview:
     def __init__(
-        self, state: State, alerter: Alerter, gauges: Gauges, outbox: Outbox, live: bool
+        self,
+        state: State,
+        alerter: Alerter,
+        gauges: Gauges,
+        outbox: Outbox,
+        live: bool,
+        parts: Callable[[], list[str]],
+        progress: Callable[[], Mapping[str, float]],
     ) -> None:
+        """`parts` gives the kinds of the model's parts, and `progress` each device's learning."""
         self.traffic = DeviceTraffic(state, alerter)
         self._ledger, self._gauges, self._outbox, self._live = state.ledger, gauges, outbox, live
         self._sensors: dict[Feed, Sensor] = {}
+        self._parts, self._progress = parts, progress
         self._started, self._told = time.time(), time.monotonic()
 
     def expect(self, feeds: Sequence[Feed]) -> None:
@@ -38,29 +47,22 @@ class Overview:
             if (end := records.flows.select(_LAST_END).item()) is not None:
                 sensor.lag = sensor.heard - end
 
-    @property
-    def is_due(self) -> bool:
-        return self.traffic.is_due or time.monotonic() - self._told >= TOLD_EVERY
+    def is_due(self, *, with_flows: bool) -> bool:
+        return (with_flows and self.traffic.is_due) or time.monotonic() - self._told >= TOLD_EVERY
 
     @contextmanager
-    def added_to(
-        self,
-        changes: Changes,
-        parts: list[str],
-        progress: Callable[[], Mapping[str, float]],
-        *,
-        final: bool,
-    ) -> Iterator[Changes]:
-        """Save them within the block, with the places of all the flows that have been read."""
+    def added_to(self, changes: Changes, *, with_flows: bool, final: bool) -> Iterator[Changes]:
+        """Save them within the block. `with_flows` adds the devices' counts, which may be saved
+        only with the places of all the flows that have been read."""
         devices = None
-        if final or self.traffic.is_due:
-            devices = self.traffic.changes(progress())
-        yield replace(changes, devices=devices, health=self._health(parts).model_dump_json())
+        if with_flows and (final or self.traffic.is_due):
+            devices = self.traffic.changes(self._progress())
+        yield replace(changes, devices=devices, health=self._health().model_dump_json())
         self._told = time.monotonic()
         if devices is not None:
             self.traffic.saved(devices)
 
-    def _health(self, parts: list[str]) -> Health:
+    def _health(self) -> Health:
         ledger, collector = self._ledger, self._gauges.collector
         for feed, sensor in self._sensors.items():
             sensor.skipped = feed.skipped
@@ -69,7 +71,7 @@ class Overview:
             started=self._started,
             live=self._live,
             site=ledger.site,
-            parts=parts,
+            parts=self._parts(),
             flows=ledger.flows,
             flagged=ledger.flagged,
             silent=ledger.silence is not None,

@@ -7,58 +7,49 @@ once, at its end. The second does so as soon as there is news, and takes up file
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from typing import Any
 
 import polars as pl
 
 from ..detector.detector import Detector, Scored
-from ..detector.footprint import release_memory
 from ..errors import InputError, warn
 from ..features.context.observer import Observer
 from ..flows.options import ReadOptions
 from ..flows.reading import Sources
 from ..flows.record import RECORD, Traffic
-from ..site_state.edits import EDITS, Edits
-from ..site_state.marks import MARKS, read_marks
 from ..site_state.own_model import MODEL, warn_if_shared
 from ..site_state.samples import Recorder
-from ..site_state.store import Changes
-from ..storage.reloading import Reloader
 from ..threads import overlapped
 from .alerter import Alerter
 from .alerts import Alert, worst_first
 from .analysers.base import Analyser, Knowledge, behaviours_of
 from .analysis import Analysis
+from .checkpoints import Checkpoints
 from .counted import Counted
 from .enrichment import DeviceEnricher
 from .feeds import Arrival, Feed, Joiner
 from .incidents import reasons
 from .incidents.evidence import load_kernels
 from .notices import notice_silence
+from .operator_files import OperatorFiles
 from .outputs.metrics import Gauges
 from .outputs.outbox import Outbox
 from .outputs.sinks import Sink
 from .overview import Overview
-from .saving import Attempts, open_state, retire_snapshot
+from .saving import Attempts, open_state
 from .self_learning.schedule import SelfLearning
 from .self_learning.stretches import in_stretches
 from .settings import DetectSettings
 from .summary import Detection, summarise
-from .suppression.allow_list import AllowList, read_allow_list
-from .suppression.console_rules import with_edits
-from .suppression.false_positives import FalsePositives
 
 MAX_PAST = 10_000  # closed incidents and notices that a summary lists
 # Bytes of input in a batch. A few are under way at once, and a state folder needs room too.
 _BLOCK, _BLOCK_WITH_STATE = 3500 << 10, 2750 << 10
 _PAUSE, _TURN = 0.1, 0.25  # seconds between looks at live input, and for one feed at a time
-_SAVE_EVERY = 5.0  # only work is at stake: what was read since is read again after a kill
 _SUMMARISE_EVERY = 60.0
 _MOST_HELD, _MOST_UNSAVED_FLOWS = 2000, 100_000  # closed incidents, and sampled flows
-_PLOTTED = 250  # closed incidents whose flows' times are kept, where there is no store for them
 
 
 class Pipeline:
@@ -79,26 +70,9 @@ class Pipeline:
         self.settings, self._live, self._began = settings, sources is None, time.perf_counter()
         self.on_batch: list[Callable[[Scored], object]] = []
         self.on_look: list[Callable[[Alerter], object]] = []  # between looks at live input
-        self.on_saved: list[Callable[[], object]] = []  # once the feeds' places are on disk
-        # How far each device's learning has got, from 0 to 1, by its key.
-        self.progress: Callable[[], Mapping[str, float]] = dict
         self.gauges, self._past = Gauges(), deque[Alert](maxlen=MAX_PAST)
-        self._said_shared = self._ending = self._started = self._unsaved = False
-        self._saving, self._recording, self._saved = Attempts(), Attempts(), time.monotonic()
-        self._delivered: dict[str, int | None] = {}
-        names, folder = behaviours_of(analysers), settings.state
-        self._allow = _reloader(
-            "allow-list",
-            [settings.allow] if settings.allow else [],
-            lambda: (
-                read_allow_list(settings.allow, names) if settings.allow else AllowList((), names)
-            ),
-        )
-        self._edits = _reloader(
-            "rules and names of the console", [folder / EDITS] if folder else [], self._load_edits
-        )
-        self._rules = with_edits(self._allow.current, self._edits.current)
-        self._detector = _reloader("model", settings.detector_files, self._load_detector)
+        self._said_shared, self._recording, folder = False, Attempts(), settings.state
+        self._files = OperatorFiles(settings, behaviours_of(analysers))
         self._store, self.state, closed = open_state(settings)
         stack.callback(self._store.close)
         self.counted = Counted(
@@ -114,19 +88,25 @@ class Pipeline:
         if self._learning is not None:
             self.on_findings.append(self._learning.add)
             self.on_lookups.append(self._learning.add_lookups)
-            self.progress = self._learning.progress
-        self._adopt_detector(sources)
+        # How far each device's learning has got, from 0 to 1, by its key.
+        self.progress = dict if self._learning is None else self._learning.progress
+        self.enricher.adopt(self._files.model, sources)
+        self._adopt_detector()
         self._alerter.file_away(closed or [])
-        self._marks = _reloader(
-            "marks",
-            [folder / MARKS] if folder else [],
-            lambda: FalsePositives(read_marks(folder) if folder else [], self.enricher.devices),
-        )
-        self._analysis.use(self._marks.current)
+        self._files.start(self.enricher)
+        self._analysis.use(self._files.false_positives)
         self._outbox = stack.enter_context(Outbox(self._store, sinks))
-        self._overview = Overview(self.state, self._alerter, self.gauges, self._outbox, self._live)
+        self._overview = Overview(
+            self.state, self._alerter, self.gauges, self._outbox, self._live,
+            lambda: [part.kind for part in self.detector.parts], self.progress,
+        )  # fmt: skip
         self.on_findings += [self._overview.traffic.observe] if folder else []
-        self._started = True
+        self._checkpoints = Checkpoints(
+            settings, self._store, self.state, self._alerter, self._outbox, self._overview,
+            self._learning,
+        )  # fmt: skip
+        self._checkpoints.before += self.enricher.update_state, self._analysis.update_state
+        self.on_saved = self._checkpoints.after
 
     @property
     def detector(self) -> Detector:
@@ -216,7 +196,7 @@ class Pipeline:
 
         def noted(arrival: Arrival) -> Arrival:
             nonlocal arrived
-            arrived = self._unsaved = True
+            arrived = self._checkpoints.unsaved = True
             self._overview.heard(feed, arrival.traffic)
             return arrival
 
@@ -227,7 +207,7 @@ class Pipeline:
         if self._learning is not None:
             arrivals = (part for arrival in arrivals for part in in_stretches(arrival))
         for batch, is_new in overlapped(self._score, arrivals, 1 if self._live else threads):
-            self._unsaved = True
+            self._checkpoints.unsaved = True
             if batch is not None:
                 self._alerter.devices = self.enricher.devices
                 batch = self._analysis.take(batch, is_new=is_new)
@@ -257,7 +237,7 @@ class Pipeline:
         """Whether a run over files holds so much that it must save, and speak, before its end."""
         flows = self.state.tracker.samples.size * (self.settings.state is not None)
         held = max(len(self._alerter.due), len(self._alerter.closed))
-        return held > _MOST_HELD or (flows > _MOST_UNSAVED_FLOWS and not self._saving.failure)
+        return held > _MOST_HELD or (flows > _MOST_UNSAVED_FLOWS and not self._checkpoints.failure)
 
     def _keep_up(self, feeds: Sequence[Feed]) -> None:
         """What a live run does between looks at its input."""
@@ -265,108 +245,50 @@ class Pipeline:
         for look in self.on_look:
             look(self._alerter)
         alerts = self._alerter.news(ongoing=True)
-        overdue = time.monotonic() - self._saved >= _SAVE_EVERY and self._unsaved
-        if alerts or overdue or self._saving.failure:
+        if alerts or self._checkpoints.is_due:
             self._commit(feeds, alerts)
-        elif self._outbox.delivered() != self._delivered:
-            self._saving.make(self._save_deliveries)
-        elif self.settings.state is not None and self._overview.is_due and not self._unsaved:
-            self._saving.make(lambda: self._save_with_overview(Changes()))
+        else:
+            self._checkpoints.keep_up()
         if self._recorder is not None:
             self._recording.make(self._recorder.write)
         self._update_gauges()
 
     def _commit(
-        self, feeds: Sequence[Feed], alerts: list[Alert] | None = None, *, now: bool = False
+        self, feeds: Sequence[Feed], alerts: list[Alert] | None = None, *, final: bool = False
     ) -> None:
         """Save and then send, so that an alert's incident can be looked up when it arrives."""
         if alerts is None:
             alerts = self._alerter.news(ongoing=self._live)
         self._past += filter(_is_final, alerts)
         self._outbox.add(alerts if self._live else worst_first(alerts))
-        self._saving.make(lambda: self._save(feeds, final=now), now=now)
+        self._checkpoints.save(feeds, final=final)
         self.gauges.alerts = self.gauges.alerts + Counter(alert.behaviour for alert in alerts)
         self._update_gauges()
         self._outbox.release()
 
-    def _save(self, feeds: Sequence[Feed], *, final: bool) -> None:
-        alerter, state, changes = self._alerter, self.state, Changes()
-        if self.settings.state is not None:
-            for feed in feeds:
-                state.places.update(feed.places())
-            self.enricher.update_state()
-            self._analysis.update_state()
-            changes = replace(alerter.changes(), state=state.archives())
-            if self._learning is not None:
-                changes.state = {**changes.state, **self._learning.archives(final=self._ending)}
-        alerts, delivered = self._outbox.unsaved(), self._outbox.delivered()
-        self._save_with_overview(replace(changes, alerts=alerts, delivered=delivered), final=final)
-        self._outbox.saved(alerts)
-        if self._learning is not None:
-            self._learning.saved()
-            release_memory()
-        for listener in self.on_saved:
-            listener()
-        retire_snapshot(self.settings)
-        alerter.saved(plotted=_PLOTTED if self.settings.state is None else None)
-        self._saved, self._unsaved, self._delivered = time.monotonic(), False, delivered
-
-    def _save_with_overview(self, changes: Changes, *, final: bool = False) -> None:
-        if self.settings.state is None:
-            self._store.save(changes)
-            return
-        parts = [part.kind for part in self.detector.parts]
-        with self._overview.added_to(changes, parts, self.progress, final=final) as whole:
-            self._store.save(whole)
-
-    def _save_deliveries(self) -> None:
-        self._store.save(Changes(delivered=(delivered := self._outbox.delivered())))
-        self._delivered = delivered
-
     def _finish(self, feeds: Sequence[Feed]) -> Detection:
-        self._ending = True
         if not self._live:
             self.enricher.observer.warn_of_strangers()
-        detection = (
-            None if self._live else self.summary(final=True)
-        )  # while untold incidents are still `new`
-        self._commit(feeds, self._alerter.news(ongoing=True, exact=True), now=True)
+        # Before the last alerts, while untold incidents are still `new`.
+        detection = None if self._live else self.summary(final=True)
+        self._commit(feeds, self._alerter.news(ongoing=True, exact=True), final=True)
         if self._recorder is not None:
             recorder = self._recorder
             self._recording.make(lambda: recorder.write(at_once=True), now=True)
         problems = self._outbox.finish()
-        if not self._saving.failure:
-            self._saving.make(self._save_deliveries, now=True)
-        if self._saving.failure and self.settings.state is not None:
-            problems.append(f"{self._saving.failure} The next run reads again what was not saved.")
+        if not self._checkpoints.failure:
+            self._checkpoints.save_deliveries(now=True)
+        if (failure := self._checkpoints.failure) and self.settings.state is not None:
+            problems.append(f"{failure} The next run reads again what was not saved.")
         problems += filter(None, [self._recording.failure])
         return replace(detection or self.summary(), problems=problems)
 
-    def _load_detector(self) -> Detector:
-        if not self._started:
-            return self.settings.load_detector(on_damage=lambda e: warn(f"{e} It is left out."))
-        if (detector := self.settings.load_detector()).features != self.detector.features:
-            raise InputError("The new model takes other input than the old. Restart to use it.")
-        self.enricher.adopt(detector)  # here, since a faulty device list must keep the old model
-        return detector
-
-    def _load_edits(self) -> Edits:
-        try:
-            return Edits.read(self.settings.state) if self.settings.state else Edits()
-        except InputError as error:
-            if self._started:
-                raise
-            warn(f"{error} It is left out.")
-            return Edits()
-
-    def _adopt_detector(self, sources: "Sources | None" = None) -> None:
-        self._in_use = given = self._detector.current
-        if not self._started:
-            self.enricher.adopt(given, sources)
+    def _adopt_detector(self) -> None:
+        self._in_use = given = self._files.model
         if self._learning is not None:
             self._in_use = self._learning.added_to(given)
         self._alerter.baseline = self.detector.baseline
-        self._alerter.use(self._rules, self.enricher.devices)
+        self._alerter.use(self._files.rules, self.enricher.devices)
         self._alerter.restate()
         learning = self._learning is not None
         self._analysis.learn(
@@ -382,29 +304,25 @@ class Pipeline:
 
     def _reload(self) -> None:
         """Take up files that have changed. One that does not load leaves the old one in force."""
-        changed = [
-            each.refresh() for each in (self._detector, self._allow, self._marks, self._edits)
-        ]
+        changed, alerter, checkpoints = self._files.refresh(), self._alerter, self._checkpoints
         self.gauges.reloads += sum(changed)
-        if changed[0]:
+        if changed.model:
             self._adopt_detector()
             self._overview.traffic.restate()
-        if changed[1] or changed[3]:
-            self._rules = with_edits(self._allow.current, self._edits.current)
-        if self._rules.names != self._alerter.allow.names:
-            self._alerter.restate()
-        if self._rules is not self._alerter.allow or self._rules.in_force() != self._alerter.rules:
-            self._alerter.use(self._rules, self.enricher.devices)
-            # Saved at once, also when a rule expires, since the console shows what is silenced.
-            self._unsaved, self._saved = True, self._saved - _SAVE_EVERY
-        if changed[2]:
-            self._analysis.use(self._marks.current)
-        self._unsaved |= any(changed)
+        if (rules := self._files.rules).names != alerter.allow.names:
+            alerter.restate()
+        if rules is not alerter.allow or rules.in_force() != alerter.rules:
+            alerter.use(rules, self.enricher.devices)
+            # Also when a rule expires, since the console shows what is silenced.
+            checkpoints.urgent = True
+        if changed.marks:
+            self._analysis.use(self._files.false_positives)
+        checkpoints.unsaved |= any(changed)
 
     def _update_gauges(self) -> None:
         gauges, ledger, alerter = self.gauges, self.state.ledger, self._alerter
         gauges.silent, gauges.outbox = ledger.silence is not None, self._outbox.waiting
-        gauges.saving = not self._saving.failure
+        gauges.saving = not self._checkpoints.failure
         if not gauges.served or (seen := (ledger.flows, gauges.reloads)) == gauges.as_of:
             return
         gauges.flows, gauges.flagged, gauges.as_of = ledger.flows, ledger.flagged, seen
@@ -427,7 +345,3 @@ class Pipeline:
 
 def _is_final(alert: Alert) -> bool:
     return alert.status == "closed" or not alert.is_incident
-
-
-def _reloader(what: str, paths: Sequence[Any], load: Callable[[], Any]) -> Reloader[Any]:
-    return Reloader(paths, load, lambda error: warn(f"{error} Keeping the old {what}."))
