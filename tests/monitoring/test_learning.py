@@ -8,8 +8,10 @@ import pytest
 from monitoring.traffic import CAMERA, PLUG, T0, beacon, line, probe, sweep, usual, write
 
 import botsieve
+from botsieve.detector.baseline import senders
 from botsieve.features.site_options import SiteOptions
 from botsieve.flows.record import Traffic
+from botsieve.monitoring import learning
 from botsieve.monitoring.learning import learn_baseline
 
 pytestmark = pytest.mark.filterwarnings("ignore::botsieve.errors.InputWarning")
@@ -125,3 +127,22 @@ def test_a_real_scan_is_counted_truly_and_flagged(shared):
     doubtful = set(unanswered.filter(pl.col("dst_port").is_between(100, 1023))["dst_ip"])
     said = int(re.search(r"(\d+) hosts", result.suspicions[0])[1])
     assert scanned <= set(flagged["dst_ip"]) and len(scanned) <= said <= len(scanned | doubtful)
+
+
+@pytest.mark.parametrize("temporary", [False, True])
+def test_a_crowd_of_senders_displaces_no_device(tmp_path, monkeypatch, temporary):
+    def stranger(number):
+        drawn = random.Random(number).getrandbits(64).to_bytes(8).hex(":", 2)
+        return f"fd00:1::{drawn}" if temporary else f"10.1.{number // 250}.{number % 250 + 1}"
+
+    monkeypatch.setattr(senders, "MAX_SENDERS", 40)
+    crowd = [line(T0 + 80 * n + 5, stranger(n), "203.0.113.7", 443) for n in range(1000)]
+    flows = botsieve.read_flows(write(tmp_path / "a", [*usual(T0), *crowd]))
+    monkeypatch.setattr(learning, "merged", lambda _: map(Traffic, flows.iter_slices(200)))
+    learnt = learn_baseline(Traffic(flows))
+    own = {row["device"]: row["flows"] for row in learnt.devices if row["baseline"] == "own"}
+    assert own == {CAMERA: 144, PLUG: 144} | (
+        {"fd00:1::/64": own.get("fd00:1::/64")} if temporary else {}
+    )
+    assert len(learnt.baseline.known) <= 40 and len(learnt.baseline.peers.devices) <= 40
+    assert learnt.flows + learnt.left_out == flows.height

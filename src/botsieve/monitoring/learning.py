@@ -33,7 +33,8 @@ def learn_baseline(
 
     def clean() -> Iterator[Traffic]:
         nonlocal labelled
-        for traffic in merged(Reader(sources, reading)):
+        blocks = replace(reading, block_bytes=pipeline.reading.block_bytes)
+        for traffic in merged(Reader(sources, blocks)):
             kept = traffic.take((traffic.flows["label"].fill_null(BENIGN) == BENIGN).to_numpy())
             labelled += len(traffic) - len(kept)
             yield replace(kept, names=traffic.names)

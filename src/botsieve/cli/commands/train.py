@@ -120,6 +120,10 @@ def command(
     the likeliest class wins. One class, or no column that varies, is refused. Under 100 rows the
     default recipe skips its searches.
     """
+    if not files:
+        from ...detector.footprint import keep_detection_small
+
+        keep_detection_small(threads, None)
     from ...training.api import train
 
     with progress_bar() as progress:

@@ -5,12 +5,16 @@ import polars as pl
 
 from ...features.context.observer import shapes_of
 from ...features.context.temporary_addresses import PREFIX_SUFFIX
+from ...features.context.windows import stable_keys
 from ...flows.record import Traffic
 from ...storage.frames import detached
 
 MAX_CELLS = 1_000_000
 _UNMERGED = 10_000
 _GRID = 4  # steps in each unit of a shape, within which flows are counted as one
+
+_POOLED_ADDRESS = pl.when(pl.col("device").str.ends_with(PREFIX_SUFFIX)).then("address")
+SENDER = pl.coalesce(_POOLED_ADDRESS, "device")  # each has cells of its own
 
 
 class Cells:
@@ -26,7 +30,7 @@ class Cells:
         position = pl.int_range(pl.len()) + self.flows
         rows = seen.with_columns(traffic.flows["start"], pl.Series("shape", shapes)).select(
             "device", "address", "hardware", "shape",
-            pooled_address=pl.when(pl.col("device").str.ends_with(PREFIX_SUFFIX)).then("address"),
+            pooled_address=_POOLED_ADDRESS,
             # A NAT is many hosts, and a probe of an address does not show that anything holds it.
             owned=~pl.col("nat") & ~(pl.col("inbound") & pl.col("failed")),
             service="service_id", count=pl.lit(1, pl.Int64), first=position, last=position,
@@ -36,6 +40,17 @@ class Cells:
         self._parts.append(detached(_counted(rows)))
         if sum(part.height for part in self._parts) > 1.5 * self._parts[0].height + _UNMERGED:
             self.merged()
+
+    def drop(self, senders: np.ndarray) -> int:
+        """Forget those with these hashes, and return how many flows that costs. The flows of an
+        address in a prefix stay, as the prefix's."""
+        cells = pl.concat(self._parts)
+        sender = cells["pooled_address"].fill_null(cells["device"])
+        gone = pl.Series(np.isin(stable_keys(sender), senders)) & sender.is_not_null()
+        lost = gone & cells["pooled_address"].is_null()
+        kept = cells.with_columns(pooled_address=pl.when(~gone).then("pooled_address"))
+        self._parts = [detached(_counted(kept.filter(~lost)))]
+        return int(cells["count"].filter(lost).sum())
 
     def merged(self) -> pl.DataFrame:
         if len(self._parts) > 1:

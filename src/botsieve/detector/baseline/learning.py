@@ -11,11 +11,12 @@ from ...features.context.devices import Devices
 from ...features.context.services import FIRST_HIGH_PORT, ICMP, may_be_reply, server_at
 from ...features.context.windows import stable_keys
 from ...flows.record import Traffic
-from .cells import Cells
+from .cells import SENDER, Cells
 from .fitting import fit_profiles, fit_site_profile, totals_of
 from .left_out import LeftOut
 from .part import SiteBaseline
 from .peer_learning import PeerLesson
+from .senders import MAX_SENDERS, Senders
 
 MIN_FLOWS = 50  # for a device to have its own profile
 MAX_PROFILES = 10_000
@@ -53,6 +54,7 @@ class Learner:
     def __init__(self) -> None:
         self._counts, self._history, self._peers = Cells(), Contacts(), [PeerLesson()]
         self._servers = pl.Series(dtype=pl.String)
+        self._senders, self._crowded_out = Senders(), 0  # flows
 
     @property
     def flows(self) -> int:
@@ -62,6 +64,9 @@ class Learner:
         self._counts.add(traffic, seen)
         servers = pl.concat([self._servers, _udp_servers(traffic.flows, seen)])
         self._servers = servers.unique(maintain_order=True).head(MAX_SERVERS)
+        self._senders.add(stable_keys(seen.select(SENDER).to_series().drop_nulls()))
+        if self._senders.is_overfull:
+            self._make_room()
 
     def add_peers(self, rows: pl.DataFrame) -> None:
         self._add_lesson(PeerLesson.of(rows, self._history))
@@ -74,9 +79,20 @@ class Learner:
         if sum(each.contacts.height for each in self._peers[1:]) > _UNJOINED:
             self._peers = [PeerLesson.joined(self._peers)]
 
+    def _make_room(self) -> None:
+        if len(dropped := self._senders.drop_quietest()):
+            self._crowded_out += self._counts.drop(dropped)
+            self._peers = [PeerLesson.joined([each.split(dropped)[1] for each in self._peers])]
+
     def finish(self, devices: Devices, suspects: Suspects, labelled: int) -> LearntBaseline:
         """`labelled` flows were attacks by their labels, and have not been added."""
         _check_enough(self.flows)
+        self._make_room()
+        if self._crowded_out:
+            warn(
+                f"The clean traffic has over {MAX_SENDERS:,} senders, so {self._crowded_out:,} "
+                "flows of the quietest are left out. If they are not all yours, give --home-net."
+            )
         every = self._counts.merged()
         cells, found, lesson = screened(every, PeerLesson.joined(self._peers), suspects)
         _check_enough(int(cells["count"].sum()))

@@ -134,9 +134,10 @@ class PeerLesson:
             contacts = contacts.bottom_k(most, by=rank)
         return cls(spans.agg(pl.col("time").min(), pl.col("end", "computer").max()), contacts)
 
-    def split(self, devices: list[str]) -> tuple[Self, Self]:
-        """That of these devices, and that of all others."""
-        hashes = stable_keys(pl.Series(devices, dtype=pl.String))
+    def split(self, devices: list[str] | np.ndarray) -> tuple[Self, Self]:
+        """That of the devices with these keys or hashes, and that of all others."""
+        is_hashed = isinstance(devices, np.ndarray)
+        hashes = devices if is_hashed else stable_keys(pl.Series(devices, dtype=pl.String))
         chosen = pl.col("device_hash").is_in(pl.Series(hashes).implode())
         theirs, others = (
             type(self)(self.spans.filter(each), self.contacts.filter(each))
