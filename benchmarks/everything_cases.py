@@ -1,61 +1,22 @@
 """The cases of everything.py. Imports nothing heavy, so that the runner's memory is not counted."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
+from everything_files import ONCE, ROUNDS, SMALL, Case
+from everything_site_cases import SITE_CASES
+
 import botsieve
-
-SMALL = 100
-ROUNDS = 50  # of `simulate`
-FIXED = ("models", "federation", "allow_list", "label_rules")  # inputs that are made only once
-
-
-@dataclass(frozen=True)
-class Files:
-    """Where the inputs of one size lie. `{f.input}` and the like name them in a command."""
-
-    folder: Path
-    rows: int
-    source: str | None
-
-    def __getitem__(self, name):
-        return self.folder / name if name in FIXED else self.folder / str(self.rows) / name
-
-    input = property(lambda self: self[self.source])
-    out = property(lambda self: self.folder / "out")
-    model = property(lambda self: self["models"] / "all")
-    clients = property(lambda self: min(100, self.rows // 20))
-
-    @property
-    def incident(self):
-        from botsieve.monitoring.state_folder import read_store
-
-        with read_store(self.input) as store:
-            return store.query("SELECT id FROM incidents WHERE NOT notice")[0][0]
-
-
-@dataclass(frozen=True)
-class Case:
-    name: str
-    source: str | None  # a maker of everything_inputs.py
-    floor: str  # a function of everything_floors.py, or Python for a process to run
-    command: str | None
-    call: Callable[[Files], object] | None = None
-    needs: tuple[str, ...] = ()  # other inputs
-    rows: tuple[int, int] = (SMALL, 10**9)  # the sizes at which it makes sense
-    bounded: bool = False  # whether the command's memory must stay flat
 
 
 def _help(command):
     floor = "import typer, rich.console"
-    return Case(f"help {command}".strip(), None, floor, f"{command} --help", rows=_ONCE)
+    return Case(f"help {command}".strip(), None, floor, f"{command} --help", rows=ONCE)
 
 
 def _start_up(model):
     command = f"detect {{f[models]}}/{model} {{f.input}}"
     floor = "import numpy, polars, numba"
-    return Case(f"start {model}", "crowded", floor, command, needs=("models",), rows=_ONCE)
+    return Case(f"start {model}", "crowded", floor, command, needs=("models",), rows=ONCE)
 
 
 def _detect(name, source="crowded", options="", call=None, *, floor="zeek", needs=(), model="all"):
@@ -116,16 +77,31 @@ def _export(suffix):
 def _reproduce(paper):
     """Each is a grid of runs and takes minutes, so its ratio only shows a change over time."""
     command = f"reproduce {paper} {{f.input}} --quick --sample 5000 --out {{f.out}}/paper"
-    return Case(f"reproduce {paper}", "labelled", "xgboost", command, rows=(1000, 10**9))
+    return Case(
+        f"reproduce {paper}", "labelled", "xgboost", command, None, (), (1000, 10**9), by_name=True
+    )
 
 
 def _federation(name, arguments, source=None, floor="import cryptography.x509, pydantic, typer"):
-    rows = (SMALL, 10**9) if source else _ONCE
+    rows = (SMALL, 10**9) if source else ONCE
     command = f"federation {name} {arguments}"
     return Case(f"federation {name}", source, floor, command, needs=("federation",), rows=rows)
 
 
-_ONCE = (SMALL, SMALL)
+def _fleet(name):
+    """A site for every 200 rows."""
+    floor, command = "import cryptography.x509, pydantic, typer", f"federation {name} {{f.input}}"
+    return Case(f"fleet {name}", "fleet", floor, command)
+
+
+def _onnx(part):
+    def call(f):
+        return botsieve.export(f.input, f.out / "model.onnx")
+
+    command = "export {f.input} --out {f.out}/model.onnx"
+    return Case(f"export {part}", f"models/{part}", "unzip", command, call, ("models",), ONCE)
+
+
 _STATE = {"needs": ("models", "crowded"), "rows": (1000, 10**9)}  # 100 flows make no incident
 _FORMATS = {
     "zeek_tsv": "zeek_tsv", "iot_23": "zeek_tsv", "zeek_csv": "csv", "zeek_json": "ndjson",
@@ -133,6 +109,8 @@ _FORMATS = {
     "nfdump_text": "aligned", "ton_iot": "csv", "cicflowmeter": "csv", "netflow_v2": "csv",
     "nsl_kdd": "headless_csv", "record": "csv", "parquet": "parquet", "wide": "csv",
     "cic_iot2023": "csv", "gz": "zeek", "zst": "zeek",
+    "goflow2": "ndjson", "goflow2_version_1": "ndjson", "pmacct_csv": "csv",
+    "pmacct_json": "ndjson", "aws_vpc": "spaced",
     "bz2": "unpack_and_parse", "xz": "unpack_and_parse",
 }  # fmt: skip
 _COMMANDS = sorted(
@@ -169,6 +147,7 @@ CASES = [
     *(_format(source, floor) for source, floor in _FORMATS.items()),
     _format("small_files", "each_file", most=2_000_000),
     _format("capture", "nfstream", most=2_000_000),
+    _format("nfcapd", "nfdump", most=2_000_000),
     _inspect("inspect crowded", "labelled", "zeek"),
     _inspect("inspect spoofed", "spoofed", "zeek"),
     _inspect(
@@ -198,6 +177,14 @@ CASES = [
         lambda f: botsieve.train(baseline=f.input, out=f.out / "model"),
     ),
     Case(
+        "train baseline spoofed",
+        "addresses",
+        "zeek",
+        "train --baseline {f.input} --out {f.out}/model",
+        lambda f: botsieve.train(baseline=f.input, out=f.out / "model"),
+        bounded=True,
+    ),
+    Case(
         "train ensemble",
         "labelled",
         "xgboost",
@@ -211,11 +198,11 @@ CASES = [
         f"simulate {{f.input}} --clients {{f.clients}} --rounds {ROUNDS}",
         lambda f: botsieve.simulate(f.input, clients=f.clients, rounds=ROUNDS),
     ),
-    Case("mark list", "state", "unzip", "mark --state {f.input}", needs=_STATE["needs"]),
+    Case("mark list", "state", "history", "mark --state {f.input}", needs=_STATE["needs"]),
     Case(
         "mark",
         "state",
-        "unzip",
+        "history",
         "mark {f.incident} --as scan --state {f.input}",
         lambda f: botsieve.mark(f.incident, "scan", f.input),
         **_STATE,
@@ -233,11 +220,24 @@ CASES = [
         None,
         "import numpy, polars, numba, sklearn.ensemble, matplotlib.figure",
         "demo --out {f.out}/demo",
-        rows=_ONCE,
+        rows=ONCE,
     ),
     *map(_reproduce, ("fedsecure", "ga-ensemble")),
     _federation("init", "{f.out}/federation --host 127.0.0.1"),
     _federation("status", "{f[federation]} --report {f.out}/status.html"),
     _federation("join", "{f[federation]}/site.invite {f.input} --show", "labelled", "zeek"),
+    _fleet("status"),
+    _fleet("incidents"),
+    *map(_onnx, ("network", "ensemble")),
+    Case(
+        "flower",
+        None,
+        "import cryptography.x509, pydantic, typer",
+        "flower {f.out}/app --folder {f[federation]}",
+        None,
+        ("federation",),
+        ONCE,
+    ),
+    *SITE_CASES,
 ]
 BY_NAME = {case.name: case for case in CASES}

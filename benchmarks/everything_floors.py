@@ -1,23 +1,64 @@
 """What each case of everything.py is measured against: a peer, or the least that the job takes.
 
-Each takes the input and its twin of 100 rows, and returns the work to time. A process that runs one
-imports NumPy, Polars and numba first, as any command that reads traffic must.
+Each takes the input and its twin of 100 rows, and returns the work to time. A command's floor adds
+the start of a process that imports NumPy, Polars and numba, as any that reads traffic must.
 """
 
 import bz2
 import io
+import json
 import lzma
+import sqlite3
+import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import numpy as np
 import parsers
 import polars as pl
-from everything_cases import ROUNDS
+from everything_files import ROUNDS
+from everything_site_cases import visitor
 
 zeek, zeek_tsv = parsers.zeek(2), parsers.zeek(5)
 csv, headless_csv = parsers.csv(), parsers.csv(has_header=False)
 ndjson, aligned = parsers.ndjson, parsers.aligned
+spaced = parsers.csv(separator=" ", null_values="-")
+
+
+def logs(path, sample, parser=None):
+    """Each of a folder's logs. Their types come from their own rows, since a sample has too few."""
+    parsing = [(parser or parsers.zeek(3))(log, log) for log in path.glob("*.log")]
+    return lambda: [parse() for parse in parsing]
+
+
+def json_logs(path, sample):
+    return logs(path, sample, ndjson)
+
+
+def lines(path, sample):
+    return lambda: pl.read_lines(path)
+
+
+def history(path, sample):
+    """Read and decode every incident of a state folder."""
+
+    def work():
+        with closing(sqlite3.connect(f"file:{path}/detect.sqlite?mode=ro", uri=True)) as store:
+            return [json.loads(alert) for (alert,) in store.execute("SELECT alert FROM details")]
+
+    return work
+
+
+def static_file(path, sample):
+    client = visitor(path)
+    return lambda: client.get("/static/console.css").raise_for_status()
+
+
+def nfdump(path, sample):
+    return lambda: subprocess.run(
+        ["nfdump", "-R", path, "-o", "csv"], capture_output=True, check=True
+    )
 
 
 def parquet(path, sample):
@@ -45,10 +86,10 @@ def zeek_to_csv(path, sample):
 
 
 def unzip(path, sample):
-    """Inflate every file of a state folder, and parse its tables."""
+    """Inflate an archive, or each in a folder, and parse its tables."""
 
     def work():
-        for file in filter(zipfile.is_zipfile, path.rglob("*")):
+        for file in filter(zipfile.is_zipfile, [path, *path.rglob("*")]):
             with zipfile.ZipFile(file) as archive:
                 for data in map(archive.read, archive.namelist()):
                     if data.startswith(b"PAR1"):

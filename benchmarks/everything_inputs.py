@@ -1,4 +1,4 @@
-"""Writes one input of everything.py: `python everything_inputs.py NAME ROWS PATH`.
+"""Writes the inputs of everything.py: `python everything_inputs.py FOLDER ROWS NAME...`.
 
 All of it is generated. Models and state are made by the product itself.
 """
@@ -6,8 +6,11 @@ All of it is generated. Models and state are made by the product itself.
 import bz2
 import gzip
 import lzma
+import shutil
+import subprocess
 import sys
 import tempfile
+import traceback
 import warnings
 from functools import partial
 from pathlib import Path
@@ -16,13 +19,16 @@ import numpy as np
 import polars as pl
 import scale_traffic
 import zstandard
+from everything_files import FIXED, SMALL, Files
+from everything_sites import SITE_MAKERS
 from generated import dealt, half_ipv6, zeek_header, zeek_lines
 
 import botsieve
 from botsieve.demo.traffic import labelled_flows
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests/flows"))
-import writers
+# isort: split
+import generated_fleet
+from flows import writers
 
 PIECE = 250_000  # rows made at once
 INVENTED = 10_000  # flows of a format, which are then repeated
@@ -33,6 +39,7 @@ SITES = {  # the share of attacks, the devices, and how many of them attack
     "crowded": (0.2, 2000, 1500),
     "spoofed": (0.7, 200, 2**24),
     "clean": (0, 2000, 1),
+    "addresses": (0, 2**24, 1),
 }
 PACKERS = {
     "gz": partial(gzip.open, compresslevel=1),
@@ -119,6 +126,24 @@ def capture(rows, path):
     path.write_bytes(writers.pcap(map(packet, range(rows))))
 
 
+def nfcapd(rows, path):
+    """Here too a row is a packet."""
+    path.mkdir()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        capture(rows, packets := Path(folder, "capture"))
+        subprocess.run(["nfpcapd", "-r", packets, "-w", path], capture_output=True, check=True)
+
+
+def fleet(rows, path):
+    generated_fleet.build(path, max(rows // 200, 20))
+
+
+def owners(_, path):
+    from monitoring.outputs.test_names_in_alerts import write_mmdb
+
+    write_mmdb(path, "0.0.0.0/1", {"asn": "AS64500", "as_name": "Example"})
+
+
 def models(_, path):
     """Each part alone, and all three together."""
     path.mkdir()
@@ -159,8 +184,32 @@ MAKERS = {
     **{make.__name__: make for make in (small_files, parquet, wide, capture, models, state)},
     **{make.__name__: make for make in (cic_iot2023, federation, allow_list, label_rules)},
     "labelled": partial(log, "crowded", labelled=True),
+    **{make.__name__: make for make in (nfcapd, fleet, owners)},
+    **SITE_MAKERS,
 }
+
+
+def make(folder, rows, name):
+    path = Files(folder, rows, name).input
+    if path.exists():  # as part of an earlier one
+        return
+    if rows > SMALL and name not in FIXED:
+        sample = Files(folder, SMALL, name).input
+        needed = 2 * rows // SMALL * (sample.stat().st_size if sample.is_file() else 0)
+        if needed > shutil.disk_usage(folder).free:
+            raise RuntimeError(f"{path} and its outputs need {needed / 1e9:.0f} GB")
+    # So that an interrupted run leaves no half-written input.
+    draft = path.with_name(f"draft-{name}")
+    shutil.rmtree(draft, ignore_errors=True)
+    path.parent.mkdir(exist_ok=True)
+    MAKERS[name](rows, draft)
+    draft.rename(path)
+
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    MAKERS[sys.argv[1]](int(sys.argv[2]), Path(sys.argv[3]))
+    for name in sys.argv[3:]:
+        try:
+            make(Path(sys.argv[1]), int(sys.argv[2]), name)
+        except Exception:  # the cases that need it fail, and the others go on
+            print(f"The input {name}: {traceback.format_exc(-3)}")

@@ -12,32 +12,36 @@ def ratio(result):
 
 
 def line(result):
-    floor_memory = f"{result['floor_mb']:,}" if "floor_mb" in result else "-"
+    cpu, floor_cpu, memory = (
+        format(result[key], form) if key in result else "-"
+        for key, form in (("cpu", ".3f"), ("floor_cpu", ".3f"), ("mb", ","))
+    )
     return (
-        f"{ratio(result):8.2f}x  {result['case']:28}{result['via']:8}{result['rows']:>11,}"
-        f"{result['seconds']:9.3f}{result['floor']:9.3f}{result['mb']:7,}{floor_memory:>7}"
+        f"{ratio(result):8.2f}x  {result['case']:30}{result['via']:8}{result['rows']:>11,}"
+        f"{result['seconds']:9.3f}{result['floor']:9.3f}{cpu:>9}{floor_cpu:>9}{memory:>7}"
         f"  {result['against']}"
     )
 
 
 def print_gaps(results):
-    print(
-        f"{'gap':>9}  {'case':28}{'via':8}{'rows':>11}{'s':>9}{'floor s':>9}{'MB':>7}{'floor':>7}"
-    )
+    figures = "".join(f"{name:>9}" for name in ("s", "floor", "CPU s", "floor"))
+    print(f"{'gap':>9}  {'case':30}{'via':8}{'rows':>11}{figures}{'MB':>7}")
     for result in sorted(results, key=lambda each: (each["seconds"] < _BRIEF, -ratio(each))):
         print(line(result))
 
 
 def checks(results):
     """Each as (whether it holds, what was found)."""
-    commands = {(r["case"], r["rows"]): r for r in results if r["via"] == "command"}
-    for (name, rows), result in commands.items():
+    cases = {(r["case"], r["via"], r["rows"]): r for r in results if r["via"] != "round"}
+    for (name, via, rows), result in cases.items():
         if most := MOST_AT_START.get(name.split()[0]):
             yield ratio(result) <= most, f"{name}: {ratio(result):.1f}x the import, of {most}x"
-        if (larger := commands.get((name, 10 * rows))) is not None:
-            time, memory = (larger[key] / result[key] for key in ("seconds", "mb"))
-            yield (
-                time <= MOST_TIME and (memory <= MOST_MEMORY or not BY_NAME[name].bounded),
-                f"{name}: from {rows:,} rows to {10 * rows:,}, {time:.1f}x the time and "
-                f"{memory:.2f}x the memory",
-            )
+        if (larger := cases.get((name, via, 10 * rows))) is not None:
+            time, cpu = (larger[key] / result[key] for key in ("seconds", "cpu"))
+            holds = max(time, cpu) <= MOST_TIME
+            found = f"{name}, {via}: from {rows:,} rows, {time:.1f}x the time, {cpu:.1f}x the CPU"
+            if via == "command":
+                memory = larger["mb"] / result["mb"]
+                holds &= memory <= MOST_MEMORY or not BY_NAME[name].bounded
+                found += f", {memory:.2f}x the memory"
+            yield holds, found

@@ -16,12 +16,12 @@ import sys
 import tempfile
 import threading
 import time
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from loopback import metrics, spare_port
 
 DEVICES, PER_PACKET = 5000, 30
 FIELDS = {
@@ -110,19 +110,6 @@ def megabytes(pid):
         for task in Path(f"/proc/{pid}/task").iterdir():
             total += sum(map(megabytes, (task / "children").read_text().split()))
     return total
-
-
-def metrics(port):
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"http://127.0.0.1:{port}/metrics") as reply:
-        rows = (line.rsplit(" ", 1) for line in reply.read().decode().splitlines())
-        return {name: float(value) for name, value in rows if not name.startswith("#")}
-
-
-def spare_port(kind):
-    with socket.socket(socket.AF_INET, kind) as spare:
-        spare.bind(("127.0.0.1", 0))
-        return spare.getsockname()[1]
 
 
 def measure(folder, rate, seconds, version):

@@ -10,15 +10,13 @@ and every flow is counted once. The traffic gives no accuracy figure. Linux only
 import argparse
 import json
 import shutil
-import socket
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
 import psutil
-from netflow import metrics, spare_port
+from loopback import metrics, spare_port, wait_until
 from soak_service import KEPT_DAYS, set_clock
 from soak_site import DAY, FIRST_DAY, HOUR, Site, hardware_of, write_hour
 
@@ -30,12 +28,12 @@ from botsieve.site_state.samples import DAYS_KEPT, RECENT
 RESTARTS = {1: "kill", 3: "terminate", 6: "kill", 9: "terminate", 29: "kill"}
 EARLY, LATE = slice(14, 19), slice(-7, -2)  # of the days; by the first, every retention has acted
 MOST_GROWTH = {"memory": 1.05, "batch": 1.2, "idle": 1.2, "disk": 1.1}
-_PATIENCE, _IDLE = 120, 1.0  # seconds
+_IDLE = 1.0  # seconds
 
 
 class Service:
     def __init__(self, folder):
-        self._folder, self._port = folder, spare_port(socket.SOCK_STREAM)
+        self._folder, self._port = folder, spare_port()
         self.used = 0  # CPU seconds, by the processes that have ended
         self.start()
 
@@ -56,15 +54,14 @@ class Service:
         return self.used + sum(self.process.cpu_times()[:2])
 
     def wait_for(self, flows):
-        began, counted = time.monotonic(), 0
-        while counted < flows and time.monotonic() - began < _PATIENCE:
-            if self.process.poll() is not None:
-                break
-            time.sleep(0.1)
-            with suppress(OSError):  # it is starting
-                counted = metrics(self._port)["botsieve_flows_total"]
-        if counted != flows:
-            sys.exit(f"FAILED watch counted {counted:,.0f} flows of {flows:,}.")
+        def counted():
+            return metrics(self._port)["botsieve_flows_total"]
+
+        is_done = wait_until(lambda: counted() >= flows, lambda: self.process.poll() is None, 0.1)
+        if not is_done or counted() > flows:
+            sys.exit(
+                f"FAILED watch did not count {flows:,} flows. See {self._folder / 'messages'}."
+            )
 
 
 def run_day(day, site, service, folder):

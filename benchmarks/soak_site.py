@@ -133,7 +133,7 @@ class Site:
     def _calls(self, slot, dst, port, seconds=HOUR - 10):
         times = self._now + 2 + self.rng.uniform(0, seconds, len(slot))
         calls = pl.DataFrame({"slot": slot, "ts": times, "dst": dst})
-        return calls.with_columns(port=port, sent=600, got=2800)
+        return calls.with_columns(port=port, seconds=0.4, sent=600, got=2800)
 
 
 def hardware_of(serial):
@@ -149,7 +149,7 @@ _PACKETS = pl.when(_UDP | ~_GOT).then(1).otherwise(6)
 _CONN = _ENDS | {
     "proto": pl.when(_UDP).then(pl.lit("udp")).otherwise(pl.lit("tcp")),
     "service": pl.col("port").replace_strict({53: "dns", 123: "ntp", 443: "ssl"}, default=None),
-    "duration": pl.when(_UDP).then(0.02).when(_GOT).then(0.4),
+    "duration": pl.when(_UDP).then(0.02).when(_GOT).then("seconds"),
     "orig_bytes": pl.col("sent").cast(int),
     "resp_bytes": pl.col("got").cast(int),
     "conn_state": pl.when(_GOT).then(pl.lit("SF")).otherwise(pl.lit("S0")),
