@@ -10,6 +10,7 @@ from .history import ContactAnalyser, worded
 
 _COUNTED = 4000  # bytes sent in a flow; less would take too many flows to go unnoticed
 _MORE = 4  # times the device's usual day on that service, which a new cloud server may take over
+_TELLING = 10.0  # above any new peer's weight, since that so much was sent is the greater news
 _SENDING = pl.all_horizontal(
     pl.col("bytes_sent") >= _COUNTED,
     pl.col("one_way_packets") == 0,
@@ -37,7 +38,7 @@ class Volume(ContactAnalyser):
         alarming = pl.col("learnt") & (pl.col("sent") >= pl.max_horizontal(least, _MORE * usual))
         found = found.with_columns(
             severity=pl.when(alarming).then(int(Severity.MEDIUM)).otherwise(int(Severity.LOW)),
-            weight=1.0,
+            weight=pl.when(alarming).then(_TELLING).otherwise(1.0),
         )
         if not self.knowledge.hunting:
             # The model adds up the bytes of the flows that it flags.
