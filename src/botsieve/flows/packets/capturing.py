@@ -3,6 +3,7 @@
 import queue
 import threading
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -35,8 +36,7 @@ class Packets:
         if isinstance(source, str):
             self._blocks = Interface(source).blocks()
         else:
-            source.block = min(source.block, _CHUNK)
-            self._blocks = blocks(source.chunks(), report)
+            self._blocks = blocks(_chunks(source), report)
         self._meter, self._report = Meter(_BATCH, in_pieces=live), report
         self._sniffer = Sniffer(_BATCH, self._meter.slots) if names else None
         self._lock = threading.Lock()
@@ -94,3 +94,10 @@ class Packets:
                 return NamedTable(flows, None)
             now = None if is_last else max(self._meter.now, self._quiet_until)
             return NamedTable(flows, self._sniffer.take(now))
+
+
+def _chunks(stream: Stream) -> Iterator[bytes]:
+    size = stream.block = min(stream.block, _CHUNK)
+    if stream.is_plain_file:  # whose own chunks take a second read, to end at a line's end
+        return chain([stream.head], iter(lambda: stream.read(size), b""))
+    return stream.chunks()

@@ -17,7 +17,7 @@ from numba.extending import register_jitable
 # No kernel here allocates, and counting references to its arrays would take most of its time.
 _OPTIONS: dict[str, Any] = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
 kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
-helper = register_jitable(**_OPTIONS)  # for kernels to call
+helper = register_jitable(forceinline=True, **_OPTIONS)  # for kernels to call
 
 # numba compiles a helper anew for each width of its numbers, so narrow fields are made `wide`.
 wide: Any = np.int64
