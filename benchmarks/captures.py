@@ -5,12 +5,13 @@
 It builds two captures in FOLDER, and keeps them for the next run.
 
 - `small` is spliced. The real packets of ten IoT devices are dealt out to many devices, each with
-  its own address and its own place in the recording. A real scan is spliced into one.
+  its own address and its own place in the recording. A real scan is spliced into one. These
+  devices send DNS, HTTP and DHCP names, but none in TLS.
 - `mix` has half as many of those. The other half are generated TLS downloads of up to 2 MB.
 
 `detect` has a baseline of the site's previous day. Neither its training nor the compiling of
 kernels is timed. Suricata has no rules, and runs on one thread, where it needs the least CPU.
-It needs Suricata and dpkt, and 7 GB of disk at the full size.
+It needs Suricata and dpkt, and 11 GB of disk at the full size.
 """
 
 import argparse

@@ -79,15 +79,38 @@ print(flows.select("dst_port", "state", "src_bytes").rows())
 """
 
 
-def test_a_quiet_interface_still_gives_its_flows_with_their_long_ipv6_packets():
+def in_own_network(script):
     alone = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
     if (
         not shutil.which("unshare")
         or subprocess.run([*alone, "grep", "-q", "lo", "/proc/net/if_inet6"]).returncode
     ):
         pytest.skip("needs a network namespace with IPv6")
-    done = subprocess.run([*alone, sys.executable, "-c", LISTENER], capture_output=True, timeout=60)
+    return subprocess.run([*alone, sys.executable, "-c", script], capture_output=True, timeout=60)
+
+
+def test_a_quiet_interface_still_gives_its_flows_with_their_long_ipv6_packets():
+    done = in_own_network(LISTENER)
     assert (done.returncode, done.stdout) == (0, b"[(9, 'SF', 9000)]\n")
+
+
+OVERRUN = """
+import socket, subprocess
+from botsieve.flows.packets.interface import Interface
+from botsieve.flows.report import FileReport
+blocks, sender = Interface("lo", FileReport("lo")).blocks(), socket.socket(type=socket.SOCK_DGRAM)
+for state in "down", "up":
+    subprocess.run(["ip", "link", "set", "lo", state], check=True)
+    next(blocks)
+for _ in range(1000):
+    sender.sendto(bytes(60_000), ("127.0.0.1", 9))
+print(len(next(blocks).packets) > 0)
+"""
+
+
+def test_an_interface_is_read_after_it_was_down_and_its_losses_are_told():
+    done = in_own_network(OVERRUN)
+    assert done.stdout == b"True\n" and b"some are lost" in done.stderr
 
 
 def test_an_absent_extra_or_interface_is_named(saved, monkeypatch):

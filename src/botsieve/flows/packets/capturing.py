@@ -34,7 +34,7 @@ class Packets:
         from .sniffing import Sniffer
 
         if isinstance(source, str):
-            self._blocks = Interface(source).blocks()
+            self._blocks = Interface(source, report).blocks()
         else:
             self._blocks = blocks(_chunks(source), report)
         self._meter, self._report = Meter(_BATCH, in_pieces=live), report
@@ -51,6 +51,7 @@ class Packets:
         self._report.packets = 0
         for block in self._blocks:
             if self._stopped:
+                self._blocks.close()
                 return
             self._report.packets += len(block.packets)
             decode(block.data, block.packets)

@@ -3,11 +3,11 @@
 Anyone can send those bytes. So every index is checked, and a mistake in a kernel is an IndexError
 and never a stray read or write. The readers here give 0 past the end, so that a clipped or lying
 header needs no case of its own.
-
-numba compiles a kept kernel again only when its own file has changed. After editing a `helper`,
-touch the files of the kernels that call it.
 """
 
+import zlib
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -16,12 +16,18 @@ from numba.extending import register_jitable
 
 # No kernel here allocates, and counting references to its arrays would take most of its time.
 _OPTIONS: dict[str, Any] = {"boundscheck": True, "error_model": "numpy", "_nrt": False}
-kernel = numba.njit(cache=True, nogil=True, **_OPTIONS)
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
 helper = register_jitable(forceinline=True, **_OPTIONS)  # for kernels to call
 
 # numba compiles a helper anew for each width of its numbers, so narrow fields are made `wide`.
 wide: Any = np.int64
 Record = Any  # one row of a structured array, whose fields a kernel reads as attributes
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    # numba keeps a kernel by its name, until its own file changes. Its helpers are in others.
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    return numba.njit(cache=True, nogil=True, **_OPTIONS)(function)
 
 
 @helper

@@ -1,7 +1,7 @@
 """Finds the frames in pcap and pcapng files."""
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable
 
 import numpy as np
 
@@ -23,7 +23,7 @@ _INTERFACES = np.dtype([(name, np.int64) for name in ("link", "ticks", "offset")
 _WANTS_BYTES, _FULL, _DESCRIPTION, _DAMAGED = range(4)  # why a walk stopped
 
 
-def blocks(chunks: Iterable[bytes], report: FileReport) -> Iterator[Block]:
+def blocks(chunks: Iterable[bytes], report: FileReport) -> Generator[Block, None, None]:
     """A block's packets are overwritten by the next. What follows damage is not read."""
     layout, rest = _Layout(), np.empty(0, np.uint8)
     packets, time = np.zeros(PACKETS_IN_BLOCK, PACKET), 0

@@ -2,11 +2,12 @@
 
 import select
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 
 import numpy as np
 
 from ...errors import InputError
+from ..report import FileReport
 from .block import PACKET, PACKETS_IN_BLOCK, Block
 
 _SNAP_LENGTH = 65535
@@ -24,7 +25,7 @@ _CAUSES = {  # libpcap's PCAP_ERROR_*
 class Interface:
     """Captures from the moment that it is made."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, report: FileReport) -> None:
         try:
             import pcapy
         except ImportError:
@@ -32,7 +33,7 @@ class Interface:
                 f"Reading packets from {name} needs the capture extra. "
                 "In botsieve's clone: pip install '.[capture]'."
             ) from None
-        self._failure = pcapy.PcapError
+        self._failure, self._report = pcapy.PcapError, report
         self._capture = capture = pcapy.create(name)
         capture.set_snaplen(_SNAP_LENGTH)
         capture.set_promisc(1)
@@ -43,13 +44,16 @@ class Interface:
             raise InputError(f"Cannot read packets from {name}: {cause}.")
         capture.setnonblock(1)
 
-    def blocks(self) -> Iterator[Block]:
+    def blocks(self) -> Generator[Block, None, None]:
         """For ever, and several times a second even if no packet comes."""
         capture, link = self._capture, self._capture.datalink()
         try:
             while True:
                 now = time.time()
                 try:
+                    _, dropped, _ = capture.stats()
+                    if dropped:
+                        self._report.note("packets came faster than they were read; some are lost.")
                     data, places = capture.next_batch(PACKETS_IN_BLOCK)
                 except self._failure:  # it has gone down, and may come up again
                     data = places = b""

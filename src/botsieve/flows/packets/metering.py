@@ -3,13 +3,13 @@
 import numpy as np
 import polars as pl
 
-from ..states import ACK, FIN, RST, SYN, state, state_from_flags
+from ..states import ACK, FIN, RST, SYN
 from .block import TCP, UDP
 from .compiled import Record, helper, kernel, wide
+from .flow_rows import as_flows
 from .pieces import COUNTERS, begin_piece, cannot_wait, count_open, plan_piece
-from .services import NO_SIGNATURE, SERVICES, WEAK_SIGNATURE
+from .services import NO_SIGNATURE, WEAK_SIGNATURE
 from .table import CONNECTION, NEVER, Table, add, bucket_of, find, new_table, remove, set_timer
-from .texts import spelt_ends
 
 MAX_OPEN = 500_000  # connections; past it, those nearest their timeout are ended early
 END_OF_TIME = NEVER - 1
@@ -60,7 +60,7 @@ class Meter:
     def take(self) -> pl.DataFrame:
         counts = self._table.counts["reports"]
         reports, counts[0] = self._reports[: counts[0]], 0
-        return _flows(reports)
+        return as_flows(reports)
 
 
 @kernel
@@ -197,34 +197,3 @@ def _is_reply(packet: Record) -> bool:
         to_server |= port == packet.port[1]
     is_broadcast = packet.version == 4 and packet.low[1] == _BROADCAST
     return from_server and not to_server and not is_broadcast
-
-
-def _flows(reports: np.ndarray) -> pl.DataFrame:
-    """With the columns of the flow record."""
-    paired = {
-        f"{end}_{name}": reports[field][:, side]
-        for name, field in {
-            "packets": "packets", "bytes": "payload_bytes", "ip_bytes": "ip_bytes",
-            "flags": "flags", "sent": "has_sent",
-        }.items()
-        for side, end in enumerate(("src", "dst"))
-    }  # fmt: skip
-    single = {name: reports[name] for name in ("since", "protocol", "signature", "vlan")}
-    duration = (reports["last"] - reports["since"]) / 1e3
-    table = pl.DataFrame(spelt_ends(reports) | paired | single | {"duration": duration})
-    protocol = pl.col("protocol")
-    tcp = state_from_flags(pl.col("src_flags"), pl.col("dst_flags"))
-    udp = pl.when(src_sent=0).then(state("SHR")).when(dst_sent=1).then(state("SF"))
-    states = (
-        pl.when(protocol == TCP).then(tcp).when(protocol == UDP).then(udp.otherwise(state("S0")))
-    )
-    return table.select(
-        pl.col("since").cast(pl.Datetime("ms", "UTC")).alias("start"),
-        "duration", "src_ip", "src_port", "dst_ip", "dst_port",
-        protocol.cast(pl.Int32),
-        pl.lit(pl.Series(SERVICES)).gather("signature").alias("service"),
-        states.fill_null(state("OTH")).cast(pl.String).alias("state"),
-        pl.col(r"^.*_(packets|bytes)$"),
-        "src_mac", "dst_mac",
-        pl.when(pl.col("vlan") > 0).then(pl.col("vlan").cast(pl.Int32)),
-    )  # fmt: skip
