@@ -1,13 +1,13 @@
 """Addresses as text. One that many rows have is not spelt for each of them."""
 
 import socket
-from collections.abc import Callable
 
 import numpy as np
 import polars as pl
 
 from .compiled import kernel
 
+_OCTETS = pl.Series(map(str, range(256)))
 _REMEMBERED_BITS = 16
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -19,20 +19,31 @@ def spelt_ends(rows: np.ndarray) -> dict[str, pl.Series]:
         high, low, port, mac = (rows[name][:, side] for name in ("high", "low", "port", "mac"))
         columns[f"{end}_ip"] = addresses(rows["version"], high, low)
         columns[f"{end}_port"] = pl.Series(port.astype(np.int32))
-        columns[f"{end}_mac"] = _spelt(_mac, mac)
+        columns[f"{end}_mac"] = _hardware_addresses(mac)
     return columns
 
 
 def addresses(version: np.ndarray, high: np.ndarray, low: np.ndarray) -> pl.Series:
-    return _spelt(_address, version, high, low)
+    distinct, codes = _distinct(version, high, low)
+    # In a scan every flow has an address of its own, so these are not spelt one by one.
+    octets = [_OCTETS.gather(distinct[:, 2] >> shift & 255) for shift in (24, 16, 8, 0)]
+    texts = pl.select(pl.concat_str(octets, separator=".")).to_series()
+    if len(places := np.flatnonzero(distinct[:, 0] == 6)):
+        packed = distinct[places, 1:].astype(">i8", order="C").view("V16").ravel().tolist()
+        texts.scatter(places, [socket.inet_ntop(socket.AF_INET6, each) for each in packed])
+    return texts.gather(codes)
 
 
-def _spelt(spell: Callable[..., str | None], *columns: np.ndarray) -> pl.Series:
+def _hardware_addresses(numbers: np.ndarray) -> pl.Series:
+    distinct, codes = _distinct(numbers)
+    texts = [each.to_bytes(6).hex(":") if each else None for each in distinct[:, 0].tolist()]
+    return pl.Series(texts, dtype=pl.String).gather(codes)
+
+
+def _distinct(*columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     rows = np.stack(columns, axis=1, dtype=np.int64)
     codes, remembered = np.empty(len(rows), np.uint32), np.zeros(1 << _REMEMBERED_BITS, np.uint32)
-    count = _code(rows, codes, remembered)
-    texts = pl.Series(list(map(spell, *rows[:count].T.tolist())), dtype=pl.String)
-    return texts.gather(codes)
+    return rows[: _code(rows, codes, remembered)], codes
 
 
 @kernel
@@ -55,14 +66,3 @@ def _code(rows: np.ndarray, codes: np.ndarray, remembered: np.ndarray) -> int:
             remembered[place], count = count, count + 1
         codes[row] = remembered[place]
     return count
-
-
-def _address(version: int, high: int, low: int) -> str:
-    if version == 4:
-        return socket.inet_ntoa(low.to_bytes(4))
-    packed = high.to_bytes(8, signed=True) + low.to_bytes(8, signed=True)
-    return socket.inet_ntop(socket.AF_INET6, packed)
-
-
-def _mac(number: int) -> str | None:
-    return number.to_bytes(6).hex(":") if number else None
