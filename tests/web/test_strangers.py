@@ -19,7 +19,7 @@ from botsieve.deployment.folder import CurrentRoster, Folder
 from botsieve.monitoring.outputs import metrics
 from botsieve.transport.https import listener
 from botsieve.transport.https.uplink import Uplink
-from botsieve.web import accepting, server
+from botsieve.web import server
 from botsieve.web.accepting import Strangers
 
 MOST = 8
@@ -31,7 +31,6 @@ def only_the_bound_cuts_off(monkeypatch):
     monkeypatch.setattr(server, "MOST_CONNECTIONS", MOST)
     monkeypatch.setattr(listener, "STRANGER_SECONDS", 10 * PATIENCE)
     monkeypatch.setattr(server, "FIRST_REQUEST_SECONDS", 10 * PATIENCE)
-    monkeypatch.setattr(accepting, "HANDSHAKE_SECONDS", 10 * PATIENCE)
 
 
 @pytest.fixture
@@ -63,7 +62,7 @@ def assert_only_the_newest_stay(connections, room=MOST):
     ],
 )
 def test_a_flood_displaces_only_itself(held, flood, other):
-    strangers, far_ends = Strangers(4), []
+    strangers, far_ends = Strangers(lambda: 4), []
     for address in other, *flood:
         near, far = map(held, socket.socketpair())
         strangers.add(near, address)
@@ -72,7 +71,7 @@ def test_a_flood_displaces_only_itself(held, flood, other):
 
 
 def test_a_connection_that_has_closed_takes_no_room(held):
-    strangers, (near, far) = Strangers(2), map(held, socket.socketpair())
+    strangers, (near, far) = Strangers(lambda: 2), map(held, socket.socketpair())
     strangers.add(near, "192.0.2.1")
     for _ in range(5):
         with socket.socket() as brief:
@@ -96,19 +95,12 @@ def test_strangers_cost_the_coordinator_no_site(rig, held, stage):  # noqa: F811
             flood[-1].sendall(b"\x16\3\1")
         elif stage == "after the handshake":
             flood[-1] = held(trust.wrap_socket(flood[-1], server_hostname="127.0.0.1"))
-    rig.until(lambda: sum(map(is_open, flood)) == MOST)
-    assert all(map(is_open, flood[-MOST:]))
+    room = MOST + len(invited)  # so that sites that all dial at once displace nobody
+    rig.until(lambda: sum(map(is_open, flood)) == room)
+    assert all(map(is_open, flood[-room:]))
     late.connect()
     assert [link.receive() for link in (early[0], late)] == [None, None]
     assert all(is_open(link._http.sock) for link in early)
-
-
-@pytest.mark.slow
-def test_a_handshake_that_never_ends_is_cut_off(rig, held, monkeypatch):  # noqa: F811
-    monkeypatch.setattr(accepting, "HANDSHAKE_SECONDS", 0.1)
-    folder = Folder(rig.folder)
-    held(closing(HttpsCohort(folder, CurrentRoster(folder), 2)))
-    assert held(dial(rig.port)).recv(1) == b""
 
 
 @pytest.mark.slow
@@ -132,3 +124,12 @@ def test_strangers_lock_nobody_out_of_the_metrics(held):
     assert_only_the_newest_stay([held(dial(port)) for _ in range(5 * MOST)])
     page = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False)
     assert "botsieve_flows_total 7.0" in page.text
+
+
+@pytest.mark.slow
+def test_a_coordinator_that_stops_ends_the_handshakes_that_are_under_way(rig, held):  # noqa: F811
+    invited, folder = Invitation.read(rig.invitation("a")), Folder(rig.folder)
+    with closing(HttpsCohort(folder, CurrentRoster(folder), 2)):
+        silent = held(dial(rig.port))
+        held(closing(Uplink(invited))).connect()  # so the earlier one has been accepted
+    assert silent.recv(1) == b""

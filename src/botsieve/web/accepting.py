@@ -16,22 +16,21 @@ from typing import Any
 
 import uvicorn
 
-HANDSHAKE_SECONDS = 10.0
 _PAUSE_SECONDS = 0.05  # after a failure to accept, as when the process has no file to spare
 
 
 class Strangers:
-    """The open connections that have proven nothing."""
+    """The open connections that have proven nothing. `most` says for how many there is room."""
 
-    def __init__(self, most: int) -> None:
+    def __init__(self, most: Callable[[], int]) -> None:
         self._most = most
         self._origins: dict[socket.socket, str] = {}  # the oldest first
 
     def add(self, connection: socket.socket, address: str) -> None:
         self._origins[connection] = _origin(address)
-        if len(self._origins) > self._most:
+        if len(self._origins) > (most := self._most()):
             self._origins = {each: at for each, at in self._origins.items() if each.fileno() >= 0}
-        if len(self._origins) > self._most:
+        if len(self._origins) > most:
             ((busiest, _),) = Counter(self._origins.values()).most_common(1)
             oldest = next(each for each, at in self._origins.items() if at == busiest)
             self.discard(oldest)
@@ -50,12 +49,12 @@ class BoundedServer(uvicorn.Server):
         config: uvicorn.Config,
         bound: socket.socket,
         tls: ssl.SSLContext | None,
-        most_strangers: int,
+        most_strangers: Callable[[], int],
         is_known: Callable[[Any], bool] = lambda _: False,
     ) -> None:
         super().__init__(config)
         self._bound, self._strangers, self._is_known = bound, Strangers(most_strangers), is_known
-        self._tls: dict[str, Any] = {"ssl": tls, "ssl_handshake_timeout": tls and HANDSHAKE_SECONDS}
+        self._tls = tls
         self._tasks: set[asyncio.Task[None]] = set()
         # Connections inherit this. Without it, each answer's body waits 40 ms behind its headers.
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -90,7 +89,7 @@ class BoundedServer(uvicorn.Server):
         protocol = kind(config=self.config, server_state=self.server_state, app_state={})
         loop = asyncio.get_running_loop()
         with suppress(OSError):  # a handshake that fails is the caller's affair
-            await loop.connect_accepted_socket(lambda: protocol, connection, **self._tls)
+            await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
             if self._is_known(protocol):
                 self._strangers.discard(connection)
 

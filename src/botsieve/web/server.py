@@ -50,7 +50,7 @@ def running(app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None) -> I
         server_header=False,
         timeout_graceful_shutdown=2,
     )
-    server = BoundedServer(config, bound, tls, MOST_CONNECTIONS)
+    server = BoundedServer(config, bound, tls, lambda: MOST_CONNECTIONS)
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()
     try:

@@ -50,6 +50,10 @@ class Hub:
         }
         self._admit()
 
+    @property
+    def site_count(self) -> int:
+        return len(self._sessions)
+
     def presences(self) -> dict[str, Presence]:
         """Safe from any thread, since `_sessions` is replaced and never edited."""
         return {name: session.presence for name, session in self._sessions.items()}

@@ -23,7 +23,9 @@ from .site_certificates import proven_key
 T = TypeVar("T")
 
 STRANGER_SECONDS = 20.0  # for a connection that proves no admitted key, whatever it sends
-MOST_STRANGERS = 1024  # a site is one too, until the end of its handshake
+# And one more for each site. It too is a stranger until its handshake ends, and after a restart
+# all dial at once.
+MOST_STRANGERS = 1024
 _UNSENT_BYTES = 64 << 10
 
 
@@ -51,7 +53,7 @@ class Listener:
         self, hub: Hub, address: str, port: int, certificate: Path, deadline: float
     ) -> None:
         self._certificate = certificate
-        most_strangers = min(MOST_STRANGERS, _allow_many_connections() // 2)
+        most_files = _allow_many_connections()
         config = uvicorn.Config(
             hub,
             interface="asgi3",
@@ -76,7 +78,11 @@ class Listener:
         self._tls.num_tickets = 0  # no session is resumed, so each connection proves its key
         bound = _bind(address, port)
         self._server = BoundedServer(
-            config, bound, self._tls, most_strangers, lambda made: made.is_admitted
+            config,
+            bound,
+            self._tls,
+            most_strangers=lambda: min(MOST_STRANGERS + hub.site_count, most_files // 2),
+            is_known=lambda made: made.is_admitted,
         )
         # asyncio's own loop fills a buffer of 256 kB for every connection, even a stranger's.
         self._loop = uvloop.new_event_loop()
