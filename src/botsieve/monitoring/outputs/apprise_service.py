@@ -24,9 +24,11 @@ class AppriseService:
     def __init__(self, url: str, which: str) -> None:
         """`which` tells the user which of their URLs is meant."""
         # Without Apprise's logo, which each reader's program would fetch from the Internet.
+        # A redirect may lead to a host that the user never named, and most turn the message into a
+        # bare GET, whose success would pass for a delivery.
         asset = AppriseAsset(
             app_id="botsieve", app_desc="botsieve", image_url_mask="", image_url_logo="",
-            async_mode=False,
+            async_mode=False, http_redirects=False,
         )  # fmt: skip
         service = None
         with _silenced(), suppress(Exception):  # each service parses its URLs in its own way
