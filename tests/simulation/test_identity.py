@@ -129,6 +129,32 @@ def test_a_digest_survives_cycles_and_sees_into_containers():
     assert len({str(Digest(value)) for value in values}) == len(values)
 
 
+# Each defines `used`, which gives another result when NUMBER does.
+INDIRECT = {
+    "a function's attribute": "def used(): return used.scale\nused.scale = NUMBER",
+    "a default value": "from collections import defaultdict\nused = defaultdict(lambda: NUMBER)",
+    "a metaclass": "class Meta(type): scale = NUMBER\nclass used(metaclass=Meta): pass",
+    "a setter": "class used: size = property(None, lambda self, given: print(given * NUMBER))",
+    "a decorator's setting": """
+import functools
+class Scaling:
+    def __init__(self, function, scale):
+        self.scale = scale
+        functools.update_wrapper(self, function)
+used = Scaling(lambda: 1, NUMBER)""",
+}
+
+
+@pytest.mark.parametrize("source", INDIRECT.values(), ids=INDIRECT)
+def test_an_edit_is_seen_wherever_python_keeps_it(source):
+    def digest(number):
+        names = {"__name__": "__main__"}
+        exec(compile(source.replace("NUMBER", number), "cell", "exec"), names)
+        return str(Digest(names["used"]))
+
+    assert digest("1") == digest("1") != digest("2")
+
+
 SCRIPT = """
 import dataclasses, numpy as np, helper
 from botsieve.federation.rules.fedavg import FedAvg

@@ -10,12 +10,12 @@ import hashlib
 import secrets
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
 from site import getsitepackages, getusersitepackages
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 _INSTALLED = (
@@ -76,7 +76,7 @@ class Digest:
             yield from value
         elif type(value) in (set, frozenset):
             yield from sorted(value, key=lambda member: str(Digest(member)))
-        elif type(value) is dict or (isinstance(value, Mapping) and not hasattr(value, "__dict__")):
+        elif type(value) in (dict, MappingProxyType):
             yield from value.items()
         elif isinstance(value, ModuleType):
             self._is_own(value.__name__)
@@ -88,18 +88,20 @@ class Digest:
         elif isinstance(value, CodeType):
             yield from (value.co_code, value.co_consts, value.co_names, value.co_varnames)
         elif isinstance(value, property):
-            yield value.fget
+            yield from (value.fget, value.fset, value.fdel)
         elif isinstance(value, cached_property):
             yield value.func
-        elif callable(wrapped := getattr(value, "__wrapped__", None)):
-            yield wrapped  # the wrapper holds a cache or compiled code, which comes and goes
+        elif callable(wrapped := getattr(value, "__wrapped__", None)) and not self._is_own(
+            type(value).__module__
+        ):
+            yield wrapped  # a library's wrapper holds a cache or compiled code, which varies
         else:
             yield from self._of_object(value)
 
     def _of_class(self, kind: type) -> Iterator[Any]:
         yield kind.__qualname__
         if self._is_own(kind.__module__):
-            yield kind.__bases__
+            yield from (type(kind), kind.__bases__)
             yield {name: each for name, each in vars(kind).items() if name not in _BOOKKEEPING}
         else:
             yield _of_module(sys.modules[kind.__module__])
@@ -114,6 +116,7 @@ class Digest:
             yield sys.modules.get(names.get("__name__", ""))
             return
         self._is_own(function.__module__)
+        yield vars(function)
         attributes = sorted({name for each in _nested(code) for name in each.co_names})
         used, met = list(_used_by(code, names)), set()
         while used:
