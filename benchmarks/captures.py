@@ -11,6 +11,7 @@ It builds two captures in FOLDER, and keeps them for the next run.
 
 `detect` has a baseline of the site's previous day. Neither its training nor the compiling of
 kernels is timed. Suricata has no rules, and runs on one thread, where it needs the least CPU.
+Each finds the capture in the system's cache, given the memory.
 It needs Suricata and dpkt, and 11 GB of disk at the full size.
 """
 
@@ -185,6 +186,13 @@ def measured(*command):
     return seconds, kilobytes / 1024, "\n".join(output)
 
 
+def cache(path):
+    """Reading from the disk takes CPU too, which would count against whichever program did it."""
+    with open(path, "rb") as file:
+        while file.read(1 << 20):
+            pass
+
+
 def compare(folder, name, count, devices, repeats):
     capture = folder / f"{name}-{devices}-{count}.pcap"
     day_before, model = folder / f"{name}-{devices}-before.pcap", folder / f"{name}.botsieve"
@@ -204,11 +212,12 @@ def compare(folder, name, count, devices, repeats):
         "hunt": (*botsieve, "hunt", capture, "--json"),
         "detect": (*botsieve, "detect", model, capture, "--json"),
     }  # fmt: skip
-    runs = [
-        {what: measured(*command) for what, command in commands.items()} for _ in range(repeats)
-    ]
+    runs = {what: [] for what in commands}
+    for what in [*commands] * repeats:
+        cache(capture)
+        runs[what].append(measured(*commands[what]))
     (folder / "eve.json").unlink()
-    best = {what: min(run[what] for run in runs) for what in commands}
+    best = {what: min(each) for what, each in runs.items()}
     title = f"{name}, {capture.stat().st_size / 1e6:,.0f} MB"
     for what, (seconds, megabytes, output) in best.items():
         after, found = "", ""
