@@ -3,6 +3,7 @@ import json
 import os
 import shutil
 import subprocess
+import time
 import warnings
 
 import pytest
@@ -11,7 +12,7 @@ from flows.writers import pcap
 from monitoring.traffic import HEADER, T1, beacon, write
 
 from botsieve.errors import InputError
-from botsieve.flows.live import log_files
+from botsieve.flows.live import log_files, rotation
 from botsieve.flows.live.discovery import feeds_of
 from botsieve.flows.options import ReadOptions
 
@@ -182,3 +183,15 @@ def test_an_old_archive_is_left_alone_between_sweeps_and_nothing_in_it_is_missed
     wait_for(feed, 93)
     wait_for(feed := following(tmp_path, stopped(feed)), 0)
     feed.close()
+
+
+def test_a_log_that_has_gone_is_forgotten_though_another_has_two_names(tmp_path, monkeypatch):
+    write(tmp_path / "spool/conn.log", beacon(T1))
+    (tmp_path / "current").symlink_to("spool")
+    old = write(tmp_path / "2025-01-01/conn.1.log", beacon(T1 - 9000, count=90))
+    wait_for(feed := following(tmp_path), 98)
+    old.unlink()
+    monkeypatch.setattr(rotation, "_REMEMBER", 0.05)
+    time.sleep(0.1)
+    assert polled(feed) == 0
+    assert [len(places) for places in stopped(feed).values()] == [1]

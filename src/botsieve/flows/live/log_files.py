@@ -39,13 +39,14 @@ class LogFiles:
         self._live_name, self._pattern = live_name, rotated_names(Path(live_name))
         self._folders: dict[Path, _Folder] = {}
         self._resting: set[Path] = set()  # folders
+        self._links: set[Path] = set()  # second names of files, as through ZeekControl's `current`
         self._swept = time.monotonic()
         self.changes = 0  # how often `present` may have changed
 
     @property
     def present(self) -> set[Path]:
         """As of the last look, with those at rest."""
-        return {log for folder in self._folders.values() for log in folder.logs}
+        return {log for folder in self._folders.values() for log in folder.logs} - self._links
 
     def look(self) -> list[File]:
         """Those that are not at rest, the oldest first and the live ones last."""
@@ -53,9 +54,10 @@ class LogFiles:
             self._folders, self._resting, self._swept = {}, set(), time.monotonic()
             self.changes += 1
         found: dict[tuple[int, int], File] = {}
-        for path in self._walk():
-            for file in self._watched_in(path):
-                found.setdefault((file[1].st_dev, file[1].st_ino), file)
+        files = [file for path in self._walk() for file in self._watched_in(path)]
+        for file in files:
+            found.setdefault((file[1].st_dev, file[1].st_ino), file)
+        self._links = {path for path, _ in files} - {path for path, _ in found.values()}
         return sorted(
             found.values(),
             key=lambda each: (each[0].name == self._live_name, each[1].st_mtime_ns, each[0]),
