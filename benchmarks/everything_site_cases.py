@@ -27,6 +27,7 @@ FLEET_PAGES = (
     "/", "/sites", "/site", "/attacks", "/attacks/disputed", "/incidents", "/incidents/attacks",
     "/incidents/peers", "/rounds", "/approve", "/withdraw", "/revoke", "/rollback",
 )  # fmt: skip
+_ENOUGH_TO_FIND = 20_000  # rows
 consoles = ExitStack()
 
 
@@ -87,7 +88,8 @@ def _analyser(name):
             found = botsieve.detect(f["site_baseline"], f.input)
         else:
             found = botsieve.hunt(f.input)
-        assert f.rows == SMALL or any(name in each.parts for each in found.incidents), "no finding"
+        has_found = any(name in each.parts for each in found.incidents)
+        assert has_found or f.rows < _ENOUGH_TO_FIND, "the input no longer sets it to work"
 
     return Case(f"analyser {name}", name, "logs", None, call, ("site_baseline",))
 

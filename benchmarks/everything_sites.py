@@ -75,7 +75,7 @@ class Attacking(Steady):
             "beacon": (to(server, 443), {"ts": timer}),
             "botnet-service": (to(server, 6667), {}),
             "dns-tunnel": (to(server, 443), {"name": text + ".t.example.org", "dst": no_address}),
-            "flood": (to(server, 80, seconds=5), unanswered),
+            "flood": (to(public(slot * 0), 80, seconds=5), unanswered | {"slot": hour % FEW}),
             "generated-domains": (
                 to(server, 443, seconds=300),
                 {"name": text.str.head(14) + ".net", "dst": no_address},
@@ -87,7 +87,7 @@ class Attacking(Steady):
                 {"name": pl.format("www.site{}.com", pl.Series(fresh))},
             ),
             "password-guessing": (to(server, 22, seconds=300), {"sent": 1100, "got": 1700}),
-            "scan": (to(public(fresh), 23, seconds=30), unanswered),
+            "scan": (to(public(fresh), 8080, seconds=30), unanswered),
             "volume": (to(server, 443), {"sent": 2_000_000}),
         }[self._analyser]
         return [calls.with_columns(**changes)]
