@@ -15,6 +15,7 @@ from ipaddress import ip_address, ip_network
 from typing import Any
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 _PAUSE_SECONDS = 0.05  # after a failure to accept, as when the process has no file to spare
 
@@ -39,6 +40,26 @@ class Strangers:
 
     def discard(self, connection: socket.socket) -> None:
         self._origins.pop(connection, None)
+
+
+def configured(app: Any, http: type[H11Protocol], **options: Any) -> uvicorn.Config:
+    """Plain HTTP, with no log and no trust in a proxy's headers.
+
+    h11 also bounds the size of headers, which httptools does not.
+    """
+    return uvicorn.Config(
+        app,
+        interface="asgi3",
+        http=http,
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="critical",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        **options,
+    )
 
 
 class BoundedServer(uvicorn.Server):

@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from .accepting import BoundedServer
+from .accepting import BoundedServer, configured
 
 # Detection may share this process, and strangers must not use up its file descriptors.
 MOST_CONNECTIONS, LONGEST_CONNECTION = 128, 300.0
@@ -37,19 +36,7 @@ class _Connection(H11Protocol):
 
 @contextmanager
 def running(app: ASGIApp, bound: socket.socket, tls: ssl.SSLContext | None) -> Iterator[None]:
-    config = uvicorn.Config(
-        app,
-        interface="asgi3",
-        http=_Connection,  # h11 also bounds the size of headers, which httptools does not
-        ws="none",
-        lifespan="off",
-        log_config=None,
-        log_level="critical",
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        timeout_graceful_shutdown=2,
-    )
+    config = configured(app, _Connection, timeout_graceful_shutdown=2)
     server = BoundedServer(config, bound, tls, lambda: MOST_CONNECTIONS)
     thread = threading.Thread(target=server.run, name="http", daemon=True)
     thread.start()

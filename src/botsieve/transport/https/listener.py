@@ -10,12 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import uvicorn
 import uvloop
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ...errors import InputError
-from ...web.accepting import BoundedServer
+from ...web.accepting import BoundedServer, configured
 from .hub import Hub
 from .sessions import Connection
 from .site_certificates import proven_key
@@ -54,18 +53,10 @@ class Listener:
     ) -> None:
         self._certificate = certificate
         most_files = _allow_many_connections()
-        config = uvicorn.Config(
+        config = configured(
             hub,
-            interface="asgi3",
-            http=_HttpConnection,  # h11 also bounds the size of headers, which httptools does not
-            ws="none",
-            lifespan="off",
+            _HttpConnection,
             ssl_certfile=certificate,
-            log_config=None,
-            log_level="critical",
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
             timeout_keep_alive=int(deadline) + 60,
             timeout_graceful_shutdown=1,
         )
