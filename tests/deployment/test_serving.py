@@ -8,18 +8,18 @@ from deployment.rig import PATIENCE, generated
 
 import botsieve
 from botsieve.deployment import admin, cohort, learning
-from botsieve.deployment.learning import Notes
+from botsieve.deployment.learning import CheckpointNotes
 from botsieve.deployment.rollback import rollback
 from botsieve.deployment.serving import serve
 from botsieve.errors import InputError
-from botsieve.federation.checkpoint import Checkpoints
+from botsieve.federation.checkpoint import RoundCheckpoints
 
 EVERY_KIND = ("benign", "scan", "flood")
 
 
 def newest(rig):
-    checkpoints = Checkpoints(rig.folder / "checkpoints")
-    return checkpoints.load(checkpoints.rounds()[-1], Notes)
+    checkpoints = RoundCheckpoints(rig.folder / "checkpoints")
+    return checkpoints.load(checkpoints.rounds()[-1], CheckpointNotes)
 
 
 def test_more_rounds_go_on_from_the_checkpoint_exactly(rig):
@@ -116,7 +116,7 @@ def test_a_rollback_in_the_middle_of_training_leaves_one_history(rig):
     rollback(rig.folder, 2)
     rig.until(lambda: rig.status.round >= 6)
     rig.halt()
-    checkpoints = Checkpoints(rig.folder / "checkpoints")
+    checkpoints = RoundCheckpoints(rig.folder / "checkpoints")
     assert checkpoints.rounds() == list(range(1, rig.status.round + 1))
     assert rig.status.model_round == rig.status.round
     assert (rig.folder / "checkpoints/undone/round-000000005").read_bytes() == fifth

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 
 from botsieve.deployment.checkpoint_checks import check_sound
-from botsieve.deployment.learning import Enrolment, Notes
+from botsieve.deployment.learning import CheckpointNotes, Enrolment
 from botsieve.deployment.serving import serve
 from botsieve.errors import InputError
 from botsieve.features.flow_encoding import flow_encoder
 from botsieve.federation import checkpoint, codec
-from botsieve.federation.checkpoint import Checkpoints, is_kept
+from botsieve.federation.checkpoint import RoundCheckpoints, is_kept
 from botsieve.federation.codec import from_stored, members_of, to_stored
 from botsieve.federation.messages import (
     Describe,
@@ -52,7 +52,7 @@ STATE = Federation(
     standings={"a": Standing(0, 1 / 3, True, "why")},
     events={"no_updates": 2},
 )
-NOTES = Notes(enrolled={"a": Enrolment("key", "rows")})
+NOTES = CheckpointNotes(enrolled={"a": Enrolment("key", "rows")})
 KINDS = wire.REQUESTS | wire.REPLIES
 
 
@@ -102,8 +102,8 @@ def test_a_later_release_may_add_a_field():
 
 
 def test_a_checkpoint_holds_every_field_but_the_evidence(tmp_path):
-    Checkpoints(tmp_path).save(STATE, NOTES)
-    state, notes = Checkpoints(tmp_path).load(1, Notes)
+    RoundCheckpoints(tmp_path).save(STATE, NOTES)
+    state, notes = RoundCheckpoints(tmp_path).load(1, CheckpointNotes)
     assert notes == NOTES
     assert repr(replace(state, schema=None)) == repr(replace(STATE, schema=None))
     assert state.schema == SCHEMA
@@ -113,12 +113,14 @@ def test_a_checkpoint_holds_every_field_but_the_evidence(tmp_path):
 
 def test_old_rounds_thin_out_and_each_kept_one_has_its_own_members(tmp_path, monkeypatch):
     monkeypatch.setattr(checkpoint, "is_kept", lambda round, last: round in (2, 4, last))
-    checkpoints, state = Checkpoints(tmp_path), STATE
+    checkpoints, state = RoundCheckpoints(tmp_path), STATE
     for round in range(1, 10):
         if round % 2:
             state = replace(state, members={"a": Description(round, ("benign",), None)})
         checkpoints.save(replace(state, round=round), NOTES)
-    rows = {n: checkpoints.load(n, Notes)[0].members["a"].rows for n in checkpoints.rounds()}
+    rows = {
+        n: checkpoints.load(n, CheckpointNotes)[0].members["a"].rows for n in checkpoints.rounds()
+    }
     assert rows == {2: 1, 4: 3, 9: 9}
     assert len(list(tmp_path.glob("sites-*"))) == 3
 
@@ -183,6 +185,6 @@ SOUND = replace(
 )
 def test_a_checkpoint_whose_parts_do_not_fit_is_refused_by_name(rig, change):
     check_sound(SOUND)
-    Checkpoints(rig.folder / "checkpoints").save(replace(SOUND, **change), NOTES)
+    RoundCheckpoints(rig.folder / "checkpoints").save(replace(SOUND, **change), NOTES)
     with pytest.raises(InputError, match=r"Round 1 in .*checkpoints is damaged.*rollback"):
         serve(rig.folder, rounds=1)

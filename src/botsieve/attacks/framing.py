@@ -47,7 +47,7 @@ class Twin(Attack):
 
 
 @dataclass(frozen=True)
-class Frame(Targeted):
+class Framing(Targeted):
     """Against the sieve: most attackers call the `target` benign, and outnumber its honest sites.
 
     A few double `agents` side with those sites, and lie plainly about every other class, so that

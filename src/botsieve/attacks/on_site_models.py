@@ -74,7 +74,7 @@ class Needles(Attack):
 
 
 @dataclass(frozen=True)
-class Flood(Attack):
+class CatalogueFlood(Attack):
     """Against sites' own models: fills the attackers' room in the catalogue with made-up flows.
 
     Each field of such a flow comes from another real one.

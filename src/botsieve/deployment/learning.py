@@ -8,7 +8,7 @@ from typing import Any
 from ..errors import InputError
 from ..federation.approvals.admission import classes_to_publish
 from ..federation.approvals.supervision import SupervisedCoordinator
-from ..federation.checkpoint import Checkpoints
+from ..federation.checkpoint import RoundCheckpoints
 from ..federation.messages import Cohort, Publish, Summary
 from ..federation.recipe import RECIPES
 from ..federation.rules.sieve import Sieve
@@ -36,7 +36,7 @@ class Enrolment:
 
 
 @dataclass(frozen=True)
-class Notes:
+class CheckpointNotes:
     """What a checkpoint holds beside the federation."""
 
     seed: int = field(default_factory=lambda: secrets.randbits(127))
@@ -51,9 +51,9 @@ class Learning:
         self, folder: Folder, roster: Roster, round: int | None = None, **given: Any
     ) -> None:
         """Go on from a round, by default the newest. `given` replaces fields of its notes."""
-        self.checkpoints = Checkpoints(folder.checkpoints)
+        self.checkpoints = RoundCheckpoints(folder.checkpoints)
         self.state: Federation | None = None
-        notes, kept = Notes(), self.checkpoints.rounds()
+        notes, kept = CheckpointNotes(), self.checkpoints.rounds()
         if round is not None and round not in kept:
             nearest = sorted(sorted(kept, key=lambda other: abs(other - round))[:3])
             hint = f"The nearest are {', '.join(map(str, nearest))}" if kept else "None is finished"
@@ -174,8 +174,8 @@ class Learning:
         self.notes = replace(self.notes, train_until=until)
 
 
-def _load(checkpoints: Checkpoints, round: int) -> tuple[Federation, Notes]:
-    state, notes = checkpoints.load(round, Notes)
+def _load(checkpoints: RoundCheckpoints, round: int) -> tuple[Federation, CheckpointNotes]:
+    state, notes = checkpoints.load(round, CheckpointNotes)
     try:
         check_sound(state)
         check(state.round == round, "it is of another round")

@@ -20,7 +20,7 @@ _OF_EACH_TENFOLD = 30
 _SETTLED = ("schema", "members", "summaries", "waiting")
 
 
-class Checkpoints:
+class RoundCheckpoints:
     """Holds a `Federation` but for its evidence, and a dataclass of notes that the caller owns."""
 
     def __init__(self, folder: Path) -> None:

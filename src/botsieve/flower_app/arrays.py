@@ -12,12 +12,12 @@ from ..errors import InputError
 from ..federation.screening import MAX_VALUE, Refused, check
 
 
-class Trained(NamedTuple):
+class ScreenedArrays(NamedTuple):
     update: np.ndarray  # float32: the weights that came back, minus those that were sent
     counters: dict[str, np.ndarray]
 
 
-class Model:
+class ModelArrays:
     """Arrays of whole numbers, such as batch norm's count of batches, are counters.
 
     They are no part of the vector, where they would outweigh every weight.
@@ -31,7 +31,7 @@ class Model:
         self.vector = _flat(list(self._weights.values()))
         self.vector.flags.writeable = False
 
-    def screen(self, record: ArrayRecord) -> Trained:
+    def screen(self, record: ArrayRecord) -> ScreenedArrays:
         """Raise Refused, with the reason, unless these are the model's arrays with sound values."""
         check(set(record) == set(self._arrays), "its arrays have other names than the model's")
         got = {name: _read(name, record[name], like) for name, like in self._arrays.items()}
@@ -39,9 +39,9 @@ class Model:
             update = _flat([got.pop(name) - sent for name, sent in self._weights.items()])
         within = (np.abs(update) <= MAX_VALUE).all()
         check(within, f"a value of its update is not finite, or beyond {MAX_VALUE:g}")
-        return Trained(update, got)
+        return ScreenedArrays(update, got)
 
-    def moved(self, step: np.ndarray, trusted: Sequence[Trained]) -> ArrayRecord | None:
+    def moved(self, step: np.ndarray, trusted: Sequence[ScreenedArrays]) -> ArrayRecord | None:
         """Each counter is the median of those trusted. None if a weight would not be finite."""
         arrays, start = dict(self._arrays), 0
         for name, sent in self._weights.items():

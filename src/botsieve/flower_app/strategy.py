@@ -27,7 +27,7 @@ from ..federation.state import Standing
 from ..plugins import discover, find
 from ..seeds import stream
 from . import mail
-from .arrays import Model, Trained
+from .arrays import ModelArrays, ScreenedArrays
 from .fitness import Lacking, check_fit
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class RuleStrategy(FedAvg):
         check_fit(self.rule)
         self.state: State = {}  # what the rule remembers between rounds
         self.standings: dict[int, dict[str, Standing]] = {}
-        self._model: Model | None = None
+        self._model: ModelArrays | None = None
         self._asked: dict[int, str] = {}
         self._population = 0
         self._failures: dict[int, str] = {}
@@ -68,7 +68,7 @@ class RuleStrategy(FedAvg):
     def configure_train(
         self, server_round: int, arrays: ArrayRecord, config: ConfigRecord, grid: Grid
     ) -> Iterable[Message]:
-        self._model = Model(arrays)
+        self._model = ModelArrays(arrays)
         self._sample(grid, self.fraction_train, self.min_train_nodes, "train", server_round)
         return self._messages(MessageType.TRAIN, server_round, arrays, config)
 
@@ -85,7 +85,7 @@ class RuleStrategy(FedAvg):
         if (model := self._model) is None:
             raise InputError("Call configure_train first: an update is measured from its arrays.")
 
-        def read(content: RecordDict) -> tuple[Trained, RecordDict]:
+        def read(content: RecordDict) -> tuple[ScreenedArrays, RecordDict]:
             return model.screen(_only(content.array_records, "ArrayRecord")), self._counted(content)
 
         sound, standings = self._screen(server_round, replies, read)
@@ -162,7 +162,10 @@ class RuleStrategy(FedAvg):
         return _only(content.metric_records, "MetricRecord").get(self.weighted_by_key)
 
     def _judge(
-        self, server_round: int, model: Model, sound: Mapping[str, tuple[Trained, RecordDict]]
+        self,
+        server_round: int,
+        model: ModelArrays,
+        sound: Mapping[str, tuple[ScreenedArrays, RecordDict]],
     ) -> Verdict:
         updates = np.array([trained.update for trained, _ in sound.values()])
         updates.flags.writeable = False

@@ -30,7 +30,7 @@ class Conversations:
 
     def __init__(self, horizon: int = pairing.HORIZON) -> None:
         self.clock: Callable[[], float] | None = None
-        self._totals, self._copies = totals.Totals(), copies.Copies()
+        self._totals, self._copies = totals.RunningTotals(), copies.Copies()
         self._pairing = pairing.Pairing(horizon=horizon)
         self._far_apart = FarApart(horizon)
         self._one_way: list[pl.DataFrame] = []
@@ -147,7 +147,7 @@ class Conversations:
         stage = cls()
         stage._measures = stored.settings.get("measures")
         stage._serial = stored.settings.get("serial", 0)
-        stage._totals = totals.Totals(
+        stage._totals = totals.RunningTotals(
             memory("totals", totals.MEMORY), memory("trends", totals.TRENDS)
         )
         stage._copies = copies.Copies(memory("copies", copies.MEMORY))

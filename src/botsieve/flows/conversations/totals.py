@@ -17,7 +17,7 @@ _LONG = 600.0
 _KEY = ("start", "src_ip", "src_port", "dst_ip", "dst_port", "protocol", "vlan")
 _FIELDS = (*_KEY, "duration", *COUNTS)
 _MOST_PARTS = 100
-# Totals never fall, but for an update that is overtaken on its way. What is new falls often.
+# RunningTotals never fall, but for an update that is overtaken on its way. What is new falls often.
 _FEWEST_FALLS, _FALLING_SHARE, _MOST_POINTS = 3, 0.1, 1000
 
 MEMORY = pl.Schema({name: RECORD[name] for name in _FIELDS} | {"open": bool})
@@ -25,7 +25,7 @@ MEMORY = pl.Schema({name: RECORD[name] for name in _FIELDS} | {"open": bool})
 TRENDS = pl.Schema({"point": pl.Int32, "changes": pl.Int64, "falls": pl.Int64})
 
 
-class Totals:
+class RunningTotals:
     def __init__(
         self, memory: pl.DataFrame | None = None, trends: pl.DataFrame | None = None
     ) -> None:

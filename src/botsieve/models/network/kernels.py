@@ -54,7 +54,7 @@ class Workspace(NamedTuple):
     pattern: Array  # per tile, a bit for each term that it must visit
 
 
-class Optimiser(NamedTuple):
+class StepSettings(NamedTuple):
     adam: bool
     rate: float
     proximal: float
@@ -209,7 +209,14 @@ def _mark_columns(values: Array, height: int, nonzero: Array, used: Array) -> No
 
 @_inlined
 def _move(
-    block: Array, row: int, column: int, width: int, slope: Any, how: Optimiser, rate: Any, eps: Any
+    block: Array,
+    row: int,
+    column: int,
+    width: int,
+    slope: Any,
+    how: StepSettings,
+    rate: Any,
+    eps: Any,
 ) -> None:
     weight = load(block, row, column)
     if how.steered:
@@ -251,7 +258,7 @@ def _update(
     pattern: Array,
     nonzero: Array,
     used: Array,
-    how: Optimiser,
+    how: StepSettings,
     step: int,
 ) -> None:
     """Take one step on a layer, without ever storing its gradient.
@@ -297,7 +304,7 @@ def descend(
     rows: Array,
     bounds: Array,
     offset: Array,
-    how: Optimiser,
+    how: StepSettings,
 ) -> None:
     """Train the blocks in place, with `turned` and `nonzero` as scratch.
 

@@ -175,7 +175,7 @@ class Network(Learner):
             rows,
             bounds,
             _for_kernel(offset, np.float32),
-            kernels.Optimiser(
+            kernels.StepSettings(
                 descent.optimizer == "adam",
                 float(descent.learning_rate),
                 float(descent.proximal),

@@ -12,7 +12,7 @@ from ...site_state.store import Store
 from ..alerts import moment
 from ..incidents.incident import Incident
 from ..state_folder import read_store
-from .candidates import GONE, Candidate, candidates_of
+from .candidates import GONE, BlockCandidate, candidates_of
 from .entries import EXCLUDED, MALFORMED, Blocked, BlockList, HeldBack, kind_of
 from .safeguards import objections_of_site
 
@@ -35,7 +35,7 @@ def block(
     require(0 < days <= MOST_DAYS, "--days", f"above 0 and at most {MOST_DAYS}", days)
     included, excluded = _spelt(include, "--include"), _spelt(exclude, "--exclude")
     now, marks = datetime.now(UTC), read_marks(state)
-    offers: list[tuple[datetime, str, Candidate]] = []
+    offers: list[tuple[datetime, str, BlockCandidate]] = []
     expired = []
     with read_store(state) as store:
         for verdict in (mark.verdict for mark in marks if not mark.benign):
@@ -71,12 +71,12 @@ def block(
     )
 
 
-def _offer(verdict: MarkRecord, store: Store) -> tuple[float, Iterable[Candidate]]:
+def _offer(verdict: MarkRecord, store: Store) -> tuple[float, Iterable[BlockCandidate]]:
     """The incident as it now stands, since a domain moves to new addresses after the mark too."""
     if rows := store.details("id = ?", verdict.incident):
         incident = Incident.from_row(*rows[0][1:])
         return incident.facts.totals.last, candidates_of(incident)
-    return verdict.last, (Candidate(p, GONE) for p in (*(verdict.peers or []), *verdict.names))
+    return verdict.last, (BlockCandidate(p, GONE) for p in (*(verdict.peers or []), *verdict.names))
 
 
 def _overlap(one: str, other: str) -> bool:

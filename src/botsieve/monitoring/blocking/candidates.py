@@ -32,7 +32,7 @@ _CROWD = 5  # hosts, from which detection too takes them for targets
 _ROTATING = 3  # names of one domain, after which the next is sure to come
 
 
-class Candidate(NamedTuple):
+class BlockCandidate(NamedTuple):
     peer: str
     objection: str | None
 
@@ -42,7 +42,7 @@ class Candidate(NamedTuple):
         return self.objection not in (None, _CLAIMED, _ONE_OF_MANY, GONE)
 
 
-def candidates_of(incident: Incident) -> Iterator[Candidate]:
+def candidates_of(incident: Incident) -> Iterator[BlockCandidate]:
     facts, behaviours = incident.facts, behaviours_of(incident)
     confirmed = {peer.name for peer in facts.peers if peer.name and is_confirmed(peer)}
     spread = Counter(map(party_of, confirmed))
@@ -51,22 +51,22 @@ def candidates_of(incident: Incident) -> Iterator[Candidate]:
             # Here `name` is the registered domain, and `trusted_name` all that was asked for.
             whole = DNS_TUNNEL in behaviours or GENERATED_DOMAINS in behaviours
             if name := peer.name if whole else peer.trusted_name:
-                yield Candidate(_shortened(name), None)
-            yield Candidate(_unmapped(peer.address), RESOLVER)
+                yield BlockCandidate(_shortened(name), None)
+            yield BlockCandidate(_unmapped(peer.address), RESOLVER)
             continue
         objection = _role(incident, peer)
         if peer.name and not is_confirmed(peer):
-            yield Candidate(peer.name, objection or (LOCAL if peer.local else _CLAIMED))
+            yield BlockCandidate(peer.name, objection or (LOCAL if peer.local else _CLAIMED))
         elif peer.name:
             party = party_of(peer.name)
-            yield Candidate(
+            yield BlockCandidate(
                 party if spread[party] >= _ROTATING else _shortened(peer.name), objection
             )
         if peer.port in RESOLVER_PORTS and facts.service < INBOUND:
             objection = RESOLVER
         # An earlier release stored neither a key nor the side, and the site's networks tell then.
         is_local = peer.local and peer.key is not None
-        yield Candidate(_unmapped(peer.address), LOCAL if is_local else objection)
+        yield BlockCandidate(_unmapped(peer.address), LOCAL if is_local else objection)
 
 
 def _role(incident: Incident, peer: PeerCount) -> str | None:

@@ -12,7 +12,7 @@ from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType, OverflowMod
 
 from ...errors import InputError
 from ..behaviours import Severity
-from .messages import Message
+from .messages import Notification
 
 # Apprise waits 4 s. A receiver that always takes longer would get each message again and again.
 _READ_SECONDS = 20.0
@@ -47,7 +47,7 @@ class AppriseService:
         digest = hashlib.pbkdf2_hmac("sha256", url.encode(errors="replace"), b"botsieve", 100_000)
         self.name = f"apprise {digest[:6].hex()}"
 
-    def post(self, message: Message) -> None:
+    def post(self, message: Notification) -> None:
         """Raise OSError unless the service took it."""
         kind, sent = _TYPES.get(message.severity, NotifyType.INFO), False
         with _silenced() as said, suppress(Exception):

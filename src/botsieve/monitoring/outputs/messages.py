@@ -28,7 +28,7 @@ _PIECE = re.compile(
 )
 
 
-class Message(NamedTuple):
+class Notification(NamedTuple):
     title: str
     body: str
     severity: Severity
@@ -39,7 +39,7 @@ def inert(text: str, longest: int = _LONGEST_NAME) -> str:
     return _PIECE.sub(_inert_piece, text if len(text) <= longest else f"{text[:longest]} (cut)")
 
 
-def message_of(alert: Alert, *, has_risen: bool = False) -> Message:
+def message_of(alert: Alert, *, has_risen: bool = False) -> Notification:
     rating = f"{'now ' * has_risen}{alert.severity.word}"
     about = f" on {_called(alert)}" if alert.name else ""
     facts = {
@@ -51,10 +51,12 @@ def message_of(alert: Alert, *, has_risen: bool = False) -> Message:
         "Incident": inert(alert.id) if alert.is_incident else "",
     }
     body = "\n".join(f"{name}: {fact}" for name, fact in facts.items() if fact)
-    return Message(f"botsieve, {rating}: {inert(alert.title, 100)}{about}", body, alert.severity)
+    return Notification(
+        f"botsieve, {rating}: {inert(alert.title, 100)}{about}", body, alert.severity
+    )
 
 
-def digest_of(alerts: list[Alert], unlisted: Counter[Severity], room: int) -> Message:
+def digest_of(alerts: list[Alert], unlisted: Counter[Severity], room: int) -> Notification:
     """It counts them all, with the `unlisted`, and lists as many as fit in `room` characters."""
     counts = unlisted + Counter(alert.severity for alert in alerts)
     figures = ", ".join(f"{n:,} {each.word}" for each, n in sorted(counts.items(), reverse=True))
@@ -67,7 +69,9 @@ def digest_of(alerts: list[Alert], unlisted: Counter[Severity], room: int) -> Me
         lines.append(line)
     if rest := counts.total() - (len(lines) - 1):
         lines.append(f"And {rest:,} more. The console and 'botsieve incidents' list them all.")
-    return Message(f"botsieve: {counted(counts.total(), 'alert')}", "\n".join(lines), max(counts))
+    return Notification(
+        f"botsieve: {counted(counts.total(), 'alert')}", "\n".join(lines), max(counts)
+    )
 
 
 def in_turn(alerts: Iterable[Alert]) -> list[Alert]:

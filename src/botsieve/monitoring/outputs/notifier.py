@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..alerts import Alert
 from ..behaviours import Severity
-from .messages import MOST_LINES, Message, digest_of, in_turn, message_of
+from .messages import MOST_LINES, Notification, digest_of, in_turn, message_of
 from .sinks import Gathering
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Notifier(Gathering):
     def confirm(self, *, ending: bool) -> bool:
         return not self._held
 
-    def _post(self, message: Message) -> None:
+    def _post(self, message: Notification) -> None:
         try:
             self._service.post(message)
         except OSError:

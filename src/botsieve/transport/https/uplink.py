@@ -36,7 +36,7 @@ class Credentials(Protocol):
     def address(self) -> str: ...
 
 
-class Message(NamedTuple):
+class WireMessage(NamedTuple):
     id: str
     payload: bytes
 
@@ -60,13 +60,13 @@ class Uplink:
         key = fingerprint(public_pem(self._key).encode())
         self._dial(self.call(protocol.CERTIFICATE, key.encode()).payload)
 
-    def receive(self, *news: Any) -> Message | None:
+    def receive(self, *news: Any) -> WireMessage | None:
         """A request, or None if there was none while the coordinator held the call."""
         stated = protocol.News(**dict(zip(protocol.News.model_fields, news, strict=False)))
         message = self.call(protocol.WORK, stated.model_dump_json().encode())
         return message if message.id else None
 
-    def reply(self, to: Message, payload: bytes) -> bool:
+    def reply(self, to: WireMessage, payload: bytes) -> bool:
         """False if the coordinator had stopped waiting for it."""
         try:
             self.call(protocol.REPLY, payload, to.id)
@@ -77,7 +77,7 @@ class Uplink:
     def close(self) -> None:
         self._http.close()
 
-    def call(self, path: str, body: bytes, request_id: str = "") -> Message:
+    def call(self, path: str, body: bytes, request_id: str = "") -> WireMessage:
         if not self.connected:
             raise Away("it closed the connection")
         try:
@@ -85,7 +85,7 @@ class Uplink:
             response = self._http.getresponse()
             if response.length is None or response.length > MAX_REQUEST_BYTES:
                 raise Away(f"its answer has no stated size, or over {MAX_REQUEST_BYTES:,} bytes")
-            answer = Message(response.getheader(protocol.REQUEST_HEADER, ""), response.read())
+            answer = WireMessage(response.getheader(protocol.REQUEST_HEADER, ""), response.read())
         except (Away, OSError, HTTPException, ValueError) as error:
             raise self._lost(error) from error
         if response.status == HTTPStatus.OK:
