@@ -11,8 +11,8 @@ from ..features.statistics import Encoding
 from ..flows.record import BENIGN, MAX_CLASSES
 from .apportionment import share_out
 from .messages import Description, Schema, Summary
-from .sieve.overruling import part_of
 from .state import Federation
+from .summaries import part_of
 
 
 def first_schema(

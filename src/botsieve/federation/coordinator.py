@@ -24,9 +24,9 @@ from .own_learner import OwnNetwork, OwnSchema
 from .recipe import Plan, Recipe
 from .replies import ask
 from .rules.base import Round, Rule, State, Verdict, check_verdict
-from .rules.summaries_only import trained_on_probes
 from .sieve import tuning
 from .sieve.appeal import overruled_sites, overruling, upheld
+from .sieve.probe_training import trained_on_probes
 from .sieve.probes import review
 from .site import class_positions
 from .site_fit.catalogue import Catalogue

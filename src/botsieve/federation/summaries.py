@@ -81,3 +81,7 @@ def _halves(centred: np.ndarray) -> list[np.ndarray]:
     separation = np.cumsum(along[order])[sizes - 1] ** 2 / (sizes * (len(order) - sizes))
     cut = sizes[separation.argmax()]
     return [order[:cut], order[cut:]]
+
+
+def part_of(summary: Summary, kept: np.ndarray) -> Summary:
+    return Summary(summary.centres[kept], summary.labels[kept], summary.counts[kept])

@@ -12,11 +12,11 @@ from ...models.learner import Learner
 from ..evidence import ClaimedRows, Review, say_of
 from ..recipe import Plan
 from ..sieve import tuning
+from ..sieve.probe_training import fitted_to_probes, trained_on_probes, with_shares
 from ..sieve.record import Record
 from ..sieve.trials import Bench, UpdateTrial
 from .base import Needs, Round, Rule, State, Verdict
 from .geometry import clip_factors, combine, norms_of
-from .summaries_only import fitted_to_probes, trained_on_probes, with_shares
 
 
 @dataclass(frozen=True)

@@ -3,15 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-import numpy as np
-
 from ...features.encoder import Encoder
 from ..messages import Summary
+from ..summaries import part_of
 from .likeness import Likeness, Spots
-
-
-def part_of(summary: Summary, kept: np.ndarray) -> Summary:
-    return Summary(summary.centres[kept], summary.labels[kept], summary.counts[kept])
 
 
 def classes_cut(before: Mapping[str, Summary], after: Mapping[str, Summary]) -> tuple[int, ...]:
