@@ -21,7 +21,7 @@ from botsieve.flower_app import client, cohort, mail, server
 from botsieve.flower_app.bundle import write_app
 from botsieve.flower_app.config import RunConfig
 from botsieve.flower_app.envelope import FromSite, ToSite
-from botsieve.gateway import contribution
+from botsieve.gateway import unflagged
 from botsieve.site_state.own_model import MODEL, NETWORK
 from botsieve.transport import wire
 
@@ -241,7 +241,7 @@ def test_unflagged_rows_stay_the_same_between_messages(
     if cause == "incident":
         detect(beacon(T1 + DAY + 4000))
     elif cause == "age":
-        monkeypatch.setattr(contribution, "REFRESH_SECONDS", 0)
+        monkeypatch.setattr(unflagged, "REFRESH_SECONDS", 0)
     else:
         (tmp_path / "a/federation/quiet.parquet").write_bytes(b"PAR1")
     assert described(sites, "a").rows != first.rows and sites.presences()["a"].rows != token

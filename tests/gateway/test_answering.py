@@ -37,7 +37,8 @@ from botsieve.gateway import labelled_files
 from botsieve.gateway.answering import Gateway
 from botsieve.gateway.api import disclose
 from botsieve.gateway.disclosure import input_names
-from botsieve.gateway.labelled_files import LabelledFiles, sample
+from botsieve.gateway.labelled_files import LabelledFiles
+from botsieve.gateway.rows import sample
 from botsieve.site_state.shared_peers import MAX_BYTES
 from botsieve.storage import archive
 
@@ -194,7 +195,7 @@ def test_files_are_read_again_when_they_change_and_a_bad_one_loses_nothing(tmp_p
 
 
 def test_past_the_limit_rare_classes_stay_whole_and_common_ones_are_sampled_fairly(monkeypatch):
-    monkeypatch.setattr(labelled_files, "MAX_ROWS", 1030)
+    monkeypatch.setattr("botsieve.gateway.rows.MAX_ROWS", 1030)
     batches = [generated(seed, ["benign"], each=500) for seed in range(20)]
     batches = [
         replace(b, flows=b.flows.with_columns(dst_port=pl.lit(n, pl.Int32)))

@@ -42,7 +42,7 @@ def test_only_flows_that_stayed_quiet_and_away_from_incidents_are_benign(run, tm
 
 
 def test_rows_change_with_a_mark_and_not_with_every_flow(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("botsieve.gateway.contribution.LOOK_SECONDS", 0)
+    monkeypatch.setattr("botsieve.gateway.unflagged.LOOK_SECONDS", 0)
     (incident,), state = run(usual(T1), beacon(T1 + DAY - 8000, count=25)), tmp_path / "state"
     rows = Contribution(state, None, 0, {"mirai": "botnet"})
     first = rows()

@@ -12,7 +12,7 @@ from ..deployment.logs import log_to_stderr
 from ..errors import InputError
 from ..gateway.answering import Answerer
 from ..gateway.api import answerer
-from ..gateway.renaming import renaming
+from ..gateway.options import renaming
 from ..site_state.own_model import FEDERATION
 from ..storage.files import replacing
 from ..storage.folders import private_folder

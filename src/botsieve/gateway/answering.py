@@ -44,10 +44,10 @@ from ..storage.folders import private_folder
 from ..storage.locks import sole_holder
 from ..transport import wire
 from ..transport.https.uplink import Away, Uplink
-from .labelled_files import hashed, relabelled
 from .offered_peers import OfferedPeers
 from .received import Received
 from .refitting import Refitter
+from .rows import hashed, relabelled
 from .vetting import vet
 
 LONGEST_RETRY_SECONDS = 3.0

@@ -16,9 +16,10 @@ from ..flows.reading import Sources
 from ..flows.record import Traffic
 from ..site_state.samples import DAY, DAYS_KEPT
 from .answering import Answerer, Gateway
-from .contribution import QUIET_DAYS, Contribution
+from .contribution import Contribution
 from .labelled_files import LabelledFiles
-from .reporting_choice import check_reporting
+from .options import check_reporting
+from .unflagged import QUIET_DAYS
 
 A = TypeVar("A", bound=Answerer)
 

@@ -1,29 +1,20 @@
 """The rows that a site trains on: its labelled files, its marks, and flows that stayed quiet."""
 
-import json
-from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
-from time import monotonic, time
 
 import polars as pl
 
 from ..deployment import log
-from ..errors import InputError
 from ..federation.summaries import SMALLEST_GROUP
-from ..flows.record import BENIGN, RECORD, Traffic
+from ..flows.record import Traffic
 from ..site_state.marks import MARKS, Mark, labelled, read_marks
-from ..site_state.own_model import FEDERATION
-from ..site_state.samples import RECENT
-from ..storage.files import replacing
 from ..storage.reloading import stamp
-from .labelled_files import LabelledFiles, anonymous, renamed, sample
-
-QUIET_FLOWS, QUIET_DAYS = 20_000, 7
-REFRESH_SECONDS = 6 * 3600.0  # every change of rows costs the whole federation some rounds
-LOOK_SECONDS = 60.0
-
-_NONE = Traffic(pl.DataFrame(schema=RECORD))
+from .labelled_files import LabelledFiles
+from .rows import NO_ROWS, anonymous, renamed, sample
+from .unflagged import (
+    SavedUnflaggedFlows,
+    UnflaggedFlows,
+)
 
 
 class Contribution:
@@ -43,18 +34,18 @@ class Contribution:
         """
         self._state, self._rename = state, rename
         self._files = files
-        kind = _KeptQuiet if short_lived else _Quiet
+        kind = SavedUnflaggedFlows if short_lived else UnflaggedFlows
         self._quiet = None if settle is None else kind(state, settle)
         self._marks: list[Mark] = []
         self._stamp: object = None
         self._sources: tuple[object, ...] = ()
-        self._rows = self._own = _NONE
+        self._rows = self._own = NO_ROWS
 
     def __call__(self) -> Traffic:
         if (found := stamp(self._state / MARKS)) != self._stamp:
             self._stamp, self._marks = found, read_marks(self._state)
-        filed = self._files() if self._files else _NONE
-        quiet = self._quiet(self._marks) if self._quiet else _NONE
+        filed = self._files() if self._files else NO_ROWS
+        quiet = self._quiet(self._marks) if self._quiet else NO_ROWS
         sources = filed, quiet, self._marks
         if list(map(id, sources)) != list(map(id, self._sources)):
             self._sources, self._rows = sources, self._joined(filed, quiet)
@@ -67,7 +58,7 @@ class Contribution:
 
     def _in_order(self, filed: Traffic, quiet: Traffic) -> Traffic:
         """Rows without times keep their order, and count as the oldest."""
-        starts = self._files.starts if self._files else _NONE.flows["start"]
+        starts = self._files.starts if self._files else NO_ROWS.flows["start"]
         rows = filed
         if filed.columns is None and (self._marks or len(quiet)):
             marked = renamed(labelled(self._marks), self._rename)
@@ -91,7 +82,7 @@ class Contribution:
             renamed(labelled(marks), self._rename).flows
             for marks in (self._marks, [mark for mark in self._marks if mark.verdict.share_few])
         )
-        parts = [_NONE.flows]
+        parts = [NO_ROWS.flows]
         for (name,), flows in marked.partition_by("label", as_dict=True).items():
             if flows.height + (others.flows["label"] == name).sum() >= SMALLEST_GROUP:
                 parts.append(flows)
@@ -101,70 +92,3 @@ class Contribution:
             else:
                 log.info("%s stays at this site, as it has only %d flows.", name, flows.height)
         return Traffic(pl.concat(parts))
-
-
-class _Quiet:
-    """Changes seldom: when an incident or a mark bears on it, it has doubled, or it is old."""
-
-    def __init__(self, state: Path, settle: float) -> None:
-        self._state, self._settle, self._rows = state, settle, _NONE
-        self._marks: Sequence[Mark] | None = None
-        self._seen: object = None
-        self._doubted: list[str] = []
-        self._next_look = self._next_refresh = 0.0
-
-    def __call__(self, marks: Sequence[Mark]) -> Traffic:
-        if marks is not self._marks or monotonic() >= self._next_look:
-            try:
-                self._look(marks)
-            except (InputError, OSError) as error:
-                log.warning("Keeping the unflagged flows read before. %s", error)
-            self._marks = marks
-            self._next_look = monotonic() + LOOK_SECONDS * (len(self._rows) >= SMALLEST_GROUP)
-        return self._rows
-
-    def _look(self, marks: Sequence[Mark]) -> None:
-        from ..monitoring.quiet_flows import doubts, quiet_flows
-        from ..monitoring.state_folder import has_history, read_store
-
-        if not (has_history(self._state) and (samples := stamp(self._state / RECENT))):
-            return
-        with read_store(self._state) as store:
-            doubted = doubts(store, marks)
-        if (samples, doubted) == self._seen and marks is self._marks:
-            return
-        self._seen = samples, doubted
-        incidents = [doubt.incident for doubt in doubted]
-        due = incidents != self._doubted or monotonic() >= self._next_refresh
-        if not due and 2 * len(self._rows) > QUIET_FLOWS:
-            return
-        rows = quiet_flows(
-            self._state, doubted, days=QUIET_DAYS, settle=self._settle, most=QUIET_FLOWS
-        ).filter(~pl.col("excused"))  # those are the marks' to give, and to take back
-        if due or rows.height >= 2 * len(self._rows):
-            start = (pl.col("time") * 1e6).cast(pl.Int64).cast(RECORD["start"])
-            flows = rows.with_columns(start=start, label=pl.lit(BENIGN)).select(*RECORD)
-            self._rows = anonymous(Traffic(flows), but="start")
-            self._doubted, self._next_refresh = incidents, monotonic() + REFRESH_SECONDS
-
-
-class _KeptQuiet(_Quiet):
-    """Goes on where the last process stopped. If its file is unfit, it only starts afresh."""
-
-    def __init__(self, state: Path, settle: float) -> None:
-        super().__init__(state, settle)
-        self._file = state / FEDERATION / "quiet.parquet"
-        with suppress(OSError, KeyError, ValueError, pl.exceptions.PolarsError):
-            data = self._file.read_bytes()
-            settled, doubted, drawn = json.loads(pl.read_parquet_metadata(data)["botsieve"])
-            if settled == settle and (flows := pl.read_parquet(data)).schema == _NONE.flows.schema:
-                self._rows, self._doubted = Traffic(flows), doubted
-                self._next_refresh = monotonic() + REFRESH_SECONDS - abs(time() - drawn)
-
-    def _look(self, marks: Sequence[Mark]) -> None:
-        before = self._rows
-        super()._look(marks)
-        if self._rows is not before:
-            note = json.dumps([self._settle, self._doubted, time()])
-            with replacing(self._file, secret=True) as file:
-                self._rows.flows.write_parquet(file, metadata={"botsieve": note})

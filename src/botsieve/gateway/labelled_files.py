@@ -1,6 +1,6 @@
 """The labelled rows that a gateway trains on, in bounded memory, read again when they change."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -8,17 +8,14 @@ from time import monotonic
 import polars as pl
 
 from ..deployment import log
-from ..deployment.spelling import respell
-from ..detector.part import undisputed
 from ..errors import InputError
 from ..flows.io.sources import inputs_of
 from ..flows.options import ReadOptions
 from ..flows.reading import Reader, Sources
-from ..flows.record import MEASURES, RECORD, Traffic
-from ..flows.sampling import draw_sample
+from ..flows.record import Traffic
 from ..storage.reloading import Reloader
+from .rows import anonymous, renamed, sample
 
-MAX_ROWS = 100_000
 _BLOCK_BYTES = 1 << 20
 _READING_SHARE = 0.05  # of the time, at most, when the files never stop growing
 
@@ -63,42 +60,8 @@ class LabelledFiles:
         return renamed(anonymous(rows), self._rename)
 
 
-def renamed(rows: Traffic, rename: Mapping[str, str]) -> Traffic:
-    held = rows.flows["label"].unique().sort().to_list()
-    # Labels that were copied from scores may carry the remark, which is no part of a name.
-    plain = {name: undisputed(name) for name in held}
-    spelt = respell(plain.values(), rename)
-    return relabelled(rows, {old: rename.get(spelt[name], name) for old, name in plain.items()})
-
-
 def _files_of(sources: Sources) -> Iterator[Path]:
     for each in inputs_of(sources):
         if isinstance(each.content, str):
             path = Path(each.content)
             yield from sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
-
-
-def anonymous(traffic: Traffic, but: str = "") -> Traffic:
-    """Without addresses, times and source ports: what a gateway does not hold, it cannot send."""
-    unused = (name for name in RECORD if name not in (*MEASURES, "label", "file", but))
-    blanks = [pl.lit(None, RECORD[name]).alias(name) for name in unused]
-    return Traffic(traffic.flows.with_columns(blanks), traffic.columns)
-
-
-def hashed(rows: Traffic) -> bytes:
-    """Differs once a measure, a label or the order does."""
-    tables = rows.flows.select(*MEASURES, "label"), rows.columns
-    held = (table for table in tables if table is not None and table.width)
-    return b"".join(table.hash_rows().to_numpy().tobytes() for table in held)
-
-
-def relabelled(traffic: Traffic, names: Mapping[str, str]) -> Traffic:
-    changes = {old: new for old, new in names.items() if old != new}
-    if not changes:
-        return traffic
-    return replace(traffic, flows=traffic.flows.with_columns(pl.col("label").replace(changes)))
-
-
-def sample(batches: Iterable[Traffic]) -> Traffic:
-    """Every row, in order, up to the limit. Past that, the largest classes are evenly thinned."""
-    return draw_sample(batches, most=MAX_ROWS, even=1).traffic

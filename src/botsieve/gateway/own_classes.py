@@ -7,7 +7,7 @@ import numpy as np
 from ..deployment.spelling import respell
 from ..federation.site_fit.catalogue import Catalogue
 from ..flows.record import MAX_CLASSES, Traffic
-from .labelled_files import relabelled
+from .rows import relabelled
 
 OTHER = "other attack"
 

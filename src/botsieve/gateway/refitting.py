@@ -1,6 +1,5 @@
 """Keeps STATE/model.botsieve fitted to the site's rows and the latest catalogue."""
 
-import hashlib
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,9 +18,9 @@ from ..storage import archive
 from ..storage.files import replacing
 from ..storage.reloading import stamp
 from ..transport import wire
-from .labelled_files import hashed
 from .own_classes import agreeing
 from .received import Received
+from .rows import hashed
 from .vetting import USERS_PARTS, vet_model, vetted_catalogue
 
 RETRY_SECONDS = 60.0
@@ -95,8 +94,7 @@ class Refitter:
             return None if self._holds_own() else "the coordinator has sent no catalogue"
         if (benign := (rows.flows["label"] == BENIGN).sum()) < FEWEST_BENIGN:
             return f"it has {benign} benign flows, and that takes {FEWEST_BENIGN}"
-        token = hashlib.sha256(f"{version('botsieve')} {catalogue}".encode() + hashed(rows))
-        fitted_on = token.hexdigest()[:32]
+        fitted_on = wire.fingerprint(f"{version('botsieve')} {catalogue}".encode() + hashed(rows))
         if self._holds_own() and self._note.fitted_on == fitted_on:
             return None
         if fitted_on != self._failed[0] or monotonic() >= self._failed[1]:

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any
 
 from ..errors import InputError
-from ..gateway.reporting_choice import check_reporting
+from ..gateway.options import check_reporting
 from ..monitoring.alerts import Alert
 from ..monitoring.api import detect
 from ..monitoring.hunting import NoModel

@@ -12,7 +12,7 @@ import typer
 
 from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
-from ...gateway.reporting_choice import check_reporting
+from ...gateway.options import check_reporting
 from ...storage.files import check_writable
 from ..detection_options import Allow, Analysers, Asn, Intel, Site
 from ..input_options import InputFormat, SiteDevices, Timezone

@@ -11,7 +11,7 @@ import typer
 
 from ...deployment.logs import log_to_stderr
 from ...errors import InputError, printable
-from ...gateway.renaming import renaming
+from ...gateway.options import renaming
 from ..input_options import Reading
 from ..option_groups import with_groups
 from ..printing import AsJson, Threads, print_json, print_table

@@ -1,6 +1,12 @@
-"""Whether a site reports its incidents, and in how much detail. It imports nothing heavy."""
+"""Checks a gateway's options. It loads no library, so commands can use it before they start."""
 
-from ..errors import InputError
+from ..errors import InputError, require
+
+
+def renaming(given: str) -> tuple[str, str]:
+    ours, _, theirs = (part.strip().lower() for part in given.partition("="))
+    require(bool(ours and theirs), "--rename", "OURS=THEIRS", given)
+    return ours, theirs
 
 
 def check_reporting(
