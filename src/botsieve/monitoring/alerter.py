@@ -1,14 +1,11 @@
 """Decides what is worth an alert, and gives the store each incident as it stands."""
 
-import json
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from ..features.context.devices import Devices
-from ..features.context.domains import domain_of
 from ..features.context.services import INBOUND
 from ..features.context.temporary_addresses import PREFIX_SUFFIX
 from ..site_state.store import FLOW_COLUMNS, Changes, Entry
@@ -16,11 +13,13 @@ from .alerts import Alert, Status, moment, stable_id
 from .behaviours import Behaviour
 from .followed_lookups import followed
 from .incidents import reasons
-from .incidents.incident import FACTS, Incident
+from .incidents.incident import Incident
+from .incidents.store_entry import entry_of
 from .owners import Owners, maker_of
 from .rows import UPLOAD_BYTES
 from .state import State
 from .suppression.allow_list import AllowList, AllowRule
+from .suppression.past_incidents import allowed_to
 
 if TYPE_CHECKING:
     from ..detector.baseline.part import SiteBaseline
@@ -99,7 +98,7 @@ class Alerter:
                 self.due.append(alert.model_copy(update={"status": _status(incident)}))
             self.due.append(alert.model_copy(update={"reason": alert.reason + remark}))
         self.closed[group] = alert.id
-        self._keep(_entry(alert, incident, silenced=silenced or not alert.flows))
+        self._keep(entry_of(alert, incident, silenced=silenced or not alert.flows))
 
     def file_away(self, closed: list[Incident]) -> None:
         """Store incidents that closed before there was a store, and say nothing of them."""
@@ -113,7 +112,7 @@ class Alerter:
 
     def post(self, notice: Alert, *, is_open: bool = False) -> None:
         self.due.append(notice)
-        self._keep(_entry(notice)._replace(open=is_open))
+        self._keep(entry_of(notice)._replace(open=is_open))
 
     def use(self, allow: AllowList, devices: Devices) -> None:
         """Where the rules in force have changed, judge each open incident again by the flows that
@@ -140,7 +139,7 @@ class Alerter:
         entries = list(self._entries.values())
         for incident in filter(None, changed):
             alert, silenced = self._standing(incident, _status(incident))
-            entries.append(_entry(alert, incident, silenced=silenced))
+            entries.append(entry_of(alert, incident, silenced=silenced))
         if (flows := self._tracker.samples.unsaved()) is None:
             return Changes(entries)
         incident_id = pl.col("group").replace_strict(
@@ -235,72 +234,5 @@ class Alerter:
         )
 
 
-def allowed_to(incidents: Sequence[Incident], allow: AllowList, devices: Devices) -> list[int]:
-    """For each, the behaviours that are allowed to all of the flows that it names, as bits."""
-    rows = pl.DataFrame(
-        [(n, *row) for n, incident in enumerate(incidents) for row in _named_flows(incident)],
-        _NAMED_FLOWS,
-        orient="row",
-    )
-    allowed = rows.select("incident", allowed=pl.Series(allow.allowed(rows, devices)))
-    return (
-        allowed.group_by("incident", maintain_order=True)
-        .agg(pl.col("allowed").bitwise_and())["allowed"]
-        .to_list()
-    )
-
-
-_NAMED_FLOWS = pl.Schema(
-    {"incident": pl.Int64(), "dst_port": pl.Int32()}
-    | dict.fromkeys(("protocol", "src_ip", "dst_ip", "trusted_name"), pl.String())
-    | dict.fromkeys(("device", "address", "hardware"), pl.String())
-)
-
-
-def _named_flows(incident: Incident) -> Iterator[tuple[Any, ...]]:
-    facts = incident.facts
-    own, lead = (facts.device, facts.address, facts.hardware), facts.samples[0]
-    names: dict[str | None, str | None] = {p.address: p.trusted_name for p in facts.peers}
-    for flow in facts.samples:
-        name = names.get(flow.dst_ip)
-        yield flow.dst_port, flow.protocol, flow.src_ip, flow.dst_ip, name, *own
-    for peer in facts.peers:
-        ends = (
-            (peer.address, lead.dst_ip) if facts.service >= INBOUND else (lead.src_ip, peer.address)
-        )
-        yield peer.port, lead.protocol, *ends, peer.trusted_name, *own
-
-
 def _status(incident: Incident) -> Status:
     return "update" if incident.facts.told else "new"
-
-
-def _entry(alert: Alert, incident: Incident | None = None, *, silenced: bool = False) -> Entry:
-    entry = Entry(
-        id=alert.id,
-        notice=incident is None,
-        open=alert.status != "closed",
-        silenced=silenced,
-        severity=int(alert.severity),
-        behaviour=alert.behaviour,
-        device=alert.device_key,
-        name=alert.name,
-        address=alert.address,
-        hardware=alert.hardware,
-        service=None,
-        first=alert.first.timestamp(),
-        last=alert.last.timestamp(),
-        strength=alert.strength,
-        alert=json.dumps(alert.to_json()),
-    )
-    if incident is None:
-        return entry
-    facts = incident.facts
-    names = {name for peer in facts.peers for name in (peer.name, peer.trusted_name) if name}
-    return entry._replace(
-        service=facts.service,
-        facts=FACTS.dump_json(facts).decode(),
-        targets=incident.targets.astype("<u4").tobytes(),
-        ports=incident.ports.astype("<u2").tobytes(),
-        peers=[*(peer.address for peer in facts.peers), *sorted({*names, *map(domain_of, names)})],
-    )

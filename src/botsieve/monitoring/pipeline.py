@@ -31,7 +31,7 @@ from .counted import Counted
 from .enrichment import DeviceEnricher
 from .feeds import Arrival, Feed, Joiner
 from .incidents import reasons
-from .incidents.evidence import load_kernels
+from .incidents.tally_table import load_kernels
 from .notices import notice_silence
 from .operator_files import OperatorFiles
 from .outputs.metrics import Gauges

@@ -20,9 +20,9 @@ from ..storage.frames import as_array
 from ..storage.versions import Kind, NewerFormat
 from .clock import Clock
 from .device_table import DeviceTable
-from .incidents.evidence import TallyTable
 from .incidents.flow_samples import FlowSamples
 from .incidents.incident import Incident
+from .incidents.tally_table import TallyTable
 from .incidents.tracker import Tracker
 from .timeline import Timeline
 

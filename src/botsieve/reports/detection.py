@@ -11,9 +11,9 @@ from matplotlib.ticker import StrMethodFormatter
 from ..errors import printable
 from ..monitoring.alerts import Alert, moment
 from ..monitoring.behaviours import Severity
-from ..monitoring.incidents.reasons import span
 from ..monitoring.summary import PLOTTED, Detection
 from ..monitoring.timeline import Timeline
+from ..monitoring.words import span
 from .page import write_page
 from .plots import COLOURS, MUTED, embedded, figure
 

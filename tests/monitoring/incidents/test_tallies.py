@@ -1,8 +1,8 @@
 import numpy as np
 
 from botsieve.monitoring.clock import Clock
-from botsieve.monitoring.incidents.evidence import TallyTable
 from botsieve.monitoring.incidents.tallies import FINDING, OPENS_ANY, SIZE, TALK
+from botsieve.monitoring.incidents.tally_table import TallyTable
 
 
 def test_a_grid_of_devices_and_ports_spreads_over_the_table_as_if_at_random():

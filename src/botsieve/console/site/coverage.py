@@ -9,12 +9,12 @@ from ...features.context.devices import Devices
 from ...features.context.domains import party_of
 from ...features.context.services import FIRST_HIGH_PORT, INBOUND, describe
 from ...features.context.temporary_addresses import PREFIX_SUFFIX
-from ...monitoring.alerter import allowed_to
 from ...monitoring.alerts import OUTSIDE, POOLED, SHARED, stable_id
 from ...monitoring.incidents.incident import PEERS_SHOWN, Incident
 from ...monitoring.incidents.reasons import behaviours_of
 from ...monitoring.suppression.allow_list import AllowList, checked_rule
 from ...monitoring.suppression.false_positives import FEW_PEERS
+from ...monitoring.suppression.past_incidents import allowed_to
 from ...site_state.marks import MarkRecord
 from .folder import LISTED, Listed, Reading
 from .queue import WORST_FIRST

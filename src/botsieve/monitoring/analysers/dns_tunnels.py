@@ -18,8 +18,8 @@ from ...flows.names.record import NO_SUCH_DOMAIN
 from ...flows.repeats import once_each
 from ..behaviours import DNS_TUNNEL, Severity
 from ..clock import DAY, HOUR
-from ..incidents.reasons import span
 from ..lookups import ADDRESS_QUERIES, BROWSER_PROBE, MANY_DOMAINS, STRICT_BELOW
+from ..words import span
 from .base import Analyser
 from .fair_table import (
     TOLD,

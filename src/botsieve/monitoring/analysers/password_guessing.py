@@ -14,7 +14,7 @@ import polars as pl
 from ...features.context.windows import mixed, stable_keys
 from ..behaviours import PASSWORD_GUESSING, Severity
 from ..clock import DAY, HOUR
-from ..incidents.reasons import span
+from ..words import span
 from .base import Analyser
 from .fair_table import (
     TOLD,

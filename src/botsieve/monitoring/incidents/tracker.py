@@ -14,10 +14,10 @@ from ..analysers.model import Model
 from ..behaviours import Behaviour
 from ..clock import Times
 from ..rows import fingerprint, hash_of
-from .evidence import TallyTable
 from .flow_samples import FlowSamples
 from .incident import Facts, Incident
 from .tallies import BULK, CONTACT, DEVICE, FINDING, LEVELS, OPENS_ANY, PROBE, SERVICE, TALK, Filed
+from .tally_table import TallyTable
 from .totalling import Members, add_flows
 
 OF_LOOKUPS = " lookups"  # ends the name under which an analyser's lookups are added up

@@ -16,6 +16,7 @@ from ...site_state.health import Receiver
 from ...site_state.store import Store
 from ..alerts import Alert
 from ..behaviours import Severity
+from ..words import counted
 from .sinks import Callback, Gathering, Sink, cause_of
 
 _IN_MEMORY, _MOST_UNSAVED = 1000, 20_000
@@ -129,9 +130,7 @@ class Outbox:
                 who = delivery.sink.label.capitalize()
                 warn(f"{who} did not confirm {missing:,} of the alerts. {kept}".strip())
             elif missing or delivery.gone:
-                lacks = f"It may lack {missing:,} alert{'s' * (missing != 1)}. {kept}" * (
-                    missing > 0
-                )
+                lacks = f"It may lack {counted(missing, 'alert')}. {kept}" if missing > 0 else ""
                 problems.append(f"{delivery.complaint} {lacks}".strip())
         return problems
 
