@@ -5,7 +5,7 @@ A mean is blurred in a way that no real row is, so a model can be right on means
 
 import numpy as np
 
-from .encoder import Code, Encoder
+from .encoder import Code, Encoder, field_layouts
 
 _OWN_RANK = 0.5  # how often a field ignores the rank that the row's other fields share
 _DRAWS_PER_BLUR, _MOST_DRAWS = 8, 32  # of one centre
@@ -38,12 +38,10 @@ def draw_values(
     if which is not None:
         parts = np.array_split(which, len(which) // _ROWS_AT_ONCE + 1)
         return np.concatenate([draw_values(encoder, centres[part], rng) for part in parts])
-    field, code, origin, span = np.array(encoder.inputs, np.float64).T
     values = np.full((len(centres), len(encoder.fields.fields)), np.nan, np.float32)
     # Sizes, counts and durations tend to be large together.
     shared_rank = rng.random(len(centres))
-    for position in range(values.shape[1]):
-        at = {kind: np.flatnonzero((field == position) & (code == kind)) for kind in Code}
+    for position, (at, knots, origin, span) in enumerate(field_layouts(encoder)):
         present = 1 - centres[:, at[Code.MISSING]].sum(axis=1).clip(0, 1)
         means = {kind: centres[:, at[kind]] / np.maximum(present, 1e-6)[:, None] for kind in Code}
         value = np.full(len(centres), np.nan)
@@ -56,7 +54,6 @@ def draw_values(
             own = rng.random(len(centres)) < _OWN_RANK
             rank = np.where(own, rng.random(len(centres)), shared_rank)
             place = _place(means[Code.RAMP].clip(0, 1), rank)
-            knots = np.append(origin[ramps], origin[ramps[-1]] + span[ramps[-1]])
             between = np.interp(place, np.arange(len(knots)), knots)
             # Past the last knot only the log still tells values apart.
             value = np.where((place >= len(ramps)) & (value > 1.01 * between), value, between)

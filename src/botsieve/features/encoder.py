@@ -1,7 +1,7 @@
 """Expands raw field values into a network's inputs. A row encodes the same alone as in a batch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
@@ -73,6 +73,24 @@ class Encoder:
         starts = np.flatnonzero(np.diff(field * len(Code) + code, prepend=-1, append=-1))
         origin, scale = np.clip([origin, 1 / span], -1e37, 1e37).astype(np.float32)
         return field.astype(np.int64), code.astype(np.int64), origin, scale, starts
+
+
+class FieldLayout(NamedTuple):
+    """Where one field lies among an encoder's inputs."""
+
+    at: dict[Code, np.ndarray]  # the positions of its inputs of each code
+    knots: np.ndarray  # the edges of its bins, one more than its ramps; empty if it has none
+    origin: np.ndarray  # these two are of all the encoder's inputs, for `at` to index
+    span: np.ndarray
+
+
+def field_layouts(encoder: Encoder) -> Iterator[FieldLayout]:
+    """One for each field, in order."""
+    field, code, origin, span = np.array(encoder.inputs, np.float64).T
+    for position in range(len(encoder.fields.fields)):
+        at = {kind: np.flatnonzero((field == position) & (code == kind)) for kind in Code}
+        ramps, last = at[Code.RAMP], at[Code.RAMP][-1:]
+        yield FieldLayout(at, np.append(origin[ramps], origin[last] + span[last]), origin, span)
 
 
 def signed_log(value: float) -> float:

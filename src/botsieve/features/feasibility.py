@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .encoder import Code, Encoder
+from .encoder import Code, Encoder, field_layouts
 
 _ROUNDING = 2e-3  # of a float32 sum over a large group
 _NARROWEST = 0.01  # of a log's range; float32 cannot tell the logs of a narrower one apart
@@ -10,17 +10,15 @@ _NARROWEST = 0.01  # of a log's range; float32 cannot tell the logs of a narrowe
 
 def impossible_field(encoder: Encoder, centres: np.ndarray) -> str | None:
     """The name of a field in which one of the means is that of no rows, if there is one."""
-    field, code, origin, span = np.array(encoder.inputs, np.float64).T
-    for position, name in enumerate(encoder.fields.names):
-        at = {kind: np.flatnonzero((field == position) & (code == kind)) for kind in Code}
+    layouts = zip(encoder.fields.names, field_layouts(encoder), strict=True)
+    for name, (at, knots, origin, span) in layouts:
         missing, listed, ramps = (centres[:, at[k]] for k in (Code.MISSING, Code.EQUALS, Code.RAMP))
         present = 1 - missing.sum(axis=1, keepdims=True)
         # A row that is part-way up one ramp is at the top of all the ramps below.
         beyond = np.hstack([present, ramps, 0 * present])
         surplus = [missing, listed, present - listed.sum(axis=1, keepdims=True), -np.diff(beyond)]
-        logs, bins = at[Code.LOG], at[Code.RAMP]
-        for log in logs[span[logs] > _NARROWEST] if len(bins) else ():
-            knots = np.append(origin[bins], origin[bins[-1]] + span[bins[-1]])
+        logs = at[Code.LOG]
+        for log in logs[span[logs] > _NARROWEST] if len(knots) else ():
             levels = ((np.sign(knots) * np.log1p(np.abs(knots))) - origin[log]) / span[log]
             rises = np.diff(np.concatenate([[-1], levels.clip(-1, 2), [2]]))
             most = beyond[:, np.append(0, np.arange(len(knots)))] @ rises - present[:, 0]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .encoder import Code, Encoder
+from .encoder import Code, Encoder, field_layouts
 
 # No field can set two rows further apart than this, so that one odd value cannot hide a likeness.
 FURTHEST = 3.0
@@ -11,16 +11,12 @@ _FIRST_LISTED = -1000.0  # where categories and well-known ports begin, clear of
 
 def positions(encoder: Encoder, values: np.ndarray) -> np.ndarray:
     """Float32 and finite, a column per field. A missing number lies where 0 does."""
-    field, code, origin, span = np.array(encoder.inputs, np.float64).T
     placed = np.zeros(values.shape, np.float32)
-    for position, column in enumerate(values.T):
-        ramps, listed, linear = (
-            np.flatnonzero((field == position) & (code == kind))
-            for kind in (Code.RAMP, Code.EQUALS, Code.LINEAR)
-        )
+    for position, (at, knots, origin, span) in enumerate(field_layouts(encoder)):
+        column = values[:, position]
+        ramps, listed, linear = at[Code.RAMP], at[Code.EQUALS], at[Code.LINEAR]
         number = np.nan_to_num(column).astype(np.float64)
         if len(ramps):
-            knots = np.append(origin[ramps], origin[ramps[-1]] + span[ramps[-1]])
             place = _along(number, knots, span[ramps].min())
         elif len(linear):
             place = FURTHEST * np.arcsinh((number - origin[linear[0]]) / span[linear[0]])

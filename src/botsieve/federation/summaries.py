@@ -1,6 +1,7 @@
 """A site's traffic as a few means of like flows: enough to check its claims, and no single flow."""
 
 import heapq
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -81,6 +82,17 @@ def _halves(centred: np.ndarray) -> list[np.ndarray]:
     separation = np.cumsum(along[order])[sizes - 1] ** 2 / (sizes * (len(order) - sizes))
     cut = sizes[separation.argmax()]
     return [order[:cut], order[cut:]]
+
+
+def side_by_side(summaries: Mapping[str, Summary]) -> tuple[tuple[str, ...], Summary, np.ndarray]:
+    """The sites in order, all their centres as one summary, and each centre's site's position."""
+    sites = tuple(sorted(summaries))
+    centres, labels, counts = (
+        np.concatenate([getattr(summaries[site], name) for site in sites])
+        for name in ("centres", "labels", "counts")
+    )
+    owners = np.repeat(np.arange(len(sites)), [len(summaries[site].labels) for site in sites])
+    return sites, Summary(centres, labels, counts), owners
 
 
 def part_of(summary: Summary, kept: np.ndarray) -> Summary:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..messages import Summary
+from ..summaries import side_by_side
 
 
 @dataclass(frozen=True)
@@ -21,12 +22,8 @@ class Pool:
 
     @staticmethod
     def of(summaries: Mapping[str, Summary]) -> "Pool":
-        sites = tuple(sorted(summaries))
-        centres, labels, counts = (
-            np.concatenate([getattr(summaries[site], name) for site in sites])
-            for name in ("centres", "labels", "counts")
-        )
-        owners = np.repeat(np.arange(len(sites)), [len(summaries[site].labels) for site in sites])
+        sites, joined, owners = side_by_side(summaries)
+        centres, labels, counts = joined.centres, joined.labels, joined.counts
         order = np.lexsort((labels, owners))
         return Pool(
             sites, centres[order], labels[order], counts[order].astype(np.float32), owners[order]

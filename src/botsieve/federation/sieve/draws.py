@@ -10,6 +10,7 @@ from ...features.encoder import Encoder
 from ...features.positions import positions
 from ..evidence import EncodedRows
 from ..messages import Summary
+from ..summaries import side_by_side
 from . import tuning
 
 
@@ -29,13 +30,9 @@ class Draws:
 
     @staticmethod
     def of(summaries: Mapping[str, Summary], encoder: Encoder, rng: np.random.Generator) -> "Draws":
-        sites = tuple(sorted(summaries))
-        centres, labels, counts = (
-            np.concatenate([getattr(summaries[site], name) for site in sites])
-            for name in ("centres", "labels", "counts")
-        )
-        sizes = np.array([len(summaries[site].labels) for site in sites])
-        owners = np.repeat(np.arange(len(sites)), sizes)
+        sites, joined, owners = side_by_side(summaries)
+        centres, labels, counts = joined.centres, joined.labels, joined.counts
+        sizes = np.bincount(owners)
         shares = counts / np.bincount(owners, counts)[owners]
         drawn = draw_counts(encoder, centres, owners, tuning.THOROUGHNESS)
         which = np.repeat(np.arange(len(drawn)), drawn)
