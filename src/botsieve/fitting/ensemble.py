@@ -2,13 +2,14 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from numbers import Number
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from ..errors import require, require_choice
 from ..models.trees.vote import Vote
@@ -92,9 +93,9 @@ class TreeEnsemble(ClassifierMixin, BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         rows = labelled_rows(self, X, y)
-        weights = _check_sample_weight(sample_weight, rows.inputs, ensure_non_negative=True)
-        require(weights.any(), "sample_weight", "above zero for some row", "all zero weights")
-        rows = replace(rows, weights=weights.astype(np.float64)).take(weights > 0)
+        weights = _row_weights(sample_weight, len(rows))
+        require(bool(weights.any()), "sample_weight", "above zero for some row", "all zero weights")
+        rows = replace(rows, weights=weights).take(weights > 0)
         self.vote_ = self.grow(rows, seed_of(self.random_state), job_count(self.n_jobs))
         return self
 
@@ -163,6 +164,21 @@ def labelled_rows(estimator: BaseEstimator, X: Any, y: Any, fewest: int = 1) -> 
     check_classification_targets(y)
     estimator.classes_, labels = np.unique(y, return_inverse=True)
     return Rows.of(inputs, labels, len(estimator.classes_))
+
+
+def _row_weights(given: Any, n_rows: int) -> np.ndarray:
+    """`sample_weight` as scikit-learn takes it: None, one number for all, or one for each row."""
+    if given is None or isinstance(given, Number):
+        given = np.full(n_rows, 1 if given is None else given)
+    weights = check_array(
+        given,
+        ensure_2d=False,
+        dtype=np.float64,
+        ensure_non_negative=True,
+        input_name="sample_weight",
+    )
+    require(weights.shape == (n_rows,), "sample_weight", f"of shape ({n_rows},)", weights.shape)
+    return weights
 
 
 def seed_of(random_state: Any) -> int:
