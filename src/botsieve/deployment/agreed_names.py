@@ -1,4 +1,4 @@
-"""The class names that sites give, before the round loop sees them."""
+"""Gives the class names in the sites' descriptions one spelling, and bounds their size."""
 
 import json
 from collections.abc import Mapping, Sequence

@@ -24,7 +24,7 @@ _FORGIVEN_PER_REPLY = 0.1
 
 
 class RemoteCohort(ABC):
-    """Who may be asked, and who sits out. A subclass carries the bytes."""
+    """Tracks which sites can be asked, and rests those that keep failing. Subclasses send bytes."""
 
     def __init__(self) -> None:
         self.changed = threading.Event()  # set when a gateway comes, goes or has news
@@ -55,7 +55,7 @@ class RemoteCohort(ABC):
         return [name for name, seen in self.reachable().items() if self._as_summarised(name, seen)]
 
     def _as_summarised(self, site: str, seen: Presence | None) -> bool:
-        """Rows that the review has not seen may hold a claim that needs a decision."""
+        """Whether the site still has the rows that it summarised. Others have not been reviewed."""
         return seen is not None and seen.rows == self.enrolled.get(site)
 
     def ask(self, requests: Mapping[str, Request]) -> Mapping[str, Reply | Failure]:

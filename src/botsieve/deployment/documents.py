@@ -24,7 +24,7 @@ def site_name(name: str) -> str:
 
 
 def dialled(host: str) -> str:
-    """As a certificate spells it."""
+    """The host that gateways dial, checked, and spelt as a certificate spells it."""
     host = host.strip("[]").removesuffix(".").lower()
     address = ip_address(host)
     fit = not address.is_unspecified if address else bool(_HOST_NAME.fullmatch(host))
@@ -106,12 +106,14 @@ class FederationSettings(JsonFile):
 
 
 class FlowerSettings(JsonFile):
-    """In their place, where the Flower app coordinates. Its address and keys are Flower's."""
+    """Replaces FederationSettings where the Flower app coordinates, with Flower's own keys."""
 
     kind = Kind("flower federation")
 
 
 class Seat(BaseModel):
+    """One site's entry in the roster."""
+
     key: Pem  # public, as PEM
     invited: datetime
     revoked: datetime | None = None
@@ -119,7 +121,7 @@ class Seat(BaseModel):
 
 
 class Roster(JsonFile):
-    """The operator's decisions. They are no part of a checkpoint, so no rollback undoes one."""
+    """The invited sites, their keys and their approvals. No checkpoint or rollback changes it."""
 
     kind = Kind("roster")
     most_bytes = 64 << 20

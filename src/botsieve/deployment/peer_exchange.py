@@ -90,5 +90,5 @@ class PeerExchange:
 
 
 def _source(key: str) -> str:
-    """No other site knows the key, so none can tell whose this is."""
+    """An anonymous id for a site's shared peers. No other site knows the key that it hashes."""
     return wire.fingerprint(f"shared peers {key}".encode())[:16]

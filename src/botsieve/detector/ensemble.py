@@ -39,10 +39,10 @@ def gaps(values: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class StandIn:
-    """Judges flows that lack other fields than any training row did, as another format's do.
+    """A fallback forest, for flows whose missing fields are unlike those of any training row.
 
-    The vote would read such a gap as it read its own, where it meant something else: Zeek gives no
-    payload size for an unanswered flow, and NetFlow gives none for any.
+    That is usual when they come from another format. The vote would misread such a gap: in Zeek's
+    log a missing payload size means an unanswered flow, while NetFlow never has one.
     """
 
     fields: Fields

@@ -1,4 +1,4 @@
-"""What a site knows of its own attacks. No other site has a say in it."""
+"""The half of a site's own model that finds attacks which the site itself has labelled."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""How much more a flow is like some reported attack than like the site's own benign flows."""
+"""Measures a flow's lead: how much nearer it is to an attack than to the site's benign flows.
+
+The distances are between positions (`features/positions.py`), and `models/neighbours.py` has the
+formula.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property

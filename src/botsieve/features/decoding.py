@@ -68,7 +68,10 @@ def draw_values(
 
 
 def _place(ramps: np.ndarray, rank: np.ndarray) -> np.ndarray:
-    """A position along the bins. The mean of a ramp is the share of the group beyond it."""
+    """For each group, a drawn position along a field's bins, from the means of its ramps.
+
+    A ramp's mean is about the share of the group that lies beyond that bin.
+    """
     mean = ramps.sum(axis=1)
     # One ramp part-way up may be a single value, but two can only be a spread.
     spread = 2 * (ramps * (np.cumsum(1 - ramps, axis=1) - (1 - ramps))).sum(axis=1)

@@ -1,4 +1,4 @@
-"""Whether some rows could have a given mean, once they are encoded."""
+"""Checks that a centre could be the mean of some encoded rows, to catch forged summaries."""
 
 import numpy as np
 

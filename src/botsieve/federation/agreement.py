@@ -1,4 +1,4 @@
-"""From the sites' descriptions to the schema that they train under."""
+"""Settles the schema (the encoder, classes and network) from the sites' descriptions."""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,9 +21,12 @@ def first_schema(
     hidden: tuple[int, ...],
     of_flows: bool | None = None,
 ) -> Schema:
-    """The encoder is settled here once. Unless `of_flows` says, the sites' own rows do.
+    """The schema of a new federation. Its encoder never changes afterwards.
 
-    Flows need no majority, or liars with made-up tables could leave the others without a catalogue.
+    Sites hold either flows or other tables. Unless `of_flows` says which kind the federation is
+    for, it is for flows if a fifth of the sites have them, or two in a small federation. A majority
+    is not required, since liars with made-up tables could then leave the others without a
+    catalogue.
     """
     flows = [m for m in members if m.statistics is None or m.statistics.fields.from_flows]
     if of_flows is None:

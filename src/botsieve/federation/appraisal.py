@@ -1,6 +1,7 @@
-"""Lets the sites' real rows choose what is published: which weights, and how strict a guard.
+"""Appraisal: each site tries a few candidate networks on its own rows, and reports their errors.
 
-Liars take part too. So every choice on offer is one that the probes bear out, each site's say is
+The answers choose the weights that are published, and how strict their backdoor guard is. Liars
+answer too. So every candidate is one that does well on the probes, each site's influence is
 bounded, and no minority can loosen the guard.
 """
 
@@ -19,7 +20,7 @@ _ROWS = 1000  # of a site's, and as many again of its benign ones
 
 
 def appraise(request: Appraise, values: np.ndarray, labels: np.ndarray, site: str) -> Appraisal:
-    """A site's answer."""
+    """A site's answer: each candidate's error rate, and each guard level's rate of false alarms."""
     schema, rng = request.schema, stream(request.seed, "appraise", site)
     some = rng.permutation(len(labels))[:_ROWS]
     inputs = schema.encoder.expand(values[some])
@@ -36,7 +37,7 @@ def appraise(request: Appraise, values: np.ndarray, labels: np.ndarray, site: st
 
 
 def best_candidate(answers: Mapping[str, Appraisal], review: Review | None) -> int:
-    """The first, unless the sites do better on another. Each counts as far as it is believed."""
+    """The position of the candidate with the fewest errors, with sites weighted by their trust."""
     claims, regrets = review.claims if review else {}, np.zeros(1)
     for site, answer in answers.items():
         gaps = answer.errors - np.median(answer.errors)
@@ -46,7 +47,7 @@ def best_candidate(answers: Mapping[str, Appraisal], review: Review | None) -> i
 
 
 def guard_level(answers: Mapping[str, Appraisal], review: Review | None) -> float:
-    """The strictest that costs little at the median site whose benign traffic is believed."""
+    """The strictest level that flags little benign traffic at the median trusted site."""
     claims, levels = review.claims if review else {}, tuning.GUARD_LEVELS
     costs = [
         answer.vetoes

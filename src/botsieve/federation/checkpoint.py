@@ -21,7 +21,7 @@ _SETTLED = ("schema", "members", "summaries", "waiting")
 
 
 class RoundCheckpoints:
-    """Holds a `Federation` but for its evidence, and a dataclass of notes that the caller owns."""
+    """Saves a `Federation`, less its evidence, together with a dataclass of the caller's notes."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -1,4 +1,7 @@
-"""Dataclasses to settings and arrays, and back. It follows their fields, so it lists none."""
+"""Converts any dataclass to JSON settings and plain arrays, and back, for messages and files.
+
+It reads the fields from the dataclass itself, so a new field needs no change here.
+"""
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass

@@ -63,7 +63,7 @@ class Coordinator:
 
     @property
     def _site_seed(self) -> int:
-        """Not the seed itself, from which a site could foresee the sampling, probes and noise."""
+        """The seed that sites are sent. The real one would reveal the sampling and probes."""
         return stable_id(f"sites of {self.seed}")
 
     def enrol(
@@ -123,7 +123,10 @@ class Coordinator:
         return replace(state, evidence=Evidence(self._anchor_rows(state), found, guard))
 
     def _appealed(self, state: Federation, cohort: Cohort, new: Collection[str]) -> Federation:
-        """With the losers' account in place of the winners', if the sites' rows bear it out."""
+        """The state with the review's vote overturned, if the sites' rows side with its losers.
+
+        See `sieve/appeal.py`.
+        """
         found = state.evidence.review
         if not (found and self.rule.needs.summaries and found.victors):
             return state
@@ -140,7 +143,7 @@ class Coordinator:
         return replace(state, summaries={**state.summaries, **new})
 
     def _approved(self, state: Federation) -> Sequence[tuple[str, int]] | None:
-        """None where nobody decides on claims."""
+        """The sites and classes that the operator has approved. None if there is no operator."""
         return None
 
     def _review(self, state: Federation) -> Review | None:
@@ -261,6 +264,7 @@ class Coordinator:
 
 
 def _able(state: Federation, cohort: Cohort) -> list[str]:
+    """The sites that can be asked to train: online, enrolled, and awaiting no decision."""
     return [site for site in cohort.sites() if site in state.members and site not in state.waiting]
 
 

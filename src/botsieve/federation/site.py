@@ -163,5 +163,5 @@ def _drawn(labels: np.ndarray, odds: np.ndarray, size: int, rng: np.random.Gener
 
 
 def log_shares(counts: np.ndarray) -> np.ndarray:
-    """Added to the logits, these keep a site from erasing the classes that it lacks."""
+    """The log of each class's share. Added to the logits, it protects classes that a site lacks."""
     return np.log((counts + 0.1) / (counts + 0.1).sum()).astype(np.float32)

@@ -17,7 +17,7 @@ Approvals = Mapping[str, Mapping[str, str]]  # by site and class, a time that so
 
 @dataclass(frozen=True)
 class Standing:
-    """The last word on a site."""
+    """A site's latest weight and whether it is flagged, with the reason, for reports."""
 
     round: int
     weight: float
@@ -27,7 +27,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Evidence:
-    """Follows from the summaries and the anchor alone, so a checkpoint need not hold it."""
+    """What is worked out from the summaries and the anchor. A checkpoint need not hold it."""
 
     anchor: EncodedRows | None = None
     review: Review | None = None

@@ -1,4 +1,7 @@
-"""A site's traffic as a few means of like flows: enough to check its claims, and no single flow."""
+"""Makes a site's summary: for each class, the means (centres) of groups of like encoded flows.
+
+That is enough for the coordinator to compare the sites' labels, and reveals no single flow.
+"""
 
 import heapq
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Which rules can work in someone else's Flower app, where there are updates and nothing more."""
+"""Refuses the rules that cannot run in a user's own Flower app, which has only the updates."""
 
 from dataclasses import fields
 from typing import NoReturn

@@ -55,10 +55,11 @@ LAST_SUMMARISE = "summary-request"
 
 
 class Answerer:
-    """`rows` is called between requests, and returns a new object when the rows have changed.
+    """Answers requests from the site's rows, whatever the transport.
 
-    `own` does the same for the rows of the site's own model, if those are others.
-    `secret` is the site's alone, and keys the token of its rows.
+    `rows` is called between requests, and returns a new object when the rows have changed. `own`
+    does the same for the rows of the site's own model, if those differ. `secret` keys the hash by
+    which the coordinator learns that the rows have changed.
     """
 
     def __init__(
@@ -115,12 +116,7 @@ class Answerer:
         return first_schema([description], "bins", hidden)
 
     def headers(self) -> tuple[str, str, str, bool, str, str, str]:
-        """What every call for work says.
-
-        That is a token for the rows, the fingerprints of the shared network and the catalogue,
-        whether the site runs a model of its own, and the fingerprints of the peers that it offers,
-        of those that it has been sent, and of its report of incidents.
-        """
+        """The site's state as each call for work reports it: the fields of `protocol.News`."""
         network, catalogue, peers = map(self._received.fingerprint, (NETWORK, CATALOGUE, PEERS))
         own_model, offer = self._refitter.has_own_model, self.offered.token()
         incidents = wire.fingerprint(report) if (report := self.incidents()) else ""

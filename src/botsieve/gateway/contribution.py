@@ -1,4 +1,4 @@
-"""The rows that a site trains on: its labelled files, its marks, and flows that stayed quiet."""
+"""The rows that a site trains on: its labelled files, its marks, and its unflagged flows."""
 
 from pathlib import Path
 

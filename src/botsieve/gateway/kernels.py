@@ -1,4 +1,7 @@
-"""Runs a gateway's kernels once, to fill numba's cache. Importing this module loads no library."""
+"""Runs a gateway's kernels once, to fill numba's cache: see `detector/footprint.py`.
+
+Importing this module loads no library.
+"""
 
 
 def compile_kernels() -> None:

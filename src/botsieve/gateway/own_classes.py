@@ -13,10 +13,10 @@ OTHER = "other attack"
 
 
 def agreeing(own: Traffic, catalogue: Catalogue) -> tuple[Traffic, Catalogue]:
-    """Spelt as the federation does, and together within the classes that a model can have.
+    """The site's rows and the catalogue, with one spelling and one list of classes.
 
-    Other sites can take every place, which must not stop this site's fit. The site's own classes
-    come first, then the most reported. The rest are still caught, under one name.
+    A model has room for MAX_CLASSES, and other sites could fill it. So the site's own classes come
+    first, then the most reported, and the rest are all called "other attack".
     """
     spelt = respell(own.flows["label"].unique().sort(), catalogue.classes)
     if len({*catalogue.classes, *spelt.values()}) <= MAX_CLASSES:

@@ -122,6 +122,7 @@ class Refitter:
         self._said = ""
 
     def _run_shared(self, why: str) -> None:
+        """Install the shared network as the site's model, as it can have none of its own."""
         note = Note(model=self._files.fingerprint(NETWORK), why_shared=why)
         if note.model and (note != self._note or note.model != self._files.fingerprint(MODEL)):
             network = self._files.read(NETWORK)

@@ -1,1 +1,1 @@
-"""The network, the trees and the baseline, as plain arrays and kernels."""
+"""The network, the trees and the search for nearest neighbours, as plain arrays and kernels."""

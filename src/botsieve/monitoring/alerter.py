@@ -29,8 +29,10 @@ MAX_UNSAVED = 20_000  # closed incidents and notices, while the disk is full
 
 
 class Alerter:
+    """Turns the tracker's incidents into alerts, and remembers what the store still lacks."""
+
     def __init__(self, state: State, *, live: bool = False, asn: Path | None = None) -> None:
-        """A `live` one announces every incident. Any other speaks of each once, at the end."""
+        """With `live`, each incident is announced when it opens. Without, once, at its end."""
         self._state, self._tracker, self._live = state, state.tracker, live
         self.owners = Owners(asn)
         # These three may be replaced between batches.

@@ -1,1 +1,5 @@
-"""Searches for the columns and the settings that validate best."""
+"""Searches for the columns (`selector.py`) and the settings (`tuner.py`) that validate best.
+
+Each states a `Problem`, on which `trials.py` runs one of the `optimisers/`. Here "the paper", and
+the numbers of equations, refer to the one on the GA ensemble: see `papers/`.
+"""

@@ -80,7 +80,11 @@ def misses_approved(state: Federation, weights: np.ndarray) -> bool:
 
 
 def classes_to_publish(state: Federation) -> list[int]:
-    """Not those that await a decision, are taken back, or rest on one site's unchecked word."""
+    """The classes that the published model may name.
+
+    Left out are those that await a decision, were withdrawn or are not believed, and those that are
+    claimed by a single site that has not summarised them.
+    """
     review = state.evidence.review
     believed = set(np.unique(review.probes.labels).tolist()) if review else set()
     summarised = {label for each in state.summaries.values() for label in each.labels.tolist()}
@@ -106,7 +110,7 @@ def _within_bounds(summaries: Mapping[str, Summary]) -> Mapping[str, Summary]:
 
 
 def _withdrawn(state: Federation, approvals: Approvals) -> Federation:
-    """A group whose approval is gone is a claim again."""
+    """The state in which each class whose approval was withdrawn awaits a decision again."""
     for site, given in state.granted.items():
         if gone := given.keys() - approvals.get(site, {}).keys():
             summary, labels = state.summaries[site], list(map(state.schema.classes.index, gone))

@@ -1,4 +1,4 @@
-"""What the review leaves to the operator. Plain data, which `status` reads without NumPy."""
+"""Disputes and proposals as the operator is shown them. `status` reads these without NumPy."""
 
 import shlex
 from dataclasses import dataclass

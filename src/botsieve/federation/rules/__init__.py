@@ -1,1 +1,1 @@
-"""A file per aggregation rule."""
+"""Aggregation rules, a file for each. A subclass of `base.Rule` here is found by its `name`."""

@@ -34,10 +34,11 @@ class Sieve(Rule):
         return Needs(summaries=True, guard=True)
 
     def plan(self, plan: Plan) -> Plan:
-        """A fresh Adam takes steps of one size, however little a site has to teach.
+        """Has the sites use plain gradient descent in place of Adam.
 
-        Their mean is then mostly noise, and adds nothing to the probes. Plain descent moves as far
-        as the site's rows are wrong.
+        Adam starts afresh in each round, and then takes steps of one size however little a site has
+        to teach, so the mean update is mostly noise. Plain descent moves only as far as the model
+        is wrong on the site's rows.
         """
         if not (self.plain_descent and plan.optimizer == "adam" and plan.steps):
             return plan
@@ -46,9 +47,11 @@ class Sieve(Rule):
         return replace(plan, optimizer="sgd", learning_rate=rate)
 
     def longest(self, model: np.ndarray, state: State) -> float:
-        """From every site's record, not from one round, so that attackers stay a minority.
+        """The limit on an update's length: a multiple of the median of all sites' latest lengths.
 
-        The model's own length bounds it, for when few are heard or most have nothing to learn.
+        One round's median would not do, since attackers can be most of a round. The limit is also
+        kept within two shares of the model's length, for when few sites have been heard or most
+        have nothing to learn.
         """
         lengths = [record.length for record in Record.all_in(state).values()] or [np.inf]
         bounds = np.array(tuning.LONGEST) * np.linalg.norm(model.astype(float))
@@ -83,7 +86,7 @@ class Sieve(Rule):
     def start(
         self, model: np.ndarray, learner: Learner, review: Review | None, rng: np.random.Generator
     ) -> np.ndarray:
-        """A model that is wrong on everything shows no damage, so any update would pass."""
+        """Trains on the probes first, since no update shows harm on a model that is all wrong."""
         if review is None or not self.repair:
             return model
         return trained_on_probes(model, learner, review, tuning.START_STEPS, tuning.FIT_RATE, rng)
@@ -106,7 +109,10 @@ class Sieve(Rule):
 
 
 def _weight(trial: UpdateTrial, claim: ClaimedRows | None) -> tuple[float, str]:
-    """It falls smoothly with each doubt, and no flag has a part in it."""
+    """An update's weight and the reason: a product of three factors, each from 0 to 1.
+
+    Whether the site is flagged plays no part, so a wrong flag costs an honest site no weight.
+    """
     labels = "it has too few flows of any class for a summary"
     if claim:
         labels = f"other sites label {1 - claim.credence:.0%} of its traffic differently"

@@ -1,7 +1,8 @@
-"""Lets the sites' real rows overturn a vote that liars have won.
+"""An appeal overturns a vote on labels that liars have won.
 
-Small sites send no summary, and so have no voice in the review. Liars can then be most of those
-heard, though they are a minority of all. But every site can try two models on its own rows.
+Small sites send no summary, so liars can be most of the voters while they are a minority of all
+sites. The coordinator therefore trains two models, one on the winners' labels and one on the
+losers', and every site tries both on its own rows.
 """
 
 from collections.abc import Collection, Mapping

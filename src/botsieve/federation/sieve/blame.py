@@ -1,8 +1,9 @@
-"""Names the liars, and reports the disputes. Training depends on neither.
+"""Finds the sites that provably lie about labels, and the disputes in which either side might.
 
-Losing a vote proves nothing, since liars can outnumber the honest holders of some traffic. But if
-a site is honest, all who contradict it lie, as does one of every other two that contradict each
-other. Only where that makes too many liars is it named.
+Both are for reports only, and change no training. Losing a vote proves nothing, since liars can
+outnumber the honest holders of some traffic. The proof is by contradiction. Suppose that a site is
+honest: then all who contradict it lie, and so does one of any other two sites that contradict each
+other. If that makes more liars than the federation is built to withstand, the site is named.
 """
 
 from collections import Counter

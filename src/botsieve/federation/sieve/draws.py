@@ -1,4 +1,7 @@
-"""The rows that are drawn from the summaries. The review sees these, and training no others."""
+"""Synthetic rows drawn from the sites' summaries, on which the review works.
+
+The probes are sampled from these same rows, so nothing is trained on that the review has not seen.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +19,10 @@ from . import tuning
 
 @dataclass(frozen=True)
 class Draws:
-    """Ordered by site. To claim more flows buys a site no more voice and no better odds."""
+    """The drawn rows, ordered by site. Each array has a value for each row.
+
+    A site's rows share one vote (its `voices`), so claiming more flows gains it nothing.
+    """
 
     sites: tuple[str, ...]
     values: np.ndarray
@@ -50,6 +56,6 @@ def as_summary(rows: EncodedRows) -> Summary:
 
 
 def spread(odds: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Positions in rising order, each as nearly in proportion to its odds as can be."""
+    """A systematic sample: `count` positions in rising order, in proportion to their `odds`."""
     ends = np.cumsum(odds, dtype=float)
     return np.searchsorted(ends, (np.arange(count) + rng.random()) / count * ends[-1])

@@ -1,4 +1,7 @@
-"""What an approval sets aside. The review never sees it, so it counts against nobody."""
+"""Removes from the summaries the centres that contradict a class which the operator approved.
+
+They are removed before the review, so their sites lose no trust for having had another label.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -21,7 +24,7 @@ def classes_cut(before: Mapping[str, Summary], after: Mapping[str, Summary]) -> 
 def overruled(
     summaries: Mapping[str, Summary], approved: Sequence[tuple[str, int]], encoder: Encoder
 ) -> dict[str, Summary]:
-    """Without what labels an approved group's traffic otherwise. The latest approval is first."""
+    """The summaries without those centres. `approved` has the latest approval first, which wins."""
     left = dict(summaries)
     for holder, label in approved:
         if holder not in left:

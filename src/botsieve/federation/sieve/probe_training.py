@@ -19,7 +19,7 @@ def trained_on_probes(
     rate: float,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    """With logits adjusted for the classes' shares, as at a site, so that the two do not fight."""
+    """The weights after so many steps. Logits are offset by class shares, as they are at sites."""
     probes = review.probes
     counts = np.bincount(probes.labels, minlength=len(review.shares))
     # A class too rare for any summary is known to the sites alone, and must not be unlearned.
@@ -41,7 +41,7 @@ def fitted_to_probes(
 
 
 def with_shares(weights: np.ndarray, learner: Learner, review: Review) -> np.ndarray:
-    """Training treats all classes as equally common. This makes rare attacks rare again."""
+    """Adds each attack's log share to its bias, since training treats classes as equally common."""
     shares = review.shares + review.shares.mean() * tuning.SLIGHT
     bias = np.log(shares / shares.max())
     bias[0] = 0  # the sites' share of benign rows says little of what a model will meet

@@ -1,4 +1,8 @@
-"""Turns the summaries into probes: made-up rows on which the coordinator can try a model."""
+"""The review of the sites' summaries, and its product: the probes.
+
+Probes are synthetic rows with believed labels. They stand in for the flows that the coordinator
+never sees, so that it can train and test models itself.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -32,7 +36,11 @@ def review(
     approved: Sequence[tuple[str, int]] | None = None,
     appealed_against: Collection[str] = (),
 ) -> Review | None:
-    """None where no site is large enough to send a centre, and there is no anchor."""
+    """Vote on labels, find triggers and liars, and sample the probes from what is believed.
+
+    None if nothing is believed, as when no site is large enough to send a centre and there is no
+    anchor.
+    """
     sent = {site: summary for site, summary in summaries.items() if len(summary.labels)}
     heard, rng = overruled(sent, approved or (), schema.encoder), stream(seed, "review")
     cut = classes_cut(sent, heard)
@@ -91,7 +99,11 @@ def review(
 
 
 def _odds(draws: Draws, belief: np.ndarray) -> np.ndarray:
-    """Small classes get more than their part, and a large one that few sites hold an equal one."""
+    """Each draw's odds of becoming a probe.
+
+    Classes get shares by the root of their weight, which favours small ones. A class with many
+    flows gets up to an equal share even if few sites hold it.
+    """
     odds = draws.odds * belief
     by_class, flows = (np.bincount(draws.labels, each) for each in (odds, draws.flows * belief))
     floor = np.minimum(flows / flows.sum(), 1 / np.count_nonzero(by_class))

@@ -1,4 +1,7 @@
-"""What the sieve remembers of a site, in order to name it. No update's weight depends on that."""
+"""Each site's history of harmful updates, from which the sieve flags it.
+
+A flag is only reported. An update's weight depends on its own trial, and not on this history.
+"""
 
 import math
 from typing import NamedTuple
@@ -29,11 +32,12 @@ class Record(NamedTuple):
         return {_PREFIX + site: np.array(self)}
 
     def after(self, trial: UpdateTrial, fidelity: float, round: int, forced: bool) -> "Record":
-        """A site answers for a trial only as far as its summary is like its true rows.
+        """The record with one more round's trial added.
 
-        As training goes on, the model comes to know those rows better than the blurred summary
-        does. Slight harm on the summary then says less and less. No blur excuses great
-        harm, or an update that was `forced` past its length.
+        Trials use rows drawn from the site's summary, so harm counts in proportion to the summary's
+        `fidelity`. Slight harm also counts less in later rounds, when the model knows the site's
+        true rows better than the summary does. Great harm counts in full, as does an update that
+        was `forced` past the limit on its length.
         """
         harm, weight = 1.0, 1.0
         if trial.loss < tuning.RUINOUS and not forced:
@@ -44,7 +48,7 @@ class Record(NamedTuple):
         return Record(rounds + weight, before + weight * harm, self.length)
 
     def charge(self) -> str | None:
-        """Only its own summary and updates testify against it, and one round is never enough."""
+        """The reason to flag the site, or None. No other site's word, nor one round, is enough."""
         allowed = tuning.HARM_BIAS * self.rounds + tuning.HARM_CHANCE * math.sqrt(self.rounds)
         if self.rounds > 1 and self.harm > allowed:
             return "its updates are too long, or make the model worse on the traffic that it claims"

@@ -1,4 +1,4 @@
-"""What the sieve learns of one update by trying it on probes."""
+"""A trial applies one site's update to the model, and measures the change in errors on probes."""
 
 from typing import NamedTuple
 

@@ -1,8 +1,10 @@
-"""Which label each kind of traffic gets, where sites give it several.
+"""The vote on labels: where sites give like traffic different labels, which one is believed.
 
-Each site has one voice, spread over all the traffic that it claims, so a site that claims
-everything says little about anything. And a label's voices count against all that the label is
-given to: liars who call an attack benign must explain why other sites' benign traffic lacks it.
+The drawn rows are put in the cells of several randomly shifted grids, and each cell elects a label.
+Each site has one vote, spread over all of its rows, so a site that claims every kind of traffic has
+little say in any cell. A label's votes in a cell, but for its largest, are also divided by its
+votes everywhere. Benign is the commonest label, so liars who call an attack benign can lose to
+fewer sites that name it.
 """
 
 from dataclasses import dataclass
@@ -71,7 +73,7 @@ def vote(draws: Draws, cells: np.ndarray, vouched: np.ndarray, heard: np.ndarray
 
 
 def victors(draws: Draws, cells: np.ndarray, tally: VoteCount) -> list[str]:
-    """Those who took the traffic of the sites that lost most, if that is much of their traffic."""
+    """The sites that outvoted the worst losers, and against which an appeal would be made."""
     lost = draws.share_of_sites(tally.lost)
     worst = (lost > max(2 * tuning.CONTRADICTED, lost.max() - tuning.DISPUTED))[draws.owners]
     won = tally.winners == draws.labels

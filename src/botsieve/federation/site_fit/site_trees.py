@@ -21,7 +21,10 @@ def fit_own_attacks(
     held: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[OwnAttacks, np.ndarray]:
-    """And the evidence against each row, if it were new. `held` marks the site's fields."""
+    """The model of the site's own attacks, and each row's score as if it had been held out.
+
+    `held` marks the fields that the site's format has.
+    """
     trees, shares = _cross_fitted(rows, labels, weights, n_classes, rng)
     benign, attacks = rows[labels == 0], np.unique(rows[labels > 0], axis=0)
     likeness = Resemblance(held, benign, attacks, np.zeros(len(attacks), np.int64), np.ones(1))

@@ -31,9 +31,10 @@ def exceeded_by(count: int, scores: np.ndarray) -> float:
 def unless_ruinous(
     threshold: float, scores: np.ndarray, attack: np.ndarray, weights: np.ndarray
 ) -> float:
-    """The threshold with the best F1 on the site's own rows, if the given one is far worse.
+    """The given threshold, or the one with the best F1 on the site's rows if that is far better.
 
-    That is so where the site itself gives like flows both labels. No other site can bring it about.
+    That happens only where the site itself gives like flows both labels, so no other site can cause
+    it.
     """
     lower = np.linspace(threshold, 0, 50, endpoint=False)
     flagged = scores > lower[:, None]
@@ -46,10 +47,10 @@ def unless_ruinous(
 
 
 def lately(benign: np.ndarray, score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> float:
-    """What the budget took in a usual recent stretch, each scored against the rows before it.
+    """The threshold that would have kept to the budget on the site's recent traffic.
 
-    Where a site's traffic keeps changing, new flows are less like the old than those are like each
-    other. One change that is over does not count: the site has that traffic now.
+    Each of the last few stretches of benign rows is scored against the rows before it, and the
+    median stretch decides. So steady drift raises the threshold, and a single past change does not.
     """
     edges = np.linspace(0, len(benign), _STRETCHES + 1).astype(int)[_STRETCHES // 2 :]
     stretches = (score(benign[:first], benign[first:end]) for first, end in pairwise(edges))

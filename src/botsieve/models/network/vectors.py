@@ -2,7 +2,7 @@
 
 Only portable LLVM operations are used, so LLVM picks the instructions: AVX-512, AVX2 or NEON.
 Nothing here checks bounds, and rows of a matrix must be contiguous. numba's cache watches only the
-kernel's own file, so touch `network_kernels.py` after an edit here.
+kernel's own file, so touch `kernels.py` after an edit here.
 """
 
 import operator

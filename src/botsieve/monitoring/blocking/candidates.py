@@ -1,4 +1,4 @@
-"""What one incident offers for blocking, and what in the incident itself speaks against each."""
+"""The peers of one incident that could be blocked, each with any reason not to block it."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -82,11 +82,11 @@ def _role(incident: Incident, peer: PeerCount) -> str | None:
 
 
 def _shortened(name: str) -> str:
-    """Or a bot could escape by lengthening its name."""
+    """A name too long for a zone file gives way to its domain, so that length is no escape."""
     return party_of(name) if len(name) > LONGEST_DOMAIN else name
 
 
 def _unmapped(address: str) -> str:
-    """On the wire, ::ffff:192.0.2.1 is IPv4."""
+    """The IPv4 form of an address such as ::ffff:192.0.2.1, which is what a firewall sees."""
     mapped = kind_of(address) == "ipv6" and IPv6Address(address).ipv4_mapped
     return str(mapped) if mapped else address

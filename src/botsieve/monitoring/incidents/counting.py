@@ -140,7 +140,11 @@ def _note_scan(device: Record, wide: Record, level: int) -> None:
 
 @compiled
 def _note_streak(wide: Record, level: int, contact: Record, finding: Record, before: float) -> None:
-    """A scan that has ended must not hold back what comes next. Its last flow came at `before`."""
+    """Mark a contact as `apart` from its crowd if it goes on after the rest have paused.
+
+    Otherwise a scan that has ended would hide what comes next. `before` is the time of the wide
+    tally's previous flow.
+    """
     if wide.latest != contact.id:
         wide.pace += 0.25 * (abs(before - wide.other_time) - wide.pace) if wide.other_time else 0
         wide.other_time, wide.streak = before if wide.latest else 0.0, 0
@@ -183,8 +187,11 @@ def _move_on(tally: Record, time: float) -> float:
 
 @compiled
 def _leak(keys: np.ndarray, tallies: np.ndarray, finding: Record) -> None:
-    """A few odd flows among many ordinary ones of the same kind must not add up for ever. The
-    device's tally loses only what the service's did, so other services wash nothing out."""
+    """Let an ordinary flow take a little weight from the tallies that it would have added to.
+
+    Otherwise a few odd flows among many ordinary ones would add up for ever. The device's tally
+    loses only what the service's did, so that traffic to other services cannot drain it.
+    """
     kind, leaked = finding.kind, 0.0
     if kind == BULK:
         return

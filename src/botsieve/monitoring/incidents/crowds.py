@@ -1,9 +1,10 @@
 """Decides which tally's incident each flow belongs to.
 
-A tally becomes an incident once its weights add up to 1, and a flow belongs to the narrowest one
-that is an incident. A contact is held back only while it is an ordinary member of a crowd, or its
-device has just opened many incidents. A wider tally then becomes the incident in its place. So a
-scan is one incident, and whatever else the device does, even on a port that it scanned, is another.
+A crowd is a wide tally with many contacts in it, such as a scan. A tally becomes an incident once
+its weights add up to 1, and a flow belongs to the narrowest one that is an incident. A contact does
+not become an incident while it is an ordinary member of a crowd, or its device has just opened many
+incidents. A wider tally then becomes the incident in its place. So a scan is one incident, and
+whatever else the device does, even on a port that it scanned, is another.
 """
 
 import math
@@ -107,7 +108,10 @@ def _home(tallies: np.ndarray, finding: Record, slots: np.ndarray, ids: np.ndarr
 
 @compiled
 def _is_ripe(wide: Record, level: int, kind: int, holds_back: bool) -> bool:
-    """`holds_back` says that the flow's contact would be an incident by itself."""
+    """Whether a wide tally has enough weight outside other incidents to become one itself.
+
+    `holds_back` says that the flow's contact would be an incident, were it not in a crowd.
+    """
     loose, members = total(wide.loose), total(wide.members)
     if is_crowd(wide, level):
         return holds_back or loose >= ENOUGH
@@ -170,12 +174,13 @@ def _affords(device: Record, kind: int, weight: float) -> bool:
 
 @compiled
 def _price(spent: float, free: int) -> float:
+    """The weight that one more incident needs: 1 for the `free` ones, and then doubling."""
     return 2.0 ** max(spent - free, 0.0)
 
 
 @compiled
 def _withdraw(wide: Record, narrow: Record) -> None:
-    """The narrower tally's flows are in an incident from now on."""
+    """Take a narrower tally's weight from a wide one's `loose`, as it is now in an incident."""
     for kind in range(3):
         wide.loose[kind] = max(wide.loose[kind] - narrow.loose[kind], 0.0)
 

@@ -89,7 +89,7 @@ class PeerCount:
 
 @dataclass(slots=True)
 class Sign:
-    """The worst that one analyser with a behaviour of its own has said of an incident."""
+    """One analyser's worst verdict on an incident, if it has a behaviour such as `beacon`."""
 
     behaviour: Behaviour
     severity: Severity
@@ -193,7 +193,7 @@ class Incident:
     def add_sender(
         self, device: str, address: str | None, hardware: str | None, devices: bool, addresses: bool
     ) -> None:
-        """That of the latest flow, and whether any before had other `devices` or `addresses`."""
+        """Note the latest flow's sender, and whether the batch had other devices or addresses."""
         facts = self.facts
         if devices or device != facts.device:
             facts.device, facts.address, facts.hardware, facts.alias = POOLED, None, None, None

@@ -25,12 +25,12 @@ _CLOCKWORK = 5  # regular contacts, before that is worth saying
 
 
 def is_plain(incident: Incident) -> bool:
-    """Whether it has flows that are to be named by what they add up to."""
+    """Whether its behaviour must be inferred from its totals, as no analyser named all of it."""
     return incident.facts.totals.plain > 0 or not incident.facts.signs
 
 
 def behaviours_of(incident: Incident) -> list[Behaviour]:
-    """What it is, and then what it still is if the allow-list allows that."""
+    """The behaviours that it shows, worst first. The first that is not allowed is reported."""
     return list(_ratings(incident))
 
 

@@ -1,4 +1,4 @@
-"""The evidence that has been gathered so far, for incidents and for what may become one."""
+"""Owns the arrays of tallies that the kernels work on, and saves and restores them."""
 
 import numpy as np
 

@@ -51,7 +51,7 @@ class Findings(NamedTuple):
 
 
 class Tracker:
-    """Its memory is bounded. It says nothing: the alerter decides what is worth an alert."""
+    """Adds each batch's findings to incidents, in bounded memory. The alerter sends the alerts."""
 
     def __init__(self, samples: FlowSamples) -> None:
         self.samples, self.evidence = samples, TallyTable()
@@ -169,7 +169,7 @@ class Tracker:
         return waiting, [waiting.filter(moved)]
 
     def _take_back(self, rows: pl.DataFrame) -> None:
-        """From the wide incidents that held them."""
+        """Take these flows out of the wide incidents that had counted them."""
         leaving = Members(rows)
         contacts = Groups(leaving["group"], leaving["peer_key"], leaving["port"])
         named, numbers = (

@@ -31,8 +31,10 @@ class Sink:
 
 
 class Gathering(Sink):
-    """Only gathers in `send`, and passes on in `flush`. An error there costs it nothing that it
-    holds, so it is sent nothing twice in a run."""
+    """A sink that batches: `send` only collects alerts, and `flush` delivers them.
+
+    It keeps what it has collected through an error, so the outbox sends it nothing twice in a run.
+    """
 
     reconnects = True
     # The outbox's answer to how severe an incident was in the alerts that this sink has confirmed,
