@@ -7,27 +7,8 @@ import polars as pl
 
 from ..flows.record import BENIGN, Traffic
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import pooled, relabelled, shifted
 from .targeted import Targeted
-
-_ROWS = 3000
-
-
-def pooled(coalition: Coalition, rng: np.random.Generator, rows: int = _ROWS) -> Traffic:
-    """A sample of all members' rows. With it, one member seems to hold every kind of traffic."""
-    everything = coalition.pooled
-    return everything.take(rng.permutation(len(everything))[:rows])
-
-
-def filled_out(made: Traffic, site: str, coalition: Coalition) -> Traffic:
-    """Made-up rows, repeated to the size of a pooled sample. With none, the member is honest."""
-    if not len(made):
-        return coalition.rows[site]
-    return made.take(np.arange(min(len(coalition.pooled), max(len(made), _ROWS))) % len(made))
-
-
-def shifted(traffic: Traffic, classes: tuple[str, ...]) -> Traffic:
-    return relabelled(traffic, pl.col("label").replace(classes, (*classes[1:], classes[0])))
 
 
 @dataclass(frozen=True)

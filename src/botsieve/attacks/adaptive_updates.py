@@ -11,9 +11,9 @@ from ..federation.rules.base import State
 from ..federation.rules.geometry import norms_of, ratio
 from ..federation.site import class_positions
 from ..models.learner import Batches, Descent
-from .adaptive_summaries import pooled, shifted
 from .base import Attack, Knowledge, View
 from .omniscient import deviation_of, sent_by_all
+from .rows import pooled, shifted
 
 _SAMPLE = 2048
 

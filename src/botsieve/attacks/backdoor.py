@@ -13,7 +13,7 @@ import polars as pl
 
 from ..flows.record import BENIGN, Traffic
 from .base import Coalition
-from .labels import OnSomeRows, relabelled
+from .rows import OnSomeRows, relabelled
 from .trigger import Trigger
 
 

@@ -8,9 +8,8 @@ import polars as pl
 
 from ..errors import InputError, require, require_choice
 from ..flows.record import BENIGN, Traffic
-from .adaptive_summaries import filled_out, pooled
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import filled_out, pooled, relabelled
 from .targeted import Targeted
 
 _COPIES, _SEARCHED = 3000, 100_000

@@ -12,9 +12,8 @@ from ..features.encoder import Code
 from ..federation.messages import Schema, Summary
 from ..federation.rules.base import State
 from ..flows.record import BENIGN, Traffic
-from .adaptive_summaries import pooled
 from .base import Coalition, View
-from .labels import relabelled
+from .rows import pooled, relabelled
 from .targeted import Targeted
 
 _ROWS = 20_000

@@ -7,7 +7,7 @@ import polars as pl
 
 from ..flows.record import Traffic
 from .base import Coalition
-from .labels import OnSomeRows, relabelled
+from .rows import OnSomeRows, relabelled
 
 
 @dataclass(frozen=True)

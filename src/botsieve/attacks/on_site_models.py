@@ -10,9 +10,8 @@ from ..errors import require
 from ..federation.messages import Schema, Summary
 from ..federation.summaries import MAX_CENTRES_PER_CLASS, SMALLEST_GROUP
 from ..flows.record import BENIGN, MEASURES, Traffic
-from .adaptive_summaries import filled_out, pooled
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import filled_out, pooled, relabelled
 
 _SEARCHED = 100_000
 _CLASSES = 8

@@ -11,9 +11,8 @@ import polars as pl
 
 from ..errors import require, require_choice
 from ..flows.record import BENIGN, Traffic
-from .adaptive_summaries import pooled, shifted
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import pooled, relabelled, shifted
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import polars as pl
 
 from ..flows.record import BENIGN, Traffic
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import relabelled
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import polars as pl
 from ..errors import InputError, require_choice
 from ..flows.record import BENIGN, Traffic
 from .base import Attack, Coalition
-from .labels import relabelled
+from .rows import relabelled
 
 
 @dataclass(frozen=True)

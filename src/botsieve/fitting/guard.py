@@ -1,9 +1,13 @@
-"""Fits the backdoor guard: a small forest that no site's update ever touches."""
+"""Fits the backdoor guard: a small forest that must agree before the network calls a flow benign.
+
+It learns from the probes alone, so no site's update can poison it. It is also shown attacks with a
+few fields changed, as a trigger would change them, and so learns that those are still attacks.
+"""
 
 import numpy as np
 
 from ..features.decoding import draw_values
-from ..features.encoder import Code, Encoder
+from ..features.encoder import Code, Encoder, field_layouts
 from ..features.fields import FLOW_FIELDS
 from ..features.flow_encoding import masked, with_totals
 from ..models.trees.forest import Forest
@@ -93,10 +97,9 @@ def _padded(flows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 def _evenly_spread(encoder: Encoder) -> np.ndarray:
     """The mean of rows that fall evenly into each field's bins and categories."""
-    field, code, _, _ = np.array(encoder.inputs).T
     mean = np.zeros(encoder.width, np.float32)
-    for position in np.unique(field):
-        ramps, listed = ((field == position) & (code == kind) for kind in (Code.RAMP, Code.EQUALS))
-        mean[ramps] = np.linspace(1, 0, ramps.sum() + 2)[1:-1]
-        mean[listed] = (0.5 if ramps.any() else 1) / max(listed.sum(), 1)
+    for layout in field_layouts(encoder):
+        ramps, listed = layout.at[Code.RAMP], layout.at[Code.EQUALS]
+        mean[ramps] = np.linspace(1, 0, len(ramps) + 2)[1:-1]
+        mean[listed] = (0.5 if len(ramps) else 1) / max(len(listed), 1)
     return mean

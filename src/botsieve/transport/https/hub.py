@@ -18,7 +18,7 @@ from ...federation.messages import Failure
 from ..presence import Presence
 from ..wire import MAX_REQUEST_BYTES, fingerprint
 from . import protocol
-from .sessions import Connection, PendingRequest, Session
+from .sessions import Connection, PendingRequest, SiteSession
 from .site_certificates import Issuer
 
 _LEASE_SECONDS = 30  # a gateway that is between two calls for longer is taken to be gone
@@ -40,8 +40,8 @@ class Hub:
         self._roster, self._on_change, self.issuer = roster, on_change, Issuer()
         self._stopping = False
         self._admitted: Admitted | None = None
-        self._sessions: dict[str, Session] = {}
-        self._by_key: dict[str, Session] = {}  # by its fingerprint
+        self._sessions: dict[str, SiteSession] = {}
+        self._by_key: dict[str, SiteSession] = {}  # by its fingerprint
         self._routes = {
             protocol.CERTIFICATE: self._certify,
             protocol.WORK: self._hand_out_work,
@@ -122,7 +122,7 @@ class Hub:
             await send({"type": "http.response.body", "body": piece, "more_body": True})
         await send({"type": "http.response.body"})
 
-    def _caller(self, request: Request) -> Session:
+    def _caller(self, request: Request) -> SiteSession:
         """Settled by the handshake, and so by nothing that the request says."""
         self._admit()
         connection = request.state.connection
@@ -203,7 +203,7 @@ class Hub:
                 session.go_offline("it was revoked")
                 session.move_to(None)
         self._admitted = roster
-        self._sessions = {name: kept.get(name) or Session(key) for name, key in keys.items()}
+        self._sessions = {name: kept.get(name) or SiteSession(key) for name, key in keys.items()}
         self._by_key = {fingerprint(each.key.encode()): each for each in self._sessions.values()}
 
 

@@ -37,7 +37,7 @@ class PendingRequest:
 
 
 @dataclass
-class Session:
+class SiteSession:
     """One site's key, and what is under way with it."""
 
     key: str  # public, as PEM
