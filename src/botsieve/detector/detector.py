@@ -53,7 +53,7 @@ class Scored:
 
 
 class Detector:
-    """Scores flows with a site model, a shared network, an ensemble, a baseline, or several."""
+    """Scores flows with an own model, a shared network, an ensemble, a baseline, or several."""
 
     def __init__(self, parts: Iterable[Part]) -> None:
         self.parts = tuple(sorted(parts, key=lambda part: list(_PARTS).index(part.kind)))

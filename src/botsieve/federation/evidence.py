@@ -23,7 +23,7 @@ class EncodedRows:
 
 @dataclass(frozen=True)
 class ClaimedRows:
-    """Made-up rows like those that a site says it trains on."""
+    """Synthetic rows like those that a site says it trains on."""
 
     values: np.ndarray  # raw, and encoded when needed: a thousand sites' inputs would be large
     labels: np.ndarray  # positions in the schema's classes

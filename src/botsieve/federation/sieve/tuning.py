@@ -25,7 +25,7 @@ TRIGGER_MIXED = 0.8  # its rows have this share of all traffic's variety
 STAMPED = 0.1  # attack probes that are given a trigger, for each probe
 
 # Training on probes
-THOROUGHNESS = 8  # rows drawn from a blurred centre, for each that a site model draws
+THOROUGHNESS = 8  # rows drawn from a blurred centre, for each that an own model draws
 PROBES, BENIGN_PROBES = 20_000, 0.4  # and the share that is benign, since it is the most varied
 START_STEPS, FIT_STEPS, FIT_RATE = 150, 2000, 0.002  # before the first round; with no rounds
 POLISH_STEPS, POLISH_RATE = 400, 0.0002

@@ -1,4 +1,4 @@
-"""The attacks that a federation's sites report, and the made-up rows that stand for them."""
+"""The attacks that a federation's sites report, and the synthetic rows that stand for them."""
 
 from dataclasses import dataclass
 from functools import cached_property
