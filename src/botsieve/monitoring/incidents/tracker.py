@@ -24,6 +24,7 @@ OF_LOOKUPS = " lookups"  # ends the name under which an analyser's lookups are a
 MAX_OPEN = 10_000
 MAX_WAITING = 50_000  # flows that are in no incident yet
 _MAX_IN_CROWDS = 2000  # flows of wide incidents, held in case their contact comes to stand out
+_MOST_PIECES = 16  # in which waiting flows lie, one from each batch
 _FEW = 5000  # flows of incidents, which are quicker to count once copied out of their batch
 
 _TALLIES = [f"tally_{level}" for level in range(LEVELS)]
@@ -100,11 +101,8 @@ class Tracker:
             self.evidence.end(unused)
         at = self._worth_holding(rows, filed.slots[:, CONTACT], flagged)
         tallies = pl.DataFrame(filed.tallies[at], _TALLIES, orient="row")
-        held = rows[at].hstack([*tallies, pl.Series("slot", filed.slots[at, CONTACT])])
-        if waiting is not None:
-            held = pl.concat([waiting, held])
-            held = held[self._worth_holding(held, held["slot"].to_numpy())]
-        self.waiting[analyser] = detached(held)
+        held = detached(rows[at].hstack([*tallies, pl.Series("slot", filed.slots[at, CONTACT])]))
+        self.waiting[analyser] = held if waiting is None else self._pruned(waiting.vstack(held))
 
     def gone_quiet(self, times: Times) -> list[int]:
         """The incidents to close: those long without flows, and any that there is no room for."""
@@ -135,6 +133,12 @@ class Tracker:
             newer[group] = held[device := self.open[group].facts.device]
             held[device] += 1
         return sorted(newer, key=newer.__getitem__)[-count:]
+
+    def _pruned(self, held: pl.DataFrame) -> pl.DataFrame:
+        """Copying them all takes long, so it waits until enough can be dropped."""
+        kept = self._worth_holding(held, held["slot"].to_numpy())
+        is_due = len(kept) < 0.8 * held.height or held.n_chunks() > _MOST_PIECES
+        return detached(held[kept]) if is_due else held
 
     def _worth_holding(
         self, rows: pl.DataFrame, slots: np.ndarray, flagged: np.ndarray | bool = True
