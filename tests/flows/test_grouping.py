@@ -23,3 +23,8 @@ def test_groups_agree_with_polars(count):
     assert [rows[rows >= 0].tolist() for rows in groups.leaders(3, value)] == expected[
         "index"
     ].to_list()
+
+
+def test_the_last_of_each_groups_best_rows():
+    groups = Groups(np.array([7, 3, 7, 7, 3, 9]))
+    assert groups.last_best(np.array([5, 2, 5, 1, 1, -1])).tolist() == [2, 1, 5]

@@ -61,6 +61,11 @@ class Groups:
         how.at(totals, self.numbers, values)
         return totals
 
+    def last_best(self, values: np.ndarray) -> np.ndarray:
+        """For each group, the row with the greatest value, and of equals the latest."""
+        backwards = self.numbers[::-1].copy(), values[::-1].astype(np.float64)
+        return len(values) - 1 - _leaders(*backwards, len(self), 1)[:, 0]
+
     def leaders(self, most: int, values: np.ndarray) -> np.ndarray:
         """For each group, the rows with the greatest values, the earlier of equals first; or -1."""
         return _leaders(self.numbers, values.astype(np.float64), len(self), most)

@@ -137,3 +137,11 @@ def test_the_usual_flows_to_a_stranger_are_an_upload_even_if_new_peers_are_allow
     found = botsieve.detect(model, write(tmp_path / "b.log", usual(T1), later), allow=allow)
     told = [(each.behaviour, each.severity.word) for each in found.incidents]
     assert told == ([("upload", "medium")] if target == STRANGER else [])
+
+
+def test_a_new_peers_incident_says_how_much_was_sent(tmp_path):
+    clean = [upload(T0 + 3000 * n, 0.9, target="203.0.113.5") for n in range(20)]
+    later = [upload(T1 + 150 * n, 0.9, target=STRANGER) for n in range(500)]
+    model = learnt(write(tmp_path / "a.log", usual(T0), clean))
+    (alert,) = botsieve.detect(model, write(tmp_path / "b.log", usual(T1), later)).incidents
+    assert "is new to this device" in alert.reason and "MB sent to one peer" in alert.reason

@@ -92,6 +92,11 @@ def behaviours_of(analysers: Sequence[Analyser]) -> list[str]:
     return list(dict.fromkeys([*BEHAVIOURS, *own]))
 
 
+def rank_of(severity: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A number that orders findings by their severity, and then by their weight."""
+    return severity.astype(np.float64) * 2 * _MOST_WEIGHT + weight
+
+
 class Answer(NamedTuple):
     """What an analyser said, with a value for each row that it was given."""
 

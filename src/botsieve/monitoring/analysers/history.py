@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from ...features.context.contacts import Contacts
+from ...flows.grouping import Groups
 from ...storage.archive import Stored
-from .base import Analyser
+from .base import Analyser, rank_of
 
 CONTACT_COLUMNS = ("device_hash", "peer_key", "service_id", "time", "end", "bytes_sent", "failed")
 # Unknown peers that no baseline can judge: those of computers, and of devices that it lacks.
@@ -53,10 +54,12 @@ def only(flows: pl.DataFrame, chosen: pl.Expr) -> pl.DataFrame:
 
 def worded(found: pl.DataFrame, words: Callable[[dict[str, Any]], str]) -> pl.DataFrame:
     """With a `reason` in each contact's worst row of each hour. Words for all take too long."""
-    contact, hour = ("device_hash", "peer_key", "service_id"), pl.col("end") // 3600
-    order = found.select(*contact, hour, "severity", "weight", at=pl.int_range(pl.len()))
-    order = order.sort("severity", "weight", "at").unique([*contact, "end"], keep="last")
-    at, reasons = order["at"].to_numpy(), pl.repeat(None, found.height, dtype=pl.String, eager=True)
+    *contact, end, severity, weight = (
+        found[name].to_numpy()
+        for name in ("device_hash", "peer_key", "service_id", "end", "severity", "weight")
+    )
+    at = Groups(*contact, np.floor(end / 3600)).last_best(rank_of(severity, weight))
+    reasons = pl.repeat(None, found.height, dtype=pl.String, eager=True)
     if len(at := np.sort(at)):
         reasons = reasons.scatter(at, [words(row) for row in found[at].iter_rows(named=True)])
     return found.select("position", "severity", "weight", reason=reasons)

@@ -9,6 +9,7 @@ import polars as pl
 from ...detector.part import Finding
 from ...flows.grouping import Groups
 from ..alerts import SampleFlow
+from ..analysers.base import rank_of
 from ..analysers.model import Model
 from ..behaviours import Behaviour, Severity
 from .incident import PEAKS, PEERS_KEPT, SAMPLES, SUMS, Incident, PeerCount, Sign
@@ -139,12 +140,17 @@ def _add_signs(
 ) -> None:
     if not members["severity"].any():
         return
-    signs, order = Groups(members["group"], members["finder"]), np.arange(len(members["group"]))
-    worded = members.rows(order, "reason")["reason"].is_not_null().to_numpy()
-    rank = np.lexsort((order, worded, members["strength"], members["severity"])).argsort()
-    worst = signs.leaders(1, rank)[:, 0]
-    rows = members.rows(worst, "finder", "severity", "strength", "reason").iter_rows()
-    for owner, (finder, severity, *rest) in zip(members.groups.numbers[worst], rows, strict=True):
+    signs = Groups(members["group"], members["finder"])
+    rank = rank_of(members["severity"], members["strength"])
+    worded = members.rows(np.arange(len(rank)), "reason")["reason"].is_not_null().to_numpy()
+    # Few rows have words, and another analyser may have taken the very one that did.
+    worst, told = signs.last_best(rank), signs.last_best(np.where(worded, rank, -1))
+    rows = members.rows(worst, "finder", "severity", "strength").hstack(
+        members.rows(told, "reason")
+    )
+    for owner, (finder, severity, *rest) in zip(
+        members.groups.numbers[worst], rows.rows(), strict=True
+    ):
         if severity:
             incidents[owner].add_sign(finder, Sign(behaviours[finder], Severity(severity), *rest))
 
