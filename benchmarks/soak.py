@@ -8,6 +8,7 @@ and every flow is counted once. The traffic gives no accuracy figure. Linux only
 """
 
 import argparse
+import ctypes
 import json
 import shutil
 import sys
@@ -28,7 +29,9 @@ from botsieve.site_state.samples import DAYS_KEPT, RECENT
 RESTARTS = {1: "kill", 3: "terminate", 6: "kill", 9: "terminate", 29: "kill"}
 EARLY, LATE = slice(14, 19), slice(-7, -2)  # of the days; by the first, every retention has acted
 MOST_GROWTH = {"memory": 1.05, "batch": 1.2, "idle": 1.2, "disk": 1.1}
-_IDLE = 1.0  # seconds
+_IDLE, _IDLE_TRIES = 0.5, 3  # seconds
+_LINE = "{:11.0f}{:9.0f}{:15.0f}{:9.0f}{:16.1f}{:10.1f}{:17.0f}"
+_TIMES = ("batch", "idle")
 
 
 class Service:
@@ -51,7 +54,20 @@ class Service:
             sys.exit(f"FAILED watch did not stop cleanly. See {self._folder / 'messages'}.")
 
     def cpu(self):
-        return self.used + sum(self.process.cpu_times()[:2])
+        # The process's own clock, since /proc counts only hundredths of a second.
+        clock = ctypes.c_int()
+        if ctypes.CDLL(None).clock_getcpuclockid(self.process.pid, ctypes.byref(clock)):
+            sys.exit(f"FAILED watch has ended. See {self._folder / 'messages'}.")
+        return self.used + time.clock_gettime(clock.value)
+
+    def idle(self):
+        """CPU seconds a second with no traffic: the least of a few, since a save may be due."""
+        spent = []
+        for _ in range(_IDLE_TRIES):
+            before = self.cpu()
+            time.sleep(_IDLE)
+            spent.append(self.cpu() - before)
+        return min(spent) / _IDLE
 
     def wait_for(self, flows):
         def counted():
@@ -65,11 +81,13 @@ class Service:
 
 
 def run_day(day, site, service, folder):
-    batches, sizes = [], []
+    batches, sizes, writing = [], [], 0
     for hour in range(24 * day, 24 * day + 24):
+        began = time.process_time()
         tables, before = site.hour(hour), service.cpu()
         set_clock(folder, FIRST_DAY * DAY + (hour + 1) * HOUR)
         write_hour(folder / "logs", hour, tables)
+        writing += time.process_time() - began
         if hour % 24 == 12 and day + 1 in RESTARTS:
             time.sleep(0.15)  # into the batch
             service.stop(RESTARTS[day + 1])
@@ -77,24 +95,25 @@ def run_day(day, site, service, folder):
         service.wait_for(site.flows)
         batches.append(service.cpu() - before)
         sizes.append(service.process.memory_info().rss)
-    before = service.cpu()
-    time.sleep(_IDLE)
     files = [path for path in (folder / "state").rglob("*") if path.is_file()]
     return {
         "memory": median(sizes) / 1e6,
         "most": max(sizes) / 1e6,
         "batch": 1000 * sum(batches) / 24,
         "slowest": 1000 * max(batches),
-        "idle": 1000 * (service.cpu() - before) / _IDLE,
+        "idle": 1000 * service.idle(),
         "disk": sum(path.stat().st_size for path in files) / 1e6,
+        "writing": 1000 * writing / 24,
     }
 
 
 def checks(days, site, folder):
     """Each as (whether it holds, what was found)."""
     for name, most in MOST_GROWTH.items():
-        early, late = (median(day[name] for day in days[part]) for part in (EARLY, LATE))
-        yield late <= most * early, f"{name}: from {early:.0f} to {late:.0f}, at most {most}x"
+        # Writing the logs is the same work every day, so it shows how fast the machine then was.
+        figures = [day[name] / (day["writing"] if name in _TIMES else 1) for day in days]
+        growth = median(figures[LATE]) / median(figures[EARLY])
+        yield growth <= most, f"{name}: {growth:.2f}x from the third week to the last, of {most}x"
     now = (FIRST_DAY + len(days)) * DAY
     with read_store(folder / "state") as store:
         for what, oldest, kept in (
@@ -122,11 +141,13 @@ def main(folder, count, devices):
     (folder / "logs").mkdir(parents=True)
     set_clock(folder, FIRST_DAY * DAY)
     site, service, days = Site(devices), Service(folder), []
-    print("day  memory MB     most  batch, CPU ms  slowest  idle, CPU ms/s  state MB")
+    print(
+        "day  memory MB     most  batch, CPU ms  slowest  idle, CPU ms/s  state MB  writing, CPU ms"
+    )
     try:
         for day in range(count):
             days.append(run_day(day, site, service, folder))
-            figures = "{:11.0f}{:9.0f}{:15.0f}{:9.0f}{:16.0f}{:10.1f}".format(*days[-1].values())
+            figures = _LINE.format(*days[-1].values())
             print(f"{day + 1:3}{figures}  {RESTARTS.get(day + 1, '')}", flush=True)
         service.stop("terminate")
     finally:
