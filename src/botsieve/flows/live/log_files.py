@@ -49,7 +49,7 @@ class LogFiles:
         return {log for folder in self._folders.values() for log in folder.logs} - self._links
 
     def look(self) -> list[File]:
-        """Those that are not at rest, the oldest first and the live ones last."""
+        """Those that are not at rest, by their dates on disk, and the live ones last."""
         if time.monotonic() - self._swept >= _SWEEP_EVERY:
             self._folders, self._resting, self._swept = {}, set(), time.monotonic()
             self.changes += 1

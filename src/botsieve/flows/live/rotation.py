@@ -16,14 +16,18 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from ...errors import InputError, InputWarning, warn
+from ..io.ordering import earliest_first
 from ..io.unpacking import DAMAGE, MAGIC_BYTES, opener_of
 from .log_files import File, LogFiles, subfolders
+from .opening_time import opening_time
 
 PIECE_BYTES = 2 << 20
 _HEAD_BYTES = 4096
 _SETTLE = 10.0  # seconds after which nobody is still writing a rotated file
 _COPYING = 1.0
 _REMEMBER = 86400.0  # how long a log is remembered once no file holds it
+_LOGGED_LATE = 600.0  # seconds; Zeek logs a silent connection minutes after its last packet
+_MOST_HELD = 32  # an archive may have a file of the live name for every day
 
 
 @dataclass(eq=False)
@@ -69,6 +73,7 @@ class LogFamily:
         self.places = places or []
         self._finished: dict[Path, tuple[tuple[int, ...], Place | None]] = {}
         self._held: dict[Path, BinaryIO] = {}  # live logs, in case they are moved out of sight
+        self.has_backlog = False  # whether other files wait behind the one that is being read
         self._accounted: object = None  # what the places were last accounted for by
         self._resumed = [place for place in self.places if place.live]
         if places is None:
@@ -114,9 +119,23 @@ class LogFamily:
             self._held.popitem()[1].close()
 
     def _read_files(self, files: Iterable[File]) -> Iterator[Piece]:
-        for path, status in files:
-            if not self._is_read((path, status)):
-                yield from self._read_file(path, _signature(status))
+        unread = [file for file in files if not self._is_read(file)]
+        # A copied archive has lost its files' dates, and any of them may bear the live name.
+        if len(unread) > 1 and any(path not in self._finished for path, _ in unread):
+            unread = [unread[at] for at in earliest_first([self._begun(p) for p, _ in unread])]
+        for number, (path, status) in enumerate(unread, start=1):
+            self.has_backlog = number < len(unread)
+            yield from self._read_file(path, _signature(status))
+            if len(self._held) > _MOST_HELD:
+                stalest = min(self._held, key=lambda p: os.fstat(self._held[p].fileno()).st_mtime)
+                self._held.pop(stalest).close()
+
+    def _begun(self, path: Path) -> float | None:
+        """In a close case, a file of the live name is the later."""
+        begun = None
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            begun = opening_time(_read(_unpacked(file), 0, _HEAD_BYTES)[0])
+        return begun + _LOGGED_LATE if begun and path.name == self._live_name else begun
 
     def _is_read(self, file: File) -> bool:
         return self._finished.get(file[0], (None,))[0] == _signature(file[1])

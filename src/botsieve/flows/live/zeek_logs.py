@@ -101,7 +101,8 @@ class ZeekFeed:
         return sum(feed.skipped for feed in (self._conn, *self._names, *self._interim))
 
     def poll(self) -> Iterator[tuple[Traffic, bool]]:
-        is_current = self._conn.place is not None and self._conn.place.live
+        place = self._conn.place
+        is_current = place is not None and place.live and not self._conn.logs.has_backlog
         if is_current and time.monotonic() - self._looked >= _LONGEST_WAIT:
             yield from self._others()
         for arrival in self._conn.poll():
