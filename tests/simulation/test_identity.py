@@ -81,6 +81,23 @@ def test_methods_that_print_alike_keep_their_own_rows():
     assert methods[:2] == ["Made", "Made #2"] and len(set(methods)) == 4
 
 
+@pytest.mark.parametrize(
+    "values", [(1, "1"), (None, "none"), ((), ""), ([[1, 2], [3]], [[1], [2, 3]]), ([1, 2], "1-2")]
+)
+def test_options_that_would_be_shown_alike_get_their_own_labels(values):
+    runs = [identity(rule=Scaled(hidden=value)).factors for value in values]
+    assert len({label.method for label in label_runs(runs, ())}) == 2
+
+
+def test_an_attacks_first_argument_is_its_own_first_option():
+    assert Push(2.0) == Push(strength=2.0)
+
+
+def test_a_sample_is_refused_as_an_axis():
+    with pytest.raises(InputError, match="sample must be one number of rows"):
+        simulate_grid(FLOWS, rule="fedavg", sample=[1000, 2000], **SMALL)
+
+
 @pytest.mark.parametrize("name", [each.name for each in fields(Settings)])
 def test_every_setting_tells_runs_apart(name):
     base = {"rule": "fedavg", "attack": "backdoor"}

@@ -49,7 +49,7 @@ class ProjectedAlie(Attack):
         return sent_by_all(view, sent), state
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Adaptive(Attack):
     """Against the sieve: hides a payload in each honest update, as much as a dry run lets through.
 

@@ -74,7 +74,7 @@ class View:
     dry_run: Callable[[np.ndarray], tuple[Round, Verdict]] | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)  # so that a subclass's own first field is its first argument
 class Attack:
     """One object for the whole coalition. Subclass as a frozen dataclass: fields are options.
 

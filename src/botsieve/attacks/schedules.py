@@ -12,7 +12,7 @@ from .sign_flip import SignFlip
 from .wrapper import Wrapper
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule(Wrapper):
     """These run an inner attack part of the time, to keep a good reputation: `on-off+backdoor`.
 

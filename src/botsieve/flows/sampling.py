@@ -66,6 +66,7 @@ def read_sample(
     seed: int = 0,
 ) -> Sample:
     """`draw_sample` of an input, with an InputWarning if it leaves out a labelled row."""
+    require(np.ndim(most) == 0, "sample", "one number of rows", most)
     require(not most or most >= FEWEST_ROWS, "sample", f"0 or at least {FEWEST_ROWS:,} rows", most)
     sample = draw_sample(Reader(sources, options, progress), most=most, even=even, seed=seed)
     if sample.weights:

@@ -54,6 +54,7 @@ def label_runs(runs: Sequence[Factors], swept: Sequence[str]) -> list[Label]:
     ]
     for kind in "rule", "attack", "learner":
         runs = _numbered(runs, kind)
+    runs = _spelt_apart(runs)
     recipes, learners = (len({run[name] for run in runs}) > 1 for name in ("recipe", "learner"))
     methods = _varied(runs, ("rule", "recipe", "learner"), _of_the_method)
     attacks = _varied(runs, ("attack",), _of_the_attack)
@@ -106,6 +107,21 @@ def _numbered(runs: Sequence[Factors], kind: str) -> list[Factors]:
             {n: value for n, value in run.items() if n != f"{kind} code"} | {kind: name}
         )
     return numbered
+
+
+def _spelt_apart(runs: Sequence[Factors]) -> list[Factors]:
+    """An option is given as JSON if two of its values would be shown alike, as 1 and "1" are."""
+    first: dict[tuple[str, str], Any] = {}
+    alike = {
+        name
+        for run in runs
+        for name, value in run.items()
+        if "." in name and first.setdefault((name, shown(value)), value) != value
+    }
+    return [
+        {name: json.dumps(value) if name in alike else value for name, value in run.items()}
+        for run in runs
+    ]
 
 
 def _varied(
