@@ -90,6 +90,13 @@ def test_a_folder_of_other_traffic_is_refused(tmp_path):
         following(tmp_path)
 
 
+def test_a_capture_beside_followed_logs_is_not_passed_over_in_silence(tmp_path):
+    write(tmp_path / "conn.log", beacon(T1))
+    (tmp_path / "monday.pcap").write_bytes(pcap([(1, "10.0.0.1:4000", "10.0.0.2:80", "S", b"")]))
+    with pytest.warns(match=r"passed over 'monday\.pcap'"):
+        following(tmp_path).close()
+
+
 @pytest.mark.parametrize(
     "named", ["spool/zeek/logger-1/conn.log", "spool/zeek/logger-1", "spool/zeek", ""]
 )

@@ -1,6 +1,7 @@
 """Which feeds follow a path. What reads as a file but cannot be followed is refused."""
 
 import os
+import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ from .zeek_logs import ZeekFeed
 
 _STREAMING_LOG, _EVE_LOG = "json_streaming_conn.log", "eve.json"
 _FOLLOWED = f"{CONN_LOG}, {_STREAMING_LOG}, {_EVE_LOG} and nfcapd's files"
+_CAPTURE = re.compile(rf"(?i).*\.(pcap|pcapng|cap)\d*(\.({'|'.join(SUFFIXES)}))?")
 _LOOK_EVERY = 1.0  # seconds between looks into a folder that holds no flows yet
 
 Lag = Callable[[], float]
@@ -128,6 +130,11 @@ def _folder_feeds(
         feeds.append(FlowFeed(folder, saved, options, live_name=_EVE_LOG, lag=lag))
     if any(map(FINISHED.fullmatch, names)):
         feeds.append(NfcapdFeed(folder, saved, options))
+    if feeds and (captures := sorted(filter(_CAPTURE.fullmatch, names))):
+        warn(
+            f"{folder}: passed over {listed(captures, 3)}, since the logs there are followed. "
+            "If it is other traffic than theirs, name it as well."
+        )
     return feeds
 
 
