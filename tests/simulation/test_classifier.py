@@ -97,6 +97,19 @@ def test_its_detector_scores_tables_and_is_exported(tmp_path):
     assert theirs == pytest.approx(model.predict_proba(frame)[:, [1, 0, 2]], abs=1e-5)
 
 
+@pytest.mark.parametrize("spelt", ["normal", "Benign", "BENIGN", "Normal traffic"])
+def test_ordinary_traffic_is_known_by_the_names_that_files_give_it(spelt):
+    frame, y = pd.DataFrame(X, columns=["a", "b", "c"]), np.where(Y == "normal", spelt, "ATTACK")
+    flagged = small().fit(frame, y, SITES).detector_.score(frame)["malicious"].to_numpy()
+    assert (flagged == (y == "ATTACK")).mean() > 0.9
+
+
+def test_its_detector_says_why_it_cannot_read_a_column_that_is_there():
+    frame = pd.DataFrame(X, columns=["a", "b", "src_port"])
+    with pytest.raises(InputError, match="'src_port', and a column that identifies a row"):
+        small().fit(frame, Y, SITES).detector_.score(frame)
+
+
 @pytest.mark.parametrize(
     ("settings", "y", "sites", "cause"),
     [

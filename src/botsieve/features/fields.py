@@ -11,6 +11,7 @@ from pydantic import FailFast
 
 from ..errors import InputError, listed
 from ..flows.parsing.column_names import plain
+from ..flows.parsing.own_columns import is_identifying
 from ..flows.record import MEASURES, RECORD, STATES, Traffic
 
 PROTOCOLS = ("tcp", "udp", "icmp")
@@ -71,6 +72,11 @@ class Fields:
         spellings = {plain(name): name for name in table.columns}
         held = {name: name if name in table else spellings.get(plain(name)) for name in self.names}
         if absent := [name for name, spelling in held.items() if spelling is None]:
+            if unread := list(filter(is_identifying, absent)):
+                raise InputError(
+                    f"The model was fitted on {listed(unread, 12)}, and a column that identifies "
+                    "a row is never read from a table. Rename or drop it, and fit again."
+                )
             raise InputError(
                 "The model was trained on a table's own columns, and the input lacks "
                 f"{listed(absent, 12)}."

@@ -18,6 +18,7 @@ from ..federation.coordinator import HIDDEN, Coordinator
 from ..federation.rules.base import Rule
 from ..federation.site import Site
 from ..fitting.ensemble import job_count, seed_of
+from ..flows.datasets.labels import class_name
 from ..flows.record import BENIGN, RECORD, Traffic, check_class_count
 from ..models.network.perceptron import single_threaded_blas
 from ..seeds import stream
@@ -35,7 +36,7 @@ class FederatedClassifier(ClassifierMixin, BaseEstimator):
 
     `fit(X, y, sites)` takes numbers, with NaN where one is missing, and each row's site. The
     settings are those of `simulate`, whose `set` is `options` here. `benign` is the class of
-    ordinary traffic: by default the one of that name, or else the first.
+    ordinary traffic: by default one with a name such as benign or Normal, or else the first.
     """
 
     # Training without the sites would be no federation, so they are asked for by default.
@@ -155,7 +156,8 @@ def _class_names(classes: list[Any], benign: Any) -> list[str]:
         raise InputError(f"Training needs two classes, and y has 1 class: {classes[0]!r}.")
     check_class_count(len(classes))
     if benign is None:
-        benign = BENIGN if BENIGN in classes else classes[0]
+        named = (each for each in classes if isinstance(each, str) and class_name(each) == BENIGN)
+        benign = BENIGN if BENIGN in classes else next(named, classes[0])
     require(benign in classes, "benign", f"one of the classes {listed(map(str, classes))}", benign)
     if benign != BENIGN and BENIGN in classes:
         raise InputError(f"benign is {benign!r}, but another class is named {BENIGN!r}. Rename it.")
