@@ -79,6 +79,21 @@ def test_a_rule_in_a_file_that_the_workers_lack(cluster, tmp_path, monkeypatch):
     assert timeless(there) == timeless(simulate_grid(FLOWS, **options))
 
 
+def test_what_a_rule_imports_as_it_runs_travels_too(cluster, tmp_path, monkeypatch):
+    (package := tmp_path / "own_package").mkdir()
+    (package / "__init__.py").touch()
+    (package / "sizes.py").write_text("FACTOR = 0.5")
+    importing = "from .sizes import FACTOR\n        return replace"
+    rule = OWN_RULE.replace("return replace", importing).replace("self.factor", "FACTOR")
+    (package / "rules.py").write_text(rule)
+    monkeypatch.syspath_prepend(tmp_path)
+    options = SMALL | {"rule": "own_package.rules:Half"}
+    for factor in 0.5, 2.0:  # the second meets workers that have seen the first
+        import_module("own_package.sizes").FACTOR = factor
+        there = simulate_grid(FLOWS, cluster=cluster.address, **options)
+        assert timeless(there) == timeless(simulate_grid(FLOWS, **options))
+
+
 def test_a_grid_begun_on_the_cluster_resumes_at_home(cluster):
     def interrupt(run):
         raise KeyboardInterrupt

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import sys
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
@@ -113,12 +114,15 @@ def _with_own_code(tasks: Sequence[Any]) -> list[bytes]:
     """The researcher's classes go whole, since a worker may lack their file, or have an old one."""
     import cloudpickle
 
-    modules: Iterable[ModuleType] = {m for task in tasks for m in Digest(task).modules}
+    digests = list(map(Digest, tasks))
+    imported = [_modules_of(digest.imported) for digest in digests]
+    modules = {m for digest in digests for m in digest.modules}
+    modules.update(m for each in imported for m in each.values())
     added = [m for m in modules if m.__name__ not in cloudpickle.list_registry_pickle_by_value()]
     for module in added:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return [cloudpickle.dumps(task) for task in tasks]
+        return list(map(cloudpickle.dumps, zip(tasks, imported, strict=True)))
     except Exception as error:  # each library has its own way to refuse
         raise InputError(f"Cannot send this method to the cluster: {error}.") from None
     finally:
@@ -126,8 +130,12 @@ def _with_own_code(tasks: Sequence[Any]) -> list[bytes]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
+def _modules_of(packages: set[str]) -> dict[str, ModuleType]:
+    return {name: m for name, m in list(sys.modules.items()) if name.partition(".")[0] in packages}
+
+
 def _answer(
-    work: Callable[[Any, Any], Any], shared: Shared, task: bytes, expected: dict[str, str]
+    work: Callable[[Any, Any], Any], shared: Shared, sent: bytes, expected: dict[str, str]
 ) -> str:
     """On a worker. Errors go back as text too, so that the user's process gets only plain data."""
     import cloudpickle
@@ -139,7 +147,9 @@ def _answer(
                     f"A worker has {name} {own}, and this machine has {version}, so their results "
                     "could differ. Install the same on all."
                 )
-        result = work(shared.value(), cloudpickle.loads(task))
+        task, imported = cloudpickle.loads(sent)
+        sys.modules.update(imported)  # where an import within a function will look first
+        result = work(shared.value(), task)
         return json.dumps({"result": result}, default=lambda array: array.tolist())
     except InputError as error:
         return json.dumps({"refused": str(error)})

@@ -41,6 +41,7 @@ class Digest:
     def __init__(self, *values: Any) -> None:
         self.lasting = True  # false if some part, such as an open file, means nothing elsewhere
         self.modules: set[ModuleType] = set()  # those of the researcher's that it met
+        self.imported: set[str] = set()  # the packages of theirs that a function imports as it runs
         self._hash = hashlib.sha256()
         self._open: list[int] = []
         self._named: dict[int, int] = {}
@@ -118,7 +119,10 @@ class Digest:
         self._is_own(function.__module__)
         yield vars(function)
         attributes = sorted({name for each in _nested(code) for name in each.co_names})
-        used, met = list(_used_by(code, names)), set()
+        imported = list(_imported_by(code, names))
+        own = (module.__name__ for module in imported if self._is_own(module.__name__))
+        self.imported.update(name.partition(".")[0] for name in own if name != "__main__")
+        used, met = [*_read_by(code, names), *imported], set()
         while used:
             yield (value := used.pop())
             if isinstance(value, ModuleType) and value not in met and self._is_own(value.__name__):
@@ -156,14 +160,19 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _used_by(code: CodeType, names: dict[str, Any]) -> Iterator[Any]:
-    """The global values that it reads, and the modules that it imports."""
+def _read_by(code: CodeType, names: dict[str, Any]) -> Iterator[Any]:
+    """The global values that it reads."""
+    for each in _nested(code):
+        for step in dis.get_instructions(each):
+            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in names:
+                yield names[step.argval]
+
+
+def _imported_by(code: CodeType, names: dict[str, Any]) -> Iterator[ModuleType]:
     for each in _nested(code):
         steps = [step for step in dis.get_instructions(each) if step.opname != "EXTENDED_ARG"]
         for at, step in enumerate(steps):
-            if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in names:
-                yield names[step.argval]
-            elif step.opname == "IMPORT_NAME":
+            if step.opname == "IMPORT_NAME":
                 level, members = steps[at - 2].argval, steps[at - 1].argval
                 with suppress(ImportError):
                     yield __import__(step.argval, names, None, members, level)
