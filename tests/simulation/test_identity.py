@@ -127,6 +127,20 @@ def test_a_run_that_is_reused_shows_what_was_asked_for(tmp_path):
     assert shown == [("FEDAVG", 0.2), ("FEDAVG", 0.4)] and len(grid.cells) == 1
 
 
+def test_a_files_name_counts_only_for_a_run_that_goes_by_files(tmp_path):
+    def grid(folder, **more):
+        (folder := tmp_path / folder).mkdir(exist_ok=True)
+        for number in range(4):
+            FLOWS[number::4].write_parquet(folder / f"{number}.parquet")
+        axes = {"sites": [None, "file"], "split": ["random", "distinct", "file"]}
+        return simulate_grid(folder, rule="fedavg", **axes, **SMALL, **more)
+
+    grid("here", runs=tmp_path / "runs")
+    with pytest.warns(InputWarning, match="2 of 6 runs were finished earlier"):
+        resumed = grid("there", runs=tmp_path / "runs")
+    assert [run.metrics for run in resumed.runs] == [run.metrics for run in grid("there").runs]
+
+
 def test_a_method_that_cannot_be_compared_is_run_and_not_kept(tmp_path):
     with pytest.warns(InputWarning, match="1 of these runs cannot be kept"):
         grid = simulate_grid(FLOWS, rule=Scaled(hidden=threading.Lock()), runs=tmp_path, **SMALL)

@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property
 from operator import attrgetter
 from pathlib import Path
 
@@ -39,6 +38,7 @@ class ResumableRuns:
         self._data, self._lasting, self._cluster = data, folder is not None, cluster
         caches = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
         self._folder = caches / "botsieve" / "runs" if folder is None else Path(folder)
+        self._fingerprints: dict[bool, str] = {}
 
     def measure_all(
         self, runs: Sequence[Settings], cores: int, progress: Progress | None
@@ -49,7 +49,7 @@ class ResumableRuns:
         for identity, settings in zip(identities, runs, strict=True):
             distinct.setdefault(identity.key, settings)
         journal, found = self._open(runs), {}
-        names = {i.key: f"{self._origin} {i.key}" for i in identities if journal and i.lasting}
+        names = {i.key: self._name(i) for i in identities if journal and i.lasting}
         if journal:
             finished = journal.finished([names.get(key) for key in distinct], "runs")
             found = {key: run for key, run in zip(distinct, finished, strict=True) if run}
@@ -89,12 +89,15 @@ class ResumableRuns:
             warnings.warn(f"{error} {advice}", InputWarning, stacklevel=2)
             return None
 
-    @cached_property
-    def _origin(self) -> str:
-        return f"{json.dumps(software())} {fingerprint(self._data)}"
+    def _name(self, identity: Identity) -> str:
+        """Where the rows lie on disk counts only for a run that goes by their files."""
+        by_file = "file" in (identity.factors["sites"], identity.factors["split"])
+        if by_file not in self._fingerprints:
+            self._fingerprints[by_file] = fingerprint(self._data, by_file=by_file)
+        return f"{json.dumps(software())} {self._fingerprints[by_file]} {identity.key}"
 
 
-def fingerprint(data: Data) -> str:
+def fingerprint(data: Data, *, by_file: bool) -> str:
     """Of the rows as they were read, so that it covers every file, frame and reading option."""
     digest = hashlib.sha256()
     for rows in (data.traffic, data.test, spooled(data.anchor) if data.anchor else None):
@@ -102,6 +105,8 @@ def fingerprint(data: Data) -> str:
             if rows and (layout := getattr(rows.blank(), part)) is not None:
                 digest.update(repr(layout.columns).encode())
                 for table in map(attrgetter(part), rows.batches()):
+                    if part == "flows" and not by_file:
+                        table = table.drop("file")
                     # A category's number depends on what the process has read before.
                     table = table.with_columns(pl.selectors.categorical().cast(pl.String))
                     digest.update(table.hash_rows().to_numpy().tobytes())
