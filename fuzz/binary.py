@@ -52,4 +52,5 @@ def read(choose, folder):
 
 
 if __name__ == "__main__":
+    harness.compile_capture_kernels()
     harness.run(read)

@@ -36,7 +36,7 @@ _HEADINGS = [
     "2026-01-01T00:00:02.5+01:00 firewall sensor: @cee: ",
     '<134>1 2026-01-01T00:00:02Z firewall sensor 41 - [meta a="{1}"] \ufeff',
 ]
-_KERNELS = re.compile(r"^(import|from) numba|^@_?(kernel|compiled)", re.MULTILINE)
+_KERNELS = re.compile(r"^(import|from) numba|^@_?(kernel|compiled|helper)", re.MULTILINE)
 _CELL = re.compile(r'[^\s,;|"{}\[\]=]+(?: \d[^\s,"]+)?')
 
 
@@ -121,6 +121,17 @@ def instrumented():
     kernels = [path for path in source.rglob("*.py") if _KERNELS.search(path.read_text())]
     names = [".".join(path.relative_to(source).with_suffix("").parts) for path in kernels]
     return atheris.instrument_imports(include=["botsieve"], exclude=names)
+
+
+def compile_capture_kernels():
+    """Before `run`: with a cold cache, compiling them would count as a slow input."""
+    from flows.names.named import dns_packet, read_names
+    from flows.packets import frames
+
+    lookup = frames.ipv4(frames.udp(dns_packet(b"a.example"), (53, 53)))
+    with tempfile.TemporaryDirectory() as folder:
+        (sound := Path(folder) / "sound").write_bytes(frames.as_pcap([lookup], 101))
+        read_names(sound)
 
 
 def named(targets):

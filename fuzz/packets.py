@@ -6,14 +6,12 @@ seeds a capture of many damaged frames. An index out of bounds is an IndexError,
 
 import random
 import socket
-import tempfile
-from pathlib import Path
 
 import harness
 from flows.packets import frames
 
 with harness.instrumented():
-    from flows.names.named import dhcp_packet, dns_packet, hello, read_names
+    from flows.names.named import dhcp_packet, dns_packet, hello
     from flows.packets.test_decoding import LINKS
 
     from botsieve.flows.io.streams import Stream
@@ -32,7 +30,6 @@ MESSAGES = [
     (58, 0, b"\x80\0" + bytes(6)),
     (0, 0, b"\x2c\0" + bytes(6) + b"\x11" + bytes(7) + frames.udp()),
 ]
-LOOKUP = frames.udp(dns_packet(b"a.example"), (53, 53))
 FRAMES = 300
 metering.MAX_OPEN, capturing._BATCH = 20, 100  # so that both overflow
 
@@ -45,17 +42,19 @@ def mangled(data, rng):
 
 
 def frame_pair(rng, wrap):
-    """A damaged message, cut in two."""
+    """A damaged message, cut in two. The parts may be out of order, overlap or leave a gap."""
     protocol, port, message = rng.choice(MESSAGES)
     message, ports = (
         mangled(message, rng),
         (rng.randrange(2000, 2010), port)[:: rng.choice([1, -1])],
     )
     ip, cut = rng.choice([frames.ipv4, frames.ipv6]), rng.randrange(2 * len(message) + 1)
-    for part in message[:cut], message[cut:]:
+    first = rng.choice([0, 2**32 - 9, rng.randrange(300)])
+    parts = [(first, message[:cut]), (first + cut + rng.choice([0, 0, 0, -3, 3]), message[cut:])]
+    for sequence, part in parts[:: rng.choice([1, 1, -1])]:
         if protocol == 6:
             flags = rng.choice([24] * 9 + [1, 2, 4, 18])
-            part = frames.udp(b"", ports)[:4] + bytes([*bytes(8), 80, flags, *bytes(6)]) + part
+            part = frames.tcp(part, ports, sequence % 2**32, flags)
         frame = wrap(ip(frames.udp(part, ports) if protocol == 17 else part, protocol))
         yield mangled(frame, rng) if rng.random() < 0.3 else frame
 
@@ -68,7 +67,7 @@ def capture(choose):
         return frames.as_pcap(found, link, order=out.order)
     blocks, time = [out.section(), out.interface(link, resolution=0)], frames.T0
     for frame in found:
-        time += rng.choices([0, 1, 100, -4000], [200, 50, 2, 1])[0]
+        time += rng.choices([0, 1, 100, -100, -4000], [200, 50, 2, 1, 1])[0]
         blocks.append(out.packet(frame, time))
     return b"".join(blocks)
 
@@ -86,7 +85,5 @@ def read(choose, folder):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:  # compiling would count as a slow input
-        (sound := Path(scratch) / "sound").write_bytes(frames.as_pcap([frames.ipv4(LOOKUP)], 101))
-        read_names(sound)
+    harness.compile_capture_kernels()
     harness.run(read)

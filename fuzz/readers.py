@@ -92,4 +92,5 @@ def check(traffic):
 
 
 if __name__ == "__main__":
+    harness.compile_capture_kernels()
     harness.run(read)

@@ -11,6 +11,10 @@ def udp(payload=b"hello", ports=(40000, 7000)):
     return struct.pack("!4H", *ports, 8 + len(payload), 0) + payload
 
 
+def tcp(payload=b"", ports=(40000, 7000), sequence=0, flags=24):
+    return struct.pack("!HHIIBBHHH", *ports, sequence, 1, 80, flags, 999, 0, 0) + payload
+
+
 def ipv4(load, protocol=17, *, fragment=0, options=b"", src="10.0.0.1"):
     words, size = 5 + len(options) // 4, 20 + len(options) + len(load)
     header = struct.pack("!BBHHHBBH", 64 | words, 0, size, 1, fragment, 64, protocol, 0)
@@ -52,8 +56,8 @@ class Pcapng:
     def section(self):
         return self.block(0x0A0D0D0A, "IHHq", 0x1A2B3C4D, 1, 0, -1)
 
-    def interface(self, link=1, resolution=6, offset=0):
-        return self.block(1, "HHIHHB3xHHq4x", link, 0, 0, 9, 1, resolution, 14, 8, offset)
+    def interface(self, link=1, resolution=6, offset=0, snap=0):
+        return self.block(1, "HHIHHB3xHHq4x", link, 0, snap, 9, 1, resolution, 14, 8, offset)
 
     def packet(self, frame, ticks=T0 * 10**6, interface=0):
         sizes = len(frame), len(frame)
