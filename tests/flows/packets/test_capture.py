@@ -6,6 +6,7 @@ import sys
 from functools import partial
 
 import pytest
+from flows.packets.frames import T0, as_pcap, ethernet, ipv4, tcp
 from flows.writers import pcap
 
 from botsieve import InputError, read_flows
@@ -41,6 +42,28 @@ def test_zeeks_timeouts_and_states(saved, packets, expected):
     flows = read_flows(saved(pcap(packets)))
     assert flows.select("state", "src_packets", "dst_packets").rows() == expected
     assert set(flows["src_ip"]) == {"10.0.0.1"}
+
+
+@pytest.mark.parametrize("step", [30, 600, 3600, 7200])
+def test_flows_keep_their_own_times_after_the_clock_steps_back(saved, step):
+    before = [(step, "10.0.0.3:1", B, None, b"x")]
+    flows = read_flows(saved(pcap(before + OPEN + CLOSE + later(OPEN + CLOSE, 20))))
+    found = [(start.timestamp() - T0, took) for start, took in flows["start", "duration"].rows()]
+    assert sorted(found) == [(0, 1.2), (20, 1.2), (step, 0)]
+
+
+@pytest.mark.parametrize(("step", "durations"), [(1, [0]), (30, [0]), (600, [0, 5])])
+def test_a_connection_outlasts_only_a_small_step_back(saved, step, durations):
+    packets = [(time, A, B, None, b"x") for time in (step, 0, min(5, step))]
+    assert read_flows(saved(pcap(packets)))["duration"].to_list() == durations
+
+
+@pytest.mark.parametrize(("sequence", "packets"), [(7, [4]), (9000, [2, 2])], ids=["late", "new"])
+def test_a_syn_with_a_new_number_begins_a_connection_on_open_ports(saved, sequence, packets):
+    """A device that restarts closes nothing, and often begins from the same port."""
+    sent = [(7, 2), (8, 16), (sequence, 2), (sequence + 1, 16)]
+    frames = [ethernet(ipv4(tcp(sequence=number, flags=flags), 6)) for number, flags in sent]
+    assert read_flows(saved(as_pcap(frames)))["packets"].to_list() == packets
 
 
 def test_sizes_service_and_macs_of_a_packed_capture(saved):

@@ -9,9 +9,10 @@ from collections import Counter
 import numpy as np
 import pytest
 from flows.names.named import dhcp_packet, dns_packet, read_names
-from flows.packets.frames import MACS, Pcapng, as_pcap, ether_type, ethernet, ipv4, ipv6, udp
+from flows.packets.frames import MACS, Pcapng, as_pcap, ether_type, ethernet, ipv4, ipv6, tcp, udp
 
 from botsieve import InputError, read_flows
+from botsieve.errors import InputWarning
 from botsieve.flows.options import ReadOptions
 from botsieve.flows.packets import capturing, compiled
 from botsieve.flows.reading import read_traffic
@@ -28,6 +29,12 @@ def wifi(packet):
     """With a priority, from a station to the network."""
     addresses = STATION + MACS[6:] + MACS[:6]
     return b"\x88\1\0\0" + addresses + bytes(4) + SNAP + ether_type(packet) + packet
+
+
+def nflog(packet, order):
+    prefix = struct.pack(order + "HH", 7, 10) + b"in\0\0"
+    load = struct.pack(order + "HH", 4 + len(packet), 9) + packet + bytes(-len(packet) % 4)
+    return bytes([2 if packet[0] >> 4 == 4 else 10, 0, 0, 0]) + prefix + load
 
 
 LINKS = {
@@ -47,6 +54,10 @@ LINKS = {
     "cisco": (104, lambda p: b"\x0f\0" + ether_type(p) + p),
     "wifi": (105, wifi),
     "radiotap": (127, lambda p: b"\0\0\x08\0\0\0\0\0" + wifi(p)),
+    "ppi": (192, lambda p: struct.pack("<HHI", 0, 8, 105) + wifi(p)),
+    "pktap": (258, lambda p: struct.pack("<3I96x", 108, 1, 1) + ethernet(p)),
+    "pflog": (117, lambda p: bytes([61, 2 if p[0] >> 4 == 4 else 28]) + bytes(62) + p),
+    "nflog": (239, lambda p: nflog(p, "<")),
     "in ipv4": (1, lambda p: ethernet(ipv4(p, 4 if p[0] >> 4 == 4 else 41, src="192.0.2.1"))),
     "in ipv6": (1, lambda p: ethernet(ipv6(p, 4 if p[0] >> 4 == 4 else 41))),
 }
@@ -71,7 +82,8 @@ def test_both_kinds_of_ip_on_every_link(saved, name):
     flows = read_flows(saved(as_pcap([frame(V4), frame(V6)], link)))
     assert flows.select(FIELDS).rows() == EXPECTED
     assert set(flows["vlan"]) == {7 if "vlan" in name else None}
-    macs = ("02:00:00:00:00:01", "02:00:00:00:00:02") if link in (1, 105, 127) else (None, None)
+    has_macs = link in (1, 105, 127, 192, 258)
+    macs = ("02:00:00:00:00:01", "02:00:00:00:00:02") if has_macs else (None, None)
     assert set(flows.select("src_mac", "dst_mac").rows()) == {macs}
 
 
@@ -101,6 +113,28 @@ def test_clipped_packets_count_with_their_whole_size(saved):
     assert flows.select("src_bytes", "src_ip_bytes").rows() == [(1000, 1028), (1000, 1048)]
 
 
+def test_nflog_from_a_big_endian_router(saved):
+    capture = as_pcap([nflog(V4, ">"), nflog(V6, ">")], 239, order=">")
+    assert read_flows(saved(capture)).select(FIELDS).rows() == EXPECTED
+
+
+@pytest.mark.parametrize("snap", [50, 54, 56, 64])
+def test_a_packet_clipped_before_its_ports_or_flags_is_told_and_invents_no_port(saved, snap):
+    frames = [ethernet(ip(tcp(flags=2), 6)) for ip in (ipv4, ipv6)]
+    with pytest.warns(InputWarning, match="snap length.*headers"):
+        flows = read_flows(saved(as_pcap(frames, snap=snap)))
+    assert set(flows.select("src_port", "dst_port").rows()) == {(40000, 7000)}
+
+
+@pytest.mark.parametrize("block", [20, 1 << 20])
+def test_an_unknown_link_beside_a_known_one_is_named(saved, block):
+    out = Pcapng()
+    capture = out.section() + out.interface(147) + out.interface(101)
+    capture += out.packet(V6) + out.packet(V4, interface=1)
+    with pytest.warns(InputWarning, match="link type 147"):
+        assert read_traffic(saved(capture), ReadOptions(block_bytes=block)).flows.height == 1
+
+
 def test_what_only_looks_like_ip_is_not_counted(saved):
     for capture in as_pcap([MACS + b"\x88\xb5" + V4]), as_pcap([V4], link=147):
         with pytest.raises(InputError, match="None of the 1 packets"):
@@ -116,7 +150,8 @@ def test_mangled_frames_never_fail(saved):
         for _ in range(rng.randrange(5)):
             frame[rng.randrange(len(frame))] = rng.choice([0, 4, 6, 44, 255, rng.randrange(256)])
         blocks.append(out.packet(bytes(frame[: rng.randrange(3 * len(frame))]), interface=number))
-    flows = read_traffic(saved(b"".join(blocks)), ReadOptions(names=True)).flows
+    with pytest.warns(InputWarning, match="link type"):  # inside PPI or PKTAP
+        flows = read_traffic(saved(b"".join(blocks)), ReadOptions(names=True)).flows
     assert 5000 < flows["packets"].sum() < 20_000
     assert (flows["src_bytes"] <= flows["src_ip_bytes"]).all()
 

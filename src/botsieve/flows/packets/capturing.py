@@ -41,23 +41,35 @@ class Packets:
         self._sniffer = Sniffer(_BATCH, self._meter.slots) if names else None
         self._lock = threading.Lock()
         self._quiet_until = 0
+        self._is_interface = isinstance(source, str)
         self._stopped = False
 
     def flows(self) -> Iterator[NamedTable]:
-        from .decoding import decode
+        from .decoding import NO_LINK, decode
         from .metering import END_OF_TIME
         from .services import recognise
 
         self._report.packets = 0
+        unknown = NO_LINK
         for block in self._blocks:
             if self._stopped:
                 self._blocks.close()
                 return
             self._report.packets += len(block.packets)
-            decode(block.data, block.packets)
+            link, is_clipped = decode(block.data, block.packets)
+            unknown = link if unknown == NO_LINK else unknown
             recognise(block)
             yield from self._count(block)
             self._quiet_until = block.quiet_until
+            # A file in which nothing at all is decoded is refused instead.
+            if unknown != NO_LINK and (self._is_interface or self._meter.has_counted):
+                self._report.note(
+                    f"packets of link type {unknown} are passed over, since it is not decoded."
+                )
+            if is_clipped:
+                self._note_snap_length("headers, so flows or their states are missing")
+            if self._sniffer is not None and self._sniffer.missed_names:
+                self._note_snap_length("messages, so names are missing")
         yield from self._count(Block(np.empty(0, np.uint8), np.empty(0, PACKET), END_OF_TIME))
         yield self._take(is_last=True)
 
@@ -74,6 +86,9 @@ class Packets:
                         yield self._take()
         finally:
             self._stopped = True
+
+    def _note_snap_length(self, loss: str) -> None:
+        self._report.note(f"its snap length has cut some {loss}. Capture whole packets.")
 
     def _count(self, block: Block) -> Iterator[NamedTable]:
         """Yields a batch whenever the meter or the sniffer has run out of room."""

@@ -8,6 +8,10 @@ from .compiled import Record, byte, helper, kernel, number, wide
 # Link types, as in tcpdump.org's list.
 _ETHERNET, _CISCO_HDLC, _WIFI, _COOKED, _RADIOTAP, _COOKED_2 = 1, 104, 105, 113, 127, 276
 _LOOPBACKS, _PPP_LINKS, _BARE_IP = (0, 108), (9, 50), (12, 14, 101, 228, 229)
+_PFLOG, _PPI, _NFLOG, _PKTAP = 117, 192, 239, 258
+_NFLOG_PACKET = 9  # the type of its field that holds one
+NO_LINK = -1
+_UNKNOWN_LINK = -2  # in place of an EtherType
 # EtherTypes. Both kinds of IP are told apart by their own first byte.
 _IP, _IPV6, _PPPOE = 0x0800, 0x86DD, 0x8864
 _VLANS, _MPLS = (0x8100, 0x88A8, 0x9100), (0x8847, 0x8848)
@@ -33,8 +37,12 @@ _COUNTERPARTS = _counterparts()
 
 
 @kernel
-def decode(data: np.ndarray, packets: np.ndarray) -> None:
-    """What is not IP, and a fragment after the first, is left with `version` 0."""
+def decode(data: np.ndarray, packets: np.ndarray) -> tuple[int, bool]:
+    """What is not IP, and a fragment after the first, is left with `version` 0.
+
+    Return the first unknown type of link or NO_LINK, and whether a snap length cut any headers.
+    """
+    unknown, is_clipped = NO_LINK, False
     for packet in packets:
         frame = data[packet.start : packet.end]
         packet.version = packet.vlan = packet.mac[0] = packet.mac[1] = 0
@@ -43,14 +51,34 @@ def decode(data: np.ndarray, packets: np.ndarray) -> None:
         if kind in (_IP, _IPV6):
             version, at, size = _network(frame, at, packet)
             if version:
-                _transport(frame, at, size, packet)
+                for_ports, for_flags = _transport(frame, at, size, packet)
                 packet.version = version
+                if at + for_flags <= len(frame):
+                    continue
+                if at + for_ports > len(frame):
+                    packet.version = 0
+                at += for_flags
+            is_clipped |= packet.length > len(frame) and at > len(frame)
+        elif kind == _UNKNOWN_LINK and unknown == NO_LINK:
+            unknown = wide(packet.link)
+    return unknown, is_clipped
 
 
 @helper
 def _link(frame: np.ndarray, packet: Record) -> tuple[int, int]:
     """The EtherType of what follows the link's header, and its place."""
-    link = wide(packet.link)
+    link, at = wide(packet.link), 0
+    if link == _PPI:  # these two wrap another link
+        link, at = _little(frame, 4), _little(frame, 2)
+    elif link == _PKTAP:
+        link, at = _little(frame, 8), _little(frame, 0)
+    packet.link = link
+    kind, size = _link_header(frame[at:], link, packet)
+    return kind, at + size
+
+
+@helper
+def _link_header(frame: np.ndarray, link: int, packet: Record) -> tuple[int, int]:
     if link == _ETHERNET:
         packet.mac[0], packet.mac[1] = number(frame, 6, 6), number(frame, 0, 6)
         return number(frame, 12, 2), 14
@@ -67,7 +95,28 @@ def _link(frame: np.ndarray, packet: Record) -> tuple[int, int]:
             return number(frame, 2, 2), 4
         return _ppp(frame, 2 if number(frame, 0, 2) == 0xFF03 else 0)
     if link in (_WIFI, _RADIOTAP):
-        return _wifi(frame, byte(frame, 2) | byte(frame, 3) << 8 if link != _WIFI else 0, packet)
+        return _wifi(frame, _little(frame, 2) if link != _WIFI else 0, packet)
+    if link == _PFLOG:
+        return _IP, byte(frame, 0) + -byte(frame, 0) % 4
+    if link == _NFLOG:
+        return _nflog(frame)
+    return _UNKNOWN_LINK, 0
+
+
+@helper
+def _little(frame: np.ndarray, at: int) -> int:
+    return byte(frame, at) | byte(frame, at + 1) << 8
+
+
+@helper
+def _nflog(frame: np.ndarray) -> tuple[int, int]:
+    """Its fields are in the order of the host that logged them, which their small types show."""
+    at, is_little = 4, byte(frame, 6) != 0
+    while at < len(frame):
+        if byte(frame, at + 3 - is_little) == _NFLOG_PACKET:
+            return _IP, at + 4
+        size = max(_little(frame, at) if is_little else number(frame, at, 2), 4)
+        at += size + -size % 4
     return -1, 0
 
 
@@ -113,7 +162,10 @@ def _tags(frame: np.ndarray, kind: int, at: int, packet: Record) -> tuple[int, i
 
 @helper
 def _network(frame: np.ndarray, at: int, packet: Record) -> tuple[int, int, int]:
-    """Of the innermost IP header: its version or else 0, and the place and size of its load."""
+    """Of the innermost IP header: its version or else 0, and the place and size of its load.
+
+    The place is past the frame's end if the header is.
+    """
     while True:
         version, left = byte(frame, at) >> 4, len(frame) - at
         if version == 4 and left >= 20:
@@ -137,12 +189,12 @@ def _network(frame: np.ndarray, at: int, packet: Record) -> tuple[int, int, int]
                 packet.high[side] = number(frame, at + 8 + 16 * side, 8)
                 packet.low[side] = number(frame, at + 16 + 16 * side, 8)
         else:
-            return 0, 0, 0
+            return 0, at + (40 if version == 6 else 20), 0
         if is_unset:
             # A host that lets its network card cut up segments captures them without a length.
             size = min(wide(packet.length), LARGEST_FRAME) - at
         if header > min(size, left):
-            return 0, 0, 0
+            return 0, at + header, 0
         at += header
         if protocol not in _TUNNELS:
             packet.protocol, packet.ip_bytes = protocol, size
@@ -150,21 +202,26 @@ def _network(frame: np.ndarray, at: int, packet: Record) -> tuple[int, int, int]
 
 
 @helper
-def _transport(frame: np.ndarray, at: int, size: int, packet: Record) -> None:
+def _transport(frame: np.ndarray, at: int, size: int, packet: Record) -> tuple[int, int]:
+    """Return how many of its bytes are needed for the ports, and how many for the flags too."""
     protocol, header, sender, receiver = wide(packet.protocol), size, 0, 0
-    packet.flags = 0
+    packet.flags = for_ports = for_flags = 0
     if protocol == TCP and size >= _TCP_HEADER:
         sender, receiver = number(frame, at, 2), number(frame, at + 2, 2)
         header = max(byte(frame, at + 12) >> 4 << 2, _TCP_HEADER)
         packet.sequence, packet.flags = number(frame, at + 4, 4), byte(frame, at + 13)
+        for_ports, for_flags = 4, 14
     elif protocol == UDP and size >= _SHORT_HEADER:
         sender, receiver, header = number(frame, at, 2), number(frame, at + 2, 2), _SHORT_HEADER
+        for_ports = for_flags = 4
     elif protocol in (ICMP, ICMPV6):
         # As in Zeek, the ports are the type, and then its counterpart or else the code.
         sender, header = byte(frame, at), _SHORT_HEADER
         counterpart = _COUNTERPARTS[wide(protocol == ICMPV6), sender]
         receiver = byte(frame, at + 1) if counterpart < 0 else counterpart
+        for_ports = for_flags = 2
     packet.port[0], packet.port[1] = sender, receiver
     packet.payload_bytes = max(size - header, 0)
     packet.payload_end = packet.start + min(at + size, len(frame))
     packet.payload_start = min(packet.start + at + header, packet.payload_end)
+    return for_ports, for_flags

@@ -16,6 +16,7 @@ END_OF_TIME = NEVER - 1
 # Zeek's defaults, in milliseconds.
 _ATTEMPT = _CLOSE = 5_000
 _TCP_IDLE, _OTHER_IDLE, _LOGIN_IDLE = 300_000, 60_000, 3_600_000
+_REORDERED = 2_000  # a packet no later than this was overtaken, and the clock has not been set
 _LOGIN_PORTS = (21, 22, 23, 513)
 # A connection first seen from one of these was joined late, and the other end began it.
 _TCP_SERVERS = np.array((
@@ -46,6 +47,10 @@ class Meter:
         return int(self._table.counts["now"][0])
 
     @property
+    def has_counted(self) -> bool:
+        return bool(self._table.counts["serial"][0])
+
+    @property
     def is_full(self) -> bool:
         return bool(self._table.counts["reports"][0] == len(self._reports))
 
@@ -53,7 +58,7 @@ class Meter:
         """Count decoded packets, and let time pass `until`. Return how many it had room for.
 
         If it is then full, there may be more to do. Each packet is told its connection, and a time
-        that does not run backwards.
+        that does not run backwards within it.
         """
         return _count(self._table, self._reports, self._open_at, packets, until)
 
@@ -75,7 +80,7 @@ def _count(
             continue
         # Another capture has been joined on, or the clock has been set.
         starts_anew = packet.time < counts.now - _LOGIN_IDLE
-        now = packet.time if starts_anew else max(packet.time, counts.now)
+        now = counts.now if 0 < counts.now - packet.time <= _REORDERED else packet.time
         passed = END_OF_TIME if starts_anew else now
         if counts.open > most_open or timers[0].when <= passed:
             _expire(table, reports, open_at, passed)
@@ -85,9 +90,12 @@ def _count(
         bucket = bucket_of(table.secret, packet)
         slot, side = find(connections, wide(table.buckets[bucket]), packet)
         flags = packet.flags & (FIN | SYN | RST | ACK)
-        if slot and flags == SYN and _is_closed(connections[slot]):  # the ports are used again
-            _end(table, reports, open_at, slot)
-            slot = 0
+        if slot and (flags == SYN or now < connections[slot].last):
+            if _uses_ports_again(connections[slot], packet, side, flags):
+                _end(table, reports, open_at, slot)
+                slot = 0
+            else:
+                packet.time = max(now, connections[slot].last)
         if not slot:
             slot, side = add(table, bucket), wide(_is_reply(packet))
             _begin(connections[slot], packet, side)
@@ -149,7 +157,7 @@ def _begin(connection: Record, packet: Record, side: int) -> None:
         connection.port[own], connection.mac[own] = packet.port[end], packet.mac[end]
         connection.flags[own], connection.has_sent[own] = 0, False
     connection.version, connection.protocol = packet.version, packet.protocol
-    connection.vlan, connection.payloads = packet.vlan, 0
+    connection.vlan, connection.payloads, connection.opening = packet.vlan, 0, packet.sequence
     connection.signature = connection.latest_signature = NO_SIGNATURE
     connection.first, connection.last, connection.deadline = packet.time, packet.time, NEVER
     begin_piece(connection, packet.time)
@@ -177,6 +185,17 @@ def _add_packet(connection: Record, packet: Record, side: int, flags: int) -> No
     else:
         is_login = wide(connection.port[1]) in _LOGIN_PORTS
         connection.deadline = now + (_LOGIN_IDLE if is_login else _TCP_IDLE)
+
+
+@helper
+def _uses_ports_again(connection: Record, packet: Record, side: int, flags: int) -> bool:
+    if packet.time < connection.last - _OTHER_IDLE:  # the clock has been set back
+        return True
+    if flags != SYN:
+        return False
+    # A device that restarts closes nothing. A late copy of the first SYN has its number.
+    has_restarted = connection.flags[side] & ACK != 0 and packet.sequence != connection.opening
+    return has_restarted or _is_closed(connection)
 
 
 @helper

@@ -11,6 +11,6 @@ def latest_time(head: bytes) -> float | None:
     from .files import blocks  # other formats are read without numba
 
     with suppress(InputError):  # reading the capture will say what is wrong
-        found = blocks([head], FileReport("the head"))
+        found = blocks([head], FileReport("the head", silent=True))
         return max((int(block.packets["time"].max()) * 1000 for block in found), default=None)
     return None

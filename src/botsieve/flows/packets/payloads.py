@@ -12,7 +12,7 @@ from .compiled import Record, byte, copy, helper, number, wide
 
 MOST_ANSWERS = 64  # records that are read of one answer
 MOST_BYTES = 16 << 10  # of a message that waits for its rest
-LONGEST = MOST_BYTES + LARGEST_FRAME  # with the segment that brings it
+LONGEST = 2 * MOST_BYTES + LARGEST_FRAME  # with the segment that brings it, and those that overtook
 NOTHING, NAMED, INCOMPLETE = range(3)  # the last: the message goes on in another segment
 QUESTION, ANSWER, HELLO, REQUEST, LEASE = range(5)
 

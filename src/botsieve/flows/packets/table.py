@@ -22,6 +22,7 @@ CONNECTION = np.dtype(
         ("packets", np.int64, 2),  # these three count from `since`
         ("payload_bytes", np.int64, 2),
         ("ip_bytes", np.int64, 2),
+        ("opening", np.uint32),  # the sequence number of its first packet
         ("flags", np.uint8, 2),
         ("has_sent", np.uint8, 2),
         ("signature", np.uint8),
