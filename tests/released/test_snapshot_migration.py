@@ -68,7 +68,7 @@ def test_open_incidents_go_on_under_their_ids_and_so_does_what_was_not_yet_one(t
 KILLED = """
 import os, sqlite3, sys
 import botsieve
-from botsieve.monitoring import pipeline
+from botsieve.monitoring import checkpoints
 
 left, connect = int(sys.argv[1]), sqlite3.connect
 
@@ -82,8 +82,8 @@ def traced(*arguments, **options):
     db.set_trace_callback(lambda sql: sql.split()[0].strip(";") in ("BEGIN", "COMMIT") and step())
     return db
 
-sqlite3.connect, retire = traced, pipeline.retire_snapshot
-pipeline.retire_snapshot = lambda settings: (step(), retire(settings), step())
+sqlite3.connect, retire = traced, checkpoints.retire_snapshot
+checkpoints.retire_snapshot = lambda settings: (step(), retire(settings), step())
 botsieve.detect("site.botsieve", "next.log", state="state")
 """
 
