@@ -63,6 +63,18 @@ def test_a_live_log_that_opens_with_an_old_connection_is_still_the_last(tmp_path
     assert starts(following(tmp_path)) == [T0 + DAY, T0]
 
 
+def test_after_a_restart_the_live_log_is_last_though_the_clock_was_set_back(tmp_path):
+    put(live := tmp_path / "conn.log", named.as_json([named.conn(DAY)]))
+    family = rotation.LogFamily(tmp_path, None, "conn.log")
+    assert len(list(family.read())) == 1
+    family.close()
+    put(rotated := tmp_path / "conn.log.1", live.read_text() + named.as_json([named.conn(DAY + 1)]))
+    put(live, named.as_json([named.conn(0)]))
+    family = rotation.LogFamily(tmp_path, family.places, "conn.log")
+    assert [path for _, path, _ in family.read()] == [rotated, live]
+    family.close()
+
+
 def test_names_do_not_run_days_ahead_of_a_backlog_that_bears_the_live_name(tmp_path):
     for day in range(6):
         put(tmp_path / f"{day}/conn.log", named.as_json([named.conn(day * DAY + 1)]))

@@ -123,6 +123,9 @@ class LogFamily:
         # A copied archive has lost its files' dates, and any of them may bear the live name.
         if len(unread) > 1 and any(path not in self._finished for path, _ in unread):
             unread = [unread[at] for at in earliest_first([self._begun(p) for p, _ in unread])]
+            # Past the history, the live log is the newest, even if the sensor's clock was set back.
+            if any(place.seen for place in self.places):
+                unread.sort(key=lambda file: file[0].name == self._live_name)
         for number, (path, status) in enumerate(unread, start=1):
             self.has_backlog = number < len(unread)
             yield from self._read_file(path, _signature(status))
