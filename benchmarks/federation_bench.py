@@ -6,7 +6,6 @@ import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from socket import create_server
 
 import numpy as np
 import polars as pl
@@ -61,11 +60,6 @@ class Bench(ExitStack):
         """The time from each of the recent checkpoints to the next."""
         files = sorted(self.folder.glob("checkpoints/round-*"))[-100:]
         return np.diff([file.stat().st_mtime for file in files])
-
-
-def free_port():
-    with create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
 
 
 def megabytes(process, what="VmRSS"):

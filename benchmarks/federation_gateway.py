@@ -7,7 +7,8 @@ import os
 import sys
 
 import polars as pl
-from federation_bench import Bench, free_port, megabytes
+from federation_bench import Bench, megabytes
+from loopback import spare_port
 
 from botsieve.deployment import admin
 
@@ -15,7 +16,7 @@ with Bench() as bench:
     bench.shards(5, sys.argv[1] if sys.argv[1:] else None, liars=1)
     files = [bench.root / f"site-{n}.csv" for n in range(5)]
     pl.concat([pl.read_csv(file, infer_schema=False) for file in files[1:]] * 4).write_csv(files[2])
-    admin.init(bench.folder, "127.0.0.1", free_port())
+    admin.init(bench.folder, "127.0.0.1", spare_port())
     coordinator = bench.botsieve("serve", "serve", bench.folder, "--rounds", 5, "--min-sites", 4)
     cases = ("one class", "ten classes", "a large file")
     gateways = {case: bench.gateway(n) for n, case in enumerate(cases)}

@@ -13,7 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
-from federation_bench import Bench, free_port
+from federation_bench import Bench
+from loopback import spare_port
 
 import botsieve
 from botsieve.deployment import admin, certificates
@@ -63,7 +64,7 @@ def main(grid, context):
 def ours(source):
     with Bench() as bench:
         bench.shards(SITES, source)
-        admin.init(bench.folder, "127.0.0.1", free_port())
+        admin.init(bench.folder, "127.0.0.1", spare_port())
         for n in range(SITES):
             bench.gateway(n)
         options = "--rounds", OUR_ROUNDS, "--min-sites", SITES
@@ -74,7 +75,7 @@ def ours(source):
 
 def stock(size):
     with Bench() as bench:
-        root, port, tools = bench.root, free_port(), Path(sys.executable).parent
+        root, port, tools = bench.root, spare_port(), Path(sys.executable).parent
         admin.init(bench.folder, "127.0.0.1", port)
         folder, authority, out = Folder(bench.folder), root / "ca.crt", root / "seconds.npy"
         authority.write_text(certificates.authority_pem(folder))
@@ -89,8 +90,8 @@ def stock(size):
         env = os.environ | {"FLWR_HOME": str(root), "PATH": f"{tools}:{os.environ['PATH']}"}
         link = bench.spawn(
             "link", "flower-superlink", "--host", "127.0.0.1", "--port", port,
-            "--fleet-api-address", f"127.0.0.1:{free_port()}",
-            "--control-api-address", f"127.0.0.1:{free_port()}",
+            "--fleet-api-address", f"127.0.0.1:{spare_port()}",
+            "--control-api-address", f"127.0.0.1:{spare_port()}",
             "--ssl-ca-certfile", authority, "--ssl-certfile", folder.certificate,
             "--ssl-keyfile", folder.certificate, "--enable-supernode-auth",
             "--disable-runtime-dependency-installation", env=env,
@@ -114,7 +115,7 @@ def stock(size):
             bench.spawn(
                 f"node-{n}", "flower-supernode", "--superlink", f"127.0.0.1:{port}",
                 "--root-certificates", authority, "--auth-supernode-private-key", key,
-                "--port", free_port(), env=env,
+                "--port", spare_port(), env=env,
             )  # fmt: skip
         assert bench.spawn("flwr", "flwr", "run", app, "bench", env=env).wait() == 0, logs()
         wait_for(out.exists)

@@ -6,7 +6,8 @@ python benchmarks/federation_scale.py [SITES [TON_IOT_CSV]]
 import sys
 import time
 
-from federation_bench import Bench, cpu_seconds, free_port, megabytes
+from federation_bench import Bench, cpu_seconds, megabytes
+from loopback import spare_port
 
 from botsieve.deployment import admin
 from botsieve.deployment.folder import Folder
@@ -21,7 +22,7 @@ IDLE_SECONDS = 30
 def measure(sites, source):
     with Bench() as bench:
         bench.shards(sites, source)
-        admin.init(bench.folder, "127.0.0.1", free_port())
+        admin.init(bench.folder, "127.0.0.1", spare_port())
         coordinator = bench.botsieve("serve", "serve", bench.folder, "--min-sites", sites)
         while not status(bench.folder).activity.startswith("waiting"):
             time.sleep(0.2)

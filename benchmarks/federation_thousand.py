@@ -14,7 +14,8 @@ import time
 from contextlib import suppress
 
 import numpy as np
-from federation_bench import TON_IOT, Bench, cpu_seconds, free_port, megabytes
+from federation_bench import TON_IOT, Bench, cpu_seconds, megabytes
+from loopback import spare_port
 
 from botsieve.deployment import admin
 from botsieve.deployment.documents import Invitation
@@ -66,7 +67,7 @@ def measure(count, source):
     traffic, stop, sites = read_traffic(source), threading.Event(), []
     with Bench() as bench, single_threaded_blas():
         bench.callback(stop.set)
-        admin.init(bench.folder, "127.0.0.1", free_port())
+        admin.init(bench.folder, "127.0.0.1", spare_port())
         for number in range(count):
             admin.invite(bench.folder, f"site-{number}", file := bench.root / f"{number}.invite")
             sites.append(LightSite(number, Invitation.read(file), traffic))

@@ -16,7 +16,8 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-from federation_bench import Bench, free_port
+from federation_bench import Bench
+from loopback import spare_port
 
 from botsieve.demo.traffic import labelled_flows
 from botsieve.deployment import admin, cohort
@@ -52,7 +53,7 @@ def one_turn():
     schema = Schema(flow_encoder(), ("benign", "scan"), (128, 64, 32))
     weights = rng.normal(size=schema.network.size).astype(np.float32)
     with Bench() as bench:
-        settings = admin.init(bench.folder, "127.0.0.1", free_port())
+        settings = admin.init(bench.folder, "127.0.0.1", spare_port())
         files = [bench.root / f"{n}.invite" for n in range(SITES)]
         for n, file in enumerate(files):
             admin.invite(bench.folder, f"s{n}", file)

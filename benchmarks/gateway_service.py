@@ -5,7 +5,6 @@
 The log is generated: the benign flows of IoT-23's capture 5-1, dealt out to 200 devices.
 """
 
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 import polars as pl
 from detection import read
 from generated import dealt
+from loopback import spare_port
 
 import botsieve
 from botsieve.deployment import admin
@@ -38,8 +38,7 @@ def seconds(model, log, **options):
 
 
 def peak_of_service(folder, model, log):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = spare_port()
     admin.init(folder / "fed", "127.0.0.1", port)
     admin.invite(folder / "fed", "site", folder / "invite")
     options = ["--follow", "--state", folder / "state-0", "--join", folder / "invite"]

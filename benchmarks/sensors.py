@@ -21,6 +21,7 @@ from pathlib import Path
 import dpkt
 import zstandard
 from detection import row
+from loopback import spare_port
 
 import botsieve
 
@@ -115,9 +116,7 @@ def suricata(capture, out):
 
 def collected(export):
     def sensor(capture, out):
-        with socket.socket(type=socket.SOCK_DGRAM) as free:
-            free.bind(("127.0.0.1", 0))
-            port = free.getsockname()[1]
+        port = spare_port(socket.SOCK_DGRAM)
         (files := out / "flows").mkdir()
         command = ["nfcapd", "-b", "127.0.0.1", "-p", str(port), "-w", files, "-B", "8000000"]
         with subprocess.Popen(command, stderr=subprocess.DEVNULL) as collector:

@@ -13,11 +13,13 @@ import sys
 import time
 import warnings
 
+from loopback import spare_port
+
 os.environ |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"), "1")
 
 import numpy as np
 import polars as pl
-from federation_bench import TON_IOT, Bench, free_port, megabytes
+from federation_bench import TON_IOT, Bench, megabytes
 
 import botsieve
 from botsieve.deployment import admin
@@ -68,7 +70,7 @@ def peak_of_gateway(bench, name, packed, own, later):
     own[:-1].drop("file").write_csv(labelled)
     later.drop("file", "label").write_csv(log)
     botsieve.train(baseline=Traffic(own.filter(label="benign")), out=model)
-    admin.init(root / "fed", "127.0.0.1", free_port())
+    admin.init(root / "fed", "127.0.0.1", spare_port())
     admin.invite(root / "fed", "site", root / "invite")
     options = "--follow", "--state", state, "--join", root / "invite", "--labelled", labelled
     command = sys.executable, "-m", "botsieve", "detect", model, log, "--threads", 1, *options

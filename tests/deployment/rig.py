@@ -1,7 +1,6 @@
 """A federation on loopback, with real TLS, on threads or as processes."""
 
 import io
-import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +10,7 @@ from concurrent.futures import Future
 
 import numpy as np
 import polars as pl
+from ports import spare_port
 
 from botsieve.deployment import admin
 from botsieve.deployment.documents import Invitation
@@ -63,14 +63,9 @@ def unzipped(data):
         return b"".join(name.encode() + unzipped(archive.read(name)) for name in archive.namelist())
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        return taken.getsockname()[1]
-
-
 class Rig:
     def __init__(self, root, host="127.0.0.1"):
-        self.root, self.folder, self.port = root, root / "federation", free_port()
+        self.root, self.folder, self.port = root, root / "federation", spare_port()
         admin.init(self.folder, host, self.port)
         self.model = self.folder / "model.botsieve"
         self.rows, self._runs, self._processes = {}, [], []

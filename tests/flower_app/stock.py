@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives import serialization as forms
-from deployment.rig import free_port
+from ports import spare_port
 
 from botsieve.deployment import admin, certificates
 from botsieve.deployment.folder import Folder
@@ -23,7 +23,7 @@ _PROGRAMS = Path(sys.executable).parent
 
 class Stock:
     def __init__(self, root):
-        self.root, self.address, self._processes = root, f"127.0.0.1:{free_port()}", {}
+        self.root, self.address, self._processes = root, f"127.0.0.1:{spare_port()}", {}
         self.ca = root / "ca.crt"
         self._environment = os.environ | {
             "PATH": f"{_PROGRAMS}{os.pathsep}{os.environ['PATH']}",
@@ -63,7 +63,7 @@ class Stock:
         self.flwr("supernode", "register", f"{path}.pub", "test", "--name", name)
         self._spawn(
             name, "flower-supernode", "--superlink", self.address, "--root-certificates", self.ca,
-            "--auth-supernode-private-key", path, "--host", "127.0.0.1", "--port", free_port(),
+            "--auth-supernode-private-key", path, "--host", "127.0.0.1", "--port", spare_port(),
             "--node-config", " ".join(f"{k}={json.dumps(v)}" for k, v in config.items()),
         )  # fmt: skip
 

@@ -26,6 +26,7 @@ from monitoring.traffic import (
     write,
     write_leases,
 )  # fmt: skip
+from ports import spare_port
 
 import botsieve
 from botsieve.errors import InputError
@@ -194,8 +195,7 @@ def test_new_models_rules_and_leases_are_taken_up_without_a_restart(model, tmp_p
 
 
 def test_a_silent_sensor_metrics_and_the_lock(model, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = spare_port()
     log, state = write(tmp_path / "conn.log"), tmp_path / "state"
     with following(model, log, silence=0.3, metrics=port, state=state) as (alerts, read):
         read(sent=1)

@@ -8,8 +8,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
-from flows.live.exports import need, packet, records, send, spare_port, until, v5
+from flows.live.exports import need, packet, records, send, until, v5
 from monitoring.traffic import CAMERA, T0, T1, counted, sweep, write, write_leases
+from ports import spare_port
 
 import botsieve
 from botsieve.errors import InputError
@@ -71,7 +72,7 @@ def test_a_kill_frees_the_port_and_loses_nothing_that_was_sent(model, tmp_path):
 
 def test_losses_and_a_silent_exporter_are_noticed_and_counted(model):
     need("nfcapd", "nfdump")
-    port, metrics = spare_port(), spare_port(socket.SOCK_STREAM)
+    port, metrics = spare_port(), spare_port()
     options = {"netflow": port, "exporters": "127.0.0.1,127.0.0.2", "silence": 0.5}
 
     def said(behaviour, text):

@@ -9,7 +9,8 @@ from contextlib import ExitStack, closing
 import httpx
 import pytest
 from deployment.conftest import rig  # noqa: F401
-from deployment.rig import PATIENCE, free_port
+from deployment.rig import PATIENCE
+from ports import spare_port
 
 from botsieve.console.api import serving
 from botsieve.deployment import certificates
@@ -120,7 +121,7 @@ def test_strangers_lock_nobody_out_of_the_console(rig, held, monkeypatch, with_t
 
 @pytest.mark.slow
 def test_strangers_lock_nobody_out_of_the_metrics(held):
-    held(metrics.serving(metrics.Gauges(flows=7), str(port := free_port())))
+    held(metrics.serving(metrics.Gauges(flows=7), str(port := spare_port())))
     assert_only_the_newest_stay([held(dial(port)) for _ in range(5 * MOST)])
     page = httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False)
     assert "botsieve_flows_total 7.0" in page.text

@@ -28,12 +28,6 @@ def until(condition):
         time.sleep(0.02)
 
 
-def spare_port(kind=socket.SOCK_DGRAM):
-    with socket.socket(socket.AF_INET, kind) as spare:
-        spare.bind(("127.0.0.1", 0))
-        return spare.getsockname()[1]
-
-
 def send(port, *packets, source="127.0.0.1"):
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as router:
         router.bind((source, 0))

@@ -19,11 +19,11 @@ from flows.live.exports import (
     records,
     send,
     sflow,
-    spare_port,
     template,
     until,
     v5,
 )
+from ports import spare_port
 
 from botsieve.errors import InputError, InputWarning
 from botsieve.flows.collector import backlog
