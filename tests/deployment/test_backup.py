@@ -25,6 +25,7 @@ def training(rig, monkeypatch):
     return rig
 
 
+@pytest.mark.slow
 def test_nothing_is_written_while_the_lock_is_held(training):
     for _ in range(10):
         with Folder(training.folder).changing():

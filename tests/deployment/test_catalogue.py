@@ -4,6 +4,7 @@ import threading
 import zipfile
 
 import numpy as np
+import pytest
 from deployment.rig import PATIENCE, generated, unzipped
 
 from botsieve.deployment import admin
@@ -61,6 +62,7 @@ def test_it_goes_out_before_any_model_does(rig):
     assert published == [(0, False, True), (2, True, False)]
 
 
+@pytest.mark.slow
 def test_a_claim_goes_out_unapproved_and_without_a_quorum_and_a_revocation_takes_it_back(rig):
     leave = threading.Event()
     gone = [rig.join(site, stop=leave) for site in "abc"]

@@ -5,6 +5,7 @@ import resource
 import threading
 
 import polars as pl
+import pytest
 from deployment.rig import PATIENCE, generated
 
 import botsieve
@@ -31,6 +32,7 @@ def simulated(sites, rounds, seed):
     return federate(World(rows, (), unused, unused), coordinator, rounds).detector
 
 
+@pytest.mark.slow
 def test_five_gateways_learn_ton_iot_past_a_liar_as_the_simulator_does(rig, ton_iot, cli):
     table = pl.read_csv(ton_iot, infer_schema=False).sample(fraction=1, shuffle=True, seed=0)
     test, training = table[:30_000], table[30_000:]
@@ -56,6 +58,7 @@ def test_five_gateways_learn_ton_iot_past_a_liar_as_the_simulator_does(rig, ton_
     assert [gateway.wait(PATIENCE) for gateway in gateways] == [0] * 5
 
 
+@pytest.mark.slow
 def test_kills_and_a_full_disk_lose_no_round(rig):
     """The coordinator is a process, and so is the gateway that dies."""
     file = rig.root / "c.parquet"
@@ -142,6 +145,7 @@ def as_netflow(table, path):
     return path
 
 
+@pytest.mark.slow
 def test_zeek_and_netflow_sites_each_learn_the_others_attacks(rig, ton_iot):
     table = pl.read_csv(ton_iot, infer_schema=False).sample(60_000, shuffle=True, seed=1)
     held = {

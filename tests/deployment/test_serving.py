@@ -33,6 +33,7 @@ def test_more_rounds_go_on_from_the_checkpoint_exactly(rig):
     assert rig.model.read_bytes() == straight == rig.kept_model("a") == rig.kept_model("b")
 
 
+@pytest.mark.slow
 def test_it_idles_until_rows_change_and_asks_nobody_meanwhile(rig, monkeypatch):
     rig.join("a"), rig.join("b")
     rig.serve(min_sites=2)
@@ -51,6 +52,7 @@ def test_it_idles_until_rows_change_and_asks_nobody_meanwhile(rig, monkeypatch):
     assert rig.site("a").rows == 400
 
 
+@pytest.mark.slow
 def test_late_sites_bring_a_class_in_two_spellings_or_only_clean_traffic(rig, monkeypatch):
     monkeypatch.setattr(learning, "ROUNDS_FOR_NEWCOMERS", 20)
     rig.join("a", generated(0, scan="port scan")), rig.join("b", generated(1, scan="portscan"))
@@ -70,6 +72,7 @@ def test_late_sites_bring_a_class_in_two_spellings_or_only_clean_traffic(rig, mo
     assert rig.own_model("clean").evaluate(test)["accuracy"] > 0.99
 
 
+@pytest.mark.slow
 def test_it_waits_for_enough_sites_and_when_they_are_gone(rig):
     leave = {site: threading.Event() for site in "abc"}
     runs = {"a": rig.join("a", stop=leave["a"])}
@@ -90,6 +93,7 @@ def test_it_waits_for_enough_sites_and_when_they_are_gone(rig):
     rig.until_more_rounds()
 
 
+@pytest.mark.slow
 def test_a_rollback_reaches_running_gateways_and_keeps_a_revocation(rig):
     for site in "abc":
         rig.join(site)

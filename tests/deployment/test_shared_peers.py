@@ -42,6 +42,7 @@ def offering(*peers):
     return Offering
 
 
+@pytest.mark.slow
 def test_only_a_shared_marks_peers_leave_and_unmarking_withdraws_them(rig, monkeypatch):
     sent, state, stop = [], rig.root / "st-marys", threading.Event()
 

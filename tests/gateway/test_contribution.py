@@ -91,6 +91,7 @@ def test_a_followed_log_takes_no_label(run, tmp_path):
         botsieve.detect(model, f"{tmp_path}/clean.log=benign", follow=True)
 
 
+@pytest.mark.slow
 def test_a_claim_waits_through_a_restart_until_approved_and_can_be_withdrawn(rig, cli):
     for site in "abc":
         rig.join(site)

@@ -127,6 +127,7 @@ def test_a_known_attack_called_benign_waits_and_stays_known(knowing, attack):
     assert cleared.share(attack[2000:], "benign") >= 0.95
 
 
+@pytest.mark.slow
 def test_an_approval_wins_convicts_nobody_and_can_be_withdrawn(knowing, dns):
     approved = knowing.marking("zeek-5", dns[:100], "tunnel").deciding({"zeek-5": {"tunnel": "1"}})
     assert not approved.awaiting
@@ -151,6 +152,7 @@ def test_an_approval_that_leaves_no_benign_probe_holds_in_the_next_model(seed):
     assert approved.deciding({}).trained(1).share(odd, "benign") == 1
 
 
+@pytest.mark.slow
 def test_an_approval_holds_against_all_the_traffic_of_most_sites():
     rows = {site: generated(n).flows for n, site in enumerate("abcde")}
     odd = generated(7, ["benign"]).flows
@@ -159,6 +161,7 @@ def test_an_approval_holds_against_all_the_traffic_of_most_sites():
 
 
 @pytest.mark.parametrize("holders", [["zeek-5"], ["zeek-5", "zeek-3"]])
+@pytest.mark.slow
 def test_an_attack_like_benign_traffic_on_another_port_convicts_nobody(clean, dns, holders):
     story = clean
     for site in holders:

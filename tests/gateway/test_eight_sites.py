@@ -4,12 +4,14 @@ import json
 import time
 
 import polars as pl
+import pytest
 from gateway.captures import SITES, as_log, benign_halves, capture
 from monitoring.traffic import learnt
 
 import botsieve
 
 
+@pytest.mark.slow
 def test_one_mark_teaches_the_other_seven_sites(rig, shared, cli):
     halves = {site: benign_halves(shared, site) for site in SITES}
     for site, (early, _) in halves.items():

@@ -1,6 +1,7 @@
 """Four of six gateways lie, and the honest one that holds no attack still catches them all."""
 
 import polars as pl
+import pytest
 
 import botsieve
 from botsieve.flows.reading import read_traffic
@@ -13,6 +14,7 @@ def swapped(flows, attack):
     return flows.with_columns(pl.col("label").replace({"benign": attack, attack: "benign"}))
 
 
+@pytest.mark.slow
 def test_a_site_with_only_benign_flows_catches_what_the_other_honest_one_reports(rig, ton_iot):
     """ToN-IoT is by Moustafa (UNSW Canberra, 2021). There is no anchor, and no approval."""
     flows = read_traffic(ton_iot).flows.sample(fraction=1, shuffle=True, seed=0)

@@ -161,6 +161,7 @@ print(json.dumps(seen))
 """
 
 
+@pytest.mark.slow
 def test_on_an_interface_floods_and_a_channel_are_reported_while_they_go_on(model, tmp_path):
     able = all(map(shutil.which, ("tcpreplay", "unshare", "ip")))
     if not (able and subprocess.run([*ALONE, "true"]).returncode == 0):

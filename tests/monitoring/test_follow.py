@@ -113,6 +113,7 @@ def test_truncation_deletion_and_garbage_do_not_stop_the_feed(tmp_path):
     feed.close()
 
 
+@pytest.mark.slow
 def test_twenty_rotations_and_five_kills_lose_and_repeat_nothing(model, tmp_path):
     log, state = write(tmp_path / "current/conn.log"), tmp_path / "state"
     (out := tmp_path / "alerts").touch()

@@ -49,6 +49,7 @@ def is_free(port):
     return True
 
 
+@pytest.mark.slow
 def test_a_kill_frees_the_port_and_loses_nothing_that_was_sent(model, tmp_path):
     need("nfcapd", "nfdump")
     port, state, pipe = spare_port(), tmp_path / "state", subprocess.PIPE

@@ -88,6 +88,7 @@ botsieve.detect("site.botsieve", "next.log", state="state")
 """
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_the_migration_loses_nothing(then):
     log, before = write(Path("next.log"), beacon(NOW + 7000, port=9)), counted("state")
     shutil.copytree("state", "original")

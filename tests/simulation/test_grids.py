@@ -73,6 +73,7 @@ def test_an_interrupted_grid_resumes_and_then_leaves_nothing(cache, trained):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_the_command_resumes_after_a_signal(cli, cache, tmp_path, stop):
     FLOWS.write_csv(tmp_path / "flows.csv")
     arguments = ["simulate", tmp_path / "flows.csv", "--rule=fedavg", "--clients=6", "--hidden=8"]

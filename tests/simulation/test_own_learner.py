@@ -97,6 +97,7 @@ def test_a_seed_fixes_a_model_with_dropout_and_leaves_the_callers_generator():
 
 
 @pytest.mark.parametrize("learner", [plain, Softmax, "batch-norm"])
+@pytest.mark.slow
 def test_the_sieve_defends_any_learner(learner):
     run = botsieve.simulate(FLOWS, learner=learner, attack="adaptive-alie", hidden=[16], **SMALL)
     assert run.metrics["f1_weighted"] > 0.8

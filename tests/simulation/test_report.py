@@ -47,6 +47,7 @@ def test_confusion_matrices_with_other_classes_line_up(run):
     ]
 
 
+@pytest.mark.slow
 def test_a_grids_report_in_chromium(cli, tmp_path, open_page):
     ward = pl.format("{} {}", pl.lit(HOSTILE), pl.int_range(pl.len()) % 4)
     label = pl.col("label").replace(FLOWS["label"].max(), HOSTILE)

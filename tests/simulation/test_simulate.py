@@ -119,6 +119,7 @@ def test_one_class_is_refused():
         botsieve.simulate(FLOWS.filter(label="scan"))
 
 
+@pytest.mark.slow
 def test_the_main_job_on_real_traffic(cli, ton_iot, tmp_path):
     model, scores = tmp_path / "m.botsieve", tmp_path / "scores.csv"
     options = "--rule", "fedsecure", "--rounds", 60, "--seed", 7, "--json"

@@ -59,6 +59,7 @@ def among_liars(ton_iot):
 
 
 @pytest.mark.parametrize("attack", ["adaptive-swap", "cry-wolf", "overlap"])
+@pytest.mark.slow
 def test_four_honest_sites_lose_nothing_to_sixteen_liars(among_liars, attack):
     figures, alone = among_liars[attack], among_liars["absent"]["mean"]["detection_rate"]
     assert len(figures["sites"]) == 4 and alone > 0.8

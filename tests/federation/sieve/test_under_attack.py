@@ -40,6 +40,7 @@ def test_the_model_holds_against_attackers_who_hide(run, attack, options):
     assert result.metrics["f1_weighted"] >= 0.95 and result.flagged_honest == 0
 
 
+@pytest.mark.slow
 def test_a_trigger_in_the_summaries_gives_its_sites_away(run):
     result = run(attack="backdoor", rounds=5)
     assert result.flagged_attackers == 1 and result.flagged_honest == 0
@@ -61,12 +62,14 @@ def test_the_guard_stops_a_backdoor_that_the_network_has_learned(run):
         ("nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet", {"seed": 101, "alpha": 0.1, "attackers": 0.4}),
     ],
 )
+@pytest.mark.slow
 def test_a_trigger_in_small_sites_blurred_summaries_gets_no_support(shared, data, options):
     quick = {"rounds": 3, "site_models": 0}
     result = botsieve.simulate(shared / "data" / data, attack="backdoor", **quick, **options)
     assert result.backdoor_success < 0.1 and result.metrics["false_positive_rate"] < 0.1
 
 
+@pytest.mark.slow
 def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
     table = shared / "data/nsl-kdd/KDDTrain+_20Percent.txt.gz"
     options = {"attack": "false-statistics", "attackers": 0.4, "clients": 10, "rounds": 8}
@@ -88,17 +91,20 @@ def test_false_statistics_wreck_pooled_scaling_but_not_the_bins(shared):
         ("rigged-vote+ipm", {}),
     ],
 )
+@pytest.mark.slow
 def test_attacks_on_the_review_and_the_vote_fail_and_frame_nobody(run, attack, options):
     result = run(attack=attack, set=options, rounds=8)
     assert result.metrics["f1_weighted"] >= 0.95 and result.flagged_honest == 0
 
 
+@pytest.mark.slow
 def test_the_guard_stops_a_trigger_that_pads_and_delays(run):
     trigger = {"duration": 45, "src_packets": 60, "src_bytes": 6000, "src_ip_bytes": 9120}
     result = run(attack="backdoor", set={"summaries": "clean"}, trigger=trigger, rounds=15)
     assert result.backdoor_success <= 0.03
 
 
+@pytest.mark.slow
 def test_updates_add_to_what_the_summaries_give(shared):
     table = shared / "data/nf-ton-iot-v2/NF-TON-IOT-V2_test.parquet"
     ours, alone = (
@@ -108,6 +114,7 @@ def test_updates_add_to_what_the_summaries_give(shared):
     assert ours.metrics["f1_weighted"] > alone.metrics["f1_weighted"] + 0.01
 
 
+@pytest.mark.slow
 def test_real_rows_rein_in_the_guard_where_benign_flows_are_few(shared):
     table = shared / "data/nf-bot-iot-v2/botiot_reduced.csv.gz"
     result = botsieve.simulate(table, rounds=30, split="distinct", seed=11, site_models=0)
@@ -122,6 +129,7 @@ def test_a_site_whose_summary_is_refused_stays_flagged_and_does_not_train(run):
     assert result.flagged_attackers == 1
 
 
+@pytest.mark.slow
 def test_small_sites_rows_overturn_a_vote_that_liars_win(shared, monkeypatch):
     def f1():
         options = {"attack": "adaptive-shift", "alpha": 0.1, "attackers": 0.4, "seed": 101}
@@ -134,11 +142,13 @@ def test_small_sites_rows_overturn_a_vote_that_liars_win(shared, monkeypatch):
     assert f1() < 0.5
 
 
+@pytest.mark.slow
 def test_a_trigger_that_is_a_common_port_is_undone_and_costs_that_port_nothing(run):
     result = run(attack="backdoor", trigger={"dst_port": 53}, rounds=5)
     assert result.backdoor_success < 0.1 and result.metrics["false_positive_rate"] < 0.05
 
 
+@pytest.mark.slow
 def test_classes_that_overlap_in_a_wide_table_convict_nobody(ton_iot):
     quick = {"rule": "summaries-only", "rounds": 1, "guard": False, "site_models": 0}
     result = botsieve.simulate(ton_iot, features="columns", alpha=0.1, seed=303, **quick)
@@ -154,5 +164,6 @@ def test_the_papers_recipe_may_drop_fields_of_the_flows(shared):
 @pytest.mark.parametrize(
     "trigger", ["duration=5,src_bytes=59000,src_packets=1", "duration=0,src_bytes=0"]
 )
+@pytest.mark.slow
 def test_a_trigger_with_values_that_attacks_often_have_is_undone(run, trigger):
     assert run(attack="backdoor", trigger=trigger, rounds=10).backdoor_success <= 0.03

@@ -112,6 +112,7 @@ def in_own_network(script):
     return subprocess.run([*alone, sys.executable, "-c", script], capture_output=True, timeout=60)
 
 
+@pytest.mark.slow
 def test_a_quiet_interface_still_gives_its_flows_with_their_long_ipv6_packets():
     done = in_own_network(LISTENER)
     assert (done.returncode, done.stdout) == (0, b"[(9, 'SF', 9000)]\n")

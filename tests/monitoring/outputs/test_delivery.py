@@ -75,6 +75,7 @@ def command(model, log, state, *options):
     return [sys.executable, "-m", "botsieve", "detect", model, log, "--state", state, *options]
 
 
+@pytest.mark.slow
 def test_fifty_rotations_ten_kills_and_ten_outages_lose_nothing(model, tmp_path, receiver):
     log, state, rng = write(tmp_path / "current/conn.log"), tmp_path / "state", random.Random(0)
     attack, ports = iter(beacon(T1, count=55 * 60, every=20)), []
