@@ -65,14 +65,10 @@ class Alerter:
             now = (behaviour.name, int(reasons.severity_of(incident, behaviour)), totals.flows)
             grown = totals.uploaded > max(facts.told_bytes, UPLOAD_BYTES) * _RETELL
             if not told or told[:2] != now[:2] or totals.flows > told[2] * growth or grown:
-                alert = self._worded.get(group) or self._alert(
-                    incident, behaviour, _status(incident)
-                )
-                alerts.append(alert)
+                alerts.append(self._alert(incident, behaviour, _status(incident)))
                 facts.told, facts.told_bytes = now, totals.uploaded
                 self._unsaved.add(group)
         tracker.changed.clear()
-        self._worded = {}
         return alerts
 
     def behaviour_of(self, incident: Incident) -> Behaviour | None:
@@ -203,6 +199,8 @@ class Alerter:
 
     def _alert(self, incident: Incident, behaviour: Behaviour, status: Status) -> Alert:
         facts, habit = incident.facts, None
+        if final := self._worded.get(facts.group):
+            return final if final.status == status else final.model_copy(update={"status": status})
         if self.baseline is not None and reasons.is_plain(incident):
             habit = self.baseline.habit(facts.device, facts.alias, facts.nat, facts.service)
         identity = self.identity(facts.device, facts.address, facts.hardware)

@@ -2,7 +2,7 @@
 
 import hashlib
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cached_property
 from typing import Any, Literal, Self
 
 from communityid import CommunityID, FlowTuple
@@ -16,6 +16,7 @@ Status = Literal["new", "update", "closed"]
 PROTOCOL_NUMBERS = {"icmp": 1, "igmp": 2, "tcp": 6, "udp": 17, "gre": 47, "esp": 50, "sctp": 132}
 # Stand-ins for the device of flows that are no one device's.
 POOLED, OUTSIDE, NAMELESS = SHARED = ("(many sources)", "(outside)", "(no address)")
+_IDS = CommunityID()
 
 
 class SampleFlow(BaseModel):
@@ -45,13 +46,18 @@ class SampleFlow(BaseModel):
     def has_ports(self) -> bool:
         return self.protocol != "icmp"
 
-    @property
+    @cached_property  # an incident is written many times, and this is most of the work
     def community_id(self) -> str | None:
         number = (PROTOCOL_NUMBERS | {"ipv6-icmp": 58}).get(self.transport or "")
         if number is None or self.src_ip is None or self.dst_ip is None:
             return None
         ports = (self.src_port, self.dst_port) if number in (1, 6, 17, 58, 132) else ()
-        return _community_id(number, self.src_ip, self.dst_ip, *ports)
+        try:
+            flow = FlowTuple(number, self.src_ip, self.dst_ip, *ports).in_nbo().in_order()
+        except FlowTupleError:
+            return None
+        # `calc` does the same, but first words the flow for a log that nobody reads.
+        return _IDS.render(_IDS.hash(flow))
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json") | {"community_id": self.community_id}
@@ -150,14 +156,6 @@ class Alert(BaseModel):
             **{key: plain[key] for key in ("signature_id", "title", "category", "technique")},
         )
         return cls.model_validate(plain | {"kind": kind, "severity": severity})
-
-
-@lru_cache(maxsize=8192)  # an incident is written many times, and this is most of the work
-def _community_id(*flow: Any) -> str | None:
-    try:
-        return CommunityID().calc(FlowTuple(*flow))
-    except FlowTupleError:
-        return None
 
 
 def worst_first(alerts: list[Alert]) -> list[Alert]:

@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 
 import polars as pl
 import pytest
+from communityid import CommunityID, FlowTuple
 from monitoring.traffic import CAMERA, PLUG, T1, beacon, line, sweep, usual, write
 
 import botsieve
@@ -50,6 +51,19 @@ def test_the_community_id_matches_a_known_one():
     ends = {"src_ip": "192.0.2.10", "src_port": 40000, "dst_ip": "198.51.100.7", "protocol": "tcp"}
     assert SampleFlow(row=1, dst_port=23, **ends).community_id == "1:/rjUtp8tE4A3VLemCEaeZkGkrq0="
     assert SampleFlow(row=1, **ends).community_id is None
+
+
+@pytest.mark.parametrize("addresses", [("10.0.0.9", "8.8.8.8"), ("fe80::1", "2001:db8::2")])
+@pytest.mark.parametrize("protocol", ["tcp", "udp", "icmp", "gre"])
+@pytest.mark.parametrize("way", [1, -1])
+def test_the_community_id_is_the_reference_librarys_and_is_no_field(addresses, protocol, way):
+    (source, target), ports = addresses[::way], (8, 0)[::way]
+    ends = {"src_ip": source, "dst_ip": target, "src_port": ports[0], "dst_port": ports[1]}
+    flow, twin = (SampleFlow(row=1, protocol=protocol, **ends) for _ in range(2))
+    number = {"tcp": 6, "udp": 17, "icmp": 58 if ":" in source else 1, "gre": 47}[protocol]
+    reference = FlowTuple(number, source, target, *(ports if protocol != "gre" else ()))
+    assert flow.community_id == CommunityID().calc(reference)
+    assert (flow, hash(flow), flow.model_dump()) == (twin, hash(twin), twin.model_dump())
 
 
 def test_ocsf_and_ecs(found):
