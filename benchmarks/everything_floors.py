@@ -13,6 +13,7 @@ import subprocess
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import parsers
@@ -87,9 +88,12 @@ def zeek_to_csv(path, sample):
 
 def unzip(path, sample):
     """Inflate an archive, or each in a folder, and parse its tables."""
+    # `is_zipfile` would also take a database that holds an archive near its end.
+    files = filter(Path.is_file, [path, *path.rglob("*")])
+    archives = [file for file in files if file.read_bytes().startswith(b"PK")]
 
     def work():
-        for file in filter(zipfile.is_zipfile, [path, *path.rglob("*")]):
+        for file in archives:
             with zipfile.ZipFile(file) as archive:
                 for data in map(archive.read, archive.namelist()):
                     if data.startswith(b"PAR1"):

@@ -81,7 +81,7 @@ class Attacking(Steady):
                 {"name": text.str.head(14) + ".net", "dst": no_address},
             ),
             "long-connection": (to(server, 4443), {"ts": timer - 86400, "seconds": 86400.0}),
-            "new-peer": (to(public(10**8 + turn // 10), 443), {}),
+            "new-peer": (to(public(10**8 + turn % 10), 443), {}),
             "now-browsing": (
                 to(public(fresh), 443),
                 {"name": pl.format("www.site{}.com", pl.Series(fresh))},

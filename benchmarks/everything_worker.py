@@ -44,7 +44,9 @@ def api(files, case):
         files.out.mkdir()
 
     empty_out()
-    case.call(replace(files, rows=SMALL) if case.rows[0] == SMALL else files)
+    # A console keeps what it has read of its folder, so a page is timed from its second visit.
+    has_small = case.rows[0] == SMALL and case.floor != "static_file"
+    case.call(replace(files, rows=SMALL) if has_small else files)
     return best_of(lambda: case.call(files), empty_out)
 
 
