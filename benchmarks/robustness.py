@@ -1,10 +1,10 @@
 """The sieve's accuracy figures in docs/results.md.
 
     python benchmarks/robustness.py DATA RESULTS.jsonl [SUITE...] [--seeds 21,22,23,24,25]
-    python benchmarks/robustness.py DATA RESULTS.jsonl --tables
 
 DATA holds the public sets, at the paths in `SETS`. Runs that RESULTS already has are skipped, so
 several processes can share the work by seed. Settings were chosen on seeds from 100 up.
+`robustness_tables.py` makes the manual's tables of RESULTS.
 """
 
 import argparse
@@ -172,29 +172,14 @@ def measure(data, results, suite, seed):
                 print(json.dumps(row), file=file)
 
 
-def tables(results):
-    rows = pl.DataFrame(finished(results), infer_schema_length=None).drop("flagged", "seed")
-    rows = rows.cast({pl.Null: pl.Float64})
-    means = rows.group_by("suite", "run", maintain_order=True).agg(
-        pl.len().alias("seeds"),
-        pl.col("f1").min().alias("worst_f1").round(4),
-        pl.col("backdoor").max().alias("worst_backdoor").round(4),
-        pl.col("flag_honest").max().alias("worst_flag_honest").round(4),
-        pl.all().mean().round(4),
-    )
-    print(means.sort("suite", maintain_order=True).write_csv(separator="|"))
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("results", type=Path)
     parser.add_argument("suites", nargs="*", default=list(suites(0)))
     parser.add_argument("--seeds", default="21,22,23,24,25")
-    parser.add_argument("--tables", action="store_true")
     arguments = parser.parse_args()
-    for suite in [] if arguments.tables else arguments.suites:
+    for suite in arguments.suites:
         for seed in map(int, arguments.seeds.split(",")):
             # The trigger check was last changed after seeing the first seeds' triggers.
             measure(arguments.data, arguments.results, suite, seed + 10 * (suite == "backdoors"))
-    tables(arguments.results)
