@@ -1,13 +1,14 @@
 """Every rule against every attack: docs/results/every-rule.csv, and the README's plot.
 
-    python benchmarks/every_rule.py train_test_network.csv RUNS.jsonl [--plot docs/worst-case.svg]
+    python benchmarks/every_rule.py train_test_network.csv RUNS [--plot docs/worst-case.svg]
 
-RUNS gets the lines that `simulate --json` would print. If it exists, nothing is trained again.
+It prints the table. The folder RUNS keeps the finished runs, which are not trained again.
 """
 
 import argparse
-import json
 from pathlib import Path
+
+import polars as pl
 
 import botsieve
 from botsieve.reports.charts import Bars, Series
@@ -28,6 +29,7 @@ OURS = [
     "absent", "adaptive", "adaptive-alie", "adaptive-shift", "adaptive-hide", "adaptive-swap",
     "ramp+ipm", "on-off+ipm", "false-summaries+ipm", "false-statistics+ipm",
 ]  # fmt: skip
+ATTACKS = ["none", *UNTARGETED, *BACKDOORS, *OURS]
 POINT = {"attackers": 0.4, "alpha": 0.1, "rounds": 50, "seed": 20, "site_models": 0}
 
 
@@ -35,10 +37,13 @@ def f1(run):
     return run["metrics"]["f1_weighted"]
 
 
-def print_table(runs, attacks, cell):
-    print("\n| Rule | " + " | ".join(attacks) + " |\n|" + " --- |" * (len(attacks) + 1))
-    for rule in RULES:
-        print(f"| `{rule}` | " + " | ".join(cell(runs[rule, a]) for a in attacks) + " |")
+def table(runs):
+    return pl.DataFrame(
+        {"Rule": rule}
+        | {attack: f"{f1(runs[rule, attack]):.2f}" for attack in ATTACKS}
+        | {f"{a} success": f"{runs[rule, a]['backdoor_success']:.0%}" for a in BACKDOORS}
+        for rule in RULES
+    )
 
 
 def worst_case(runs):
@@ -61,14 +66,11 @@ if __name__ == "__main__":
     parser.add_argument("runs", type=Path)
     parser.add_argument("--plot", type=Path)
     arguments = parser.parse_args()
-    if not arguments.runs.exists():
-        attacks = ["none", *UNTARGETED, *BACKDOORS, *OURS]
-        grid = botsieve.simulate_grid(arguments.data, rule=RULES, attack=attacks, **POINT)
-        arguments.runs.write_text("".join(f"{json.dumps(run.to_json())}\n" for run in grid.runs))
-    lines = map(json.loads, arguments.runs.read_text().splitlines())
+    grid = botsieve.simulate_grid(
+        arguments.data, rule=RULES, attack=ATTACKS, runs=arguments.runs, **POINT
+    )
+    lines = (run.to_json() for run in grid.runs)
     runs = {(run["rule"], run["attack"]): run for run in lines}
-    print_table(runs, ["none", *UNTARGETED], lambda run: f"{f1(run):.2f}")
-    print_table(runs, BACKDOORS, lambda run: f"{f1(run):.2f} / {run['backdoor_success']:.0%}")
-    print_table(runs, OURS, lambda run: f"{f1(run):.2f}")
+    print(table(runs).write_csv(), end="")
     if arguments.plot:
         arguments.plot.write_bytes(worst_case(runs).svg())
