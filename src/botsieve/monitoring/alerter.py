@@ -160,8 +160,9 @@ class Alerter:
     def identity(self, device: str, address: str | None, hardware: str | None) -> dict[str, Any]:
         """What an alert says of a device."""
         return {
-            "device": self.devices.identifier_of(device, address, hardware),
-            "name": self.allow.names.get(device) or self.devices.name_of(device, address, hardware),
+            "device": self.devices.naming.identifier_of(device, address, hardware),
+            "name": self.allow.names.get(device)
+            or self.devices.naming.name_of(device, address, hardware),
             "address": address,
             "hardware": hardware,
             "maker": maker_of(hardware),

@@ -169,7 +169,7 @@ class Analysis:
                 state.clock.advance(rows["end"].to_numpy()),
             )
             dated = _dated(rows, times)
-            state.device_table.enter(dated, found.weight > 0, self._known, devices.listed)
+            state.device_table.enter(dated, found.weight > 0, self._known, devices.naming.listed)
             state.tracker.add(state.ledger.site, analyser.name + OF_LOOKUPS, rows, found, times)
             state.ledger.lookups += rows.height
 
@@ -182,7 +182,9 @@ class Analysis:
         times = state.clock.advance(rows["end"].to_numpy(), trusted=not timed.any())
         dated = _dated(rows, times)
         state.device_table.correct_dates(state.clock.now)
-        entered = state.device_table.enter(dated, flagged, self._known, alerter.devices.listed)
+        entered = state.device_table.enter(
+            dated, flagged, self._known, alerter.devices.naming.listed
+        )
         notice_arrivals(alerter, state, rows, entered, learning=self._knowledge.learning)
         streams = {a.name: findings for a, findings in found.items() if not a.joins}
         streams[Model.name] = joined([f for a, f in found.items() if a.joins])

@@ -76,7 +76,7 @@ def update_baseline(
     marked = [f.with_columns(malicious=False, marked=True) for f in false_positives.observed]
     rows = pl.concat([rows, *marked], how="diagonal_relaxed").filter(
         ~pl.col("device").is_in(SHARED),
-        devices.is_called([device]) if device else True,
+        devices.naming.is_called([device]) if device else True,
         # A profile is not by peer, so it would take a marked upload to excuse one to anywhere.
         ~pl.col("marked") | (BYTES_SENT < BULK_BYTES),
     )
@@ -94,14 +94,21 @@ def update_baseline(
     save_update(folder, trained, updated)
     for row in table:
         known_as = row["device"], row.pop("address"), None
-        row |= {"device": devices.identifier_of(*known_as), "name": devices.name_of(*known_as)}
+        row |= {
+            "device": devices.naming.identifier_of(*known_as),
+            "name": devices.naming.name_of(*known_as),
+        }
     drifted = rows.filter("malicious").group_by("device", "service_id")
     concerned = set(rows["device"])
     return BaselineUpdate(
         table,
         [d.incident for d in doubted if d.last == np.inf and (not device or d.device in concerned)],
         [
-            {"name": devices.name_of(owner, address), "service": describe(service), "flows": count}
+            {
+                "name": devices.naming.name_of(owner, address),
+                "service": describe(service),
+                "flows": count,
+            }
             for owner, service, address, count in sorted(
                 drifted.agg(pl.col("address").last(), pl.len()).rows(), key=lambda row: row[:2]
             )
@@ -116,8 +123,8 @@ def undo_baseline(state: str | Path) -> int:
 
 def _check_known(device: str, devices: Devices, seen: DeviceTable) -> None:
     known = seen.listed()["device", "address", "hardware"].filter(~pl.col("device").is_in(SHARED))
-    if known.filter(devices.is_called([device])).is_empty():
-        names = (devices.name_of(*row) for row in known.rows())
+    if known.filter(devices.naming.is_called([device])).is_empty():
+        names = (devices.naming.name_of(*row) for row in known.rows())
         raise InputError(f"No device is called {device!r}. There are: {listed(names) or 'none'}.")
 
 

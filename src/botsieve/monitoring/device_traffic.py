@@ -161,7 +161,7 @@ class DeviceTraffic:
                 if baseline is not None:
                     standing = baseline.standing(key, row["alias"], row["nat"])
             identity = self._alerter.identity(key, row["address"], row["hardware"])
-            name = self._alerter.devices.name_of(key, row["address"], row["hardware"])
+            name = self._alerter.devices.naming.name_of(key, row["address"], row["hardware"])
             described.append(
                 DeviceRow(
                     key=key,

@@ -10,7 +10,8 @@ import polars as pl
 from ..detector.detector import Scored
 from ..errors import InputError
 from ..features.context.computers import Computers
-from ..features.context.devices import Devices, Inventory
+from ..features.context.devices import Devices
+from ..features.context.inventory import Inventory
 from ..features.context.observer import Observer
 from ..features.context.windows import stable_keys
 from ..flows.live.rotation import LogFamily, Place

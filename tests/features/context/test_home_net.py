@@ -3,7 +3,8 @@ import pytest
 from monitoring.traffic import CAMERA, T1, probe, write
 
 import botsieve
-from botsieve.features.context.devices import Devices, Inventory
+from botsieve.features.context.devices import Devices
+from botsieve.features.context.inventory import Inventory
 from botsieve.features.context.observer import Observer
 from botsieve.features.context.site_files import devices_of
 from botsieve.features.site_options import SiteOptions

@@ -13,7 +13,8 @@ from monitoring.traffic import CAMERA, PLUG, T0, T1, learnt, line, usual, write,
 import botsieve
 from botsieve.errors import InputError
 from botsieve.features.context.binding_kernel import LEARNT
-from botsieve.features.context.devices import Devices, Inventory
+from botsieve.features.context.devices import Devices
+from botsieve.features.context.inventory import Inventory
 from botsieve.features.context.observer import Observer
 from botsieve.features.context.site_files import devices_of
 from botsieve.features.site_options import SiteOptions
@@ -139,25 +140,27 @@ def test_a_probe_from_outside_binds_nothing():
 def test_names_are_those_of_the_current_list():
     keys(observer := Observer(listing(Devices(), cam=CAMERA)), CAMERA)
     renamed = listing(observer.devices, hall=CAMERA)
-    assert renamed.name_of("cam", CAMERA) == renamed.name_of("cam", None) == "hall"
-    assert [renamed.identifier_of("cam", CAMERA, mac) for mac in (None, A)] == ["hall", A]
-    assert renamed.listed == {"cam"}
+    assert renamed.naming.name_of("cam", CAMERA) == renamed.naming.name_of("cam", None) == "hall"
+    assert [renamed.naming.identifier_of("cam", CAMERA, mac) for mac in (None, A)] == ["hall", A]
+    assert renamed.naming.listed == {"cam"}
     dropped = listing(renamed)
-    assert [dropped.name_of("cam", CAMERA, mac) for mac in (None, A)] == [CAMERA, A]
-    assert not dropped.listed
+    assert [dropped.naming.name_of("cam", CAMERA, mac) for mac in (None, A)] == [CAMERA, A]
+    assert not dropped.naming.listed
 
     reused = Observer(listing(renamed, hall=CAMERA, cam=PLUG))
     seen = reused.observe(sent(CAMERA, PLUG))
     assert seen["device"].n_unique() == 2
     for wanted, address in (("cam", PLUG), ("Hall", CAMERA), (CAMERA, CAMERA)):
-        assert seen.filter(reused.devices.is_called([wanted]))["address"].to_list() == [address]
+        assert seen.filter(reused.devices.naming.is_called([wanted]))["address"].to_list() == [
+            address
+        ]
 
 
 def test_an_address_that_a_name_has_left_is_another_device():
     keys(observer := Observer(Devices()), CAMERA)
     moved = listing(listing(observer.devices, cam=CAMERA), cam=OTHER)
     here, there = keys(moved, CAMERA, OTHER)
-    assert there == CAMERA != here and moved.name_of(here, CAMERA) == CAMERA
+    assert there == CAMERA != here and moved.naming.name_of(here, CAMERA) == CAMERA
 
 
 def test_a_later_baseline_is_found_through_the_alias(tmp_path):

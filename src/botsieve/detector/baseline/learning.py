@@ -147,7 +147,7 @@ def _fitted(
     table = [
         {
             "device": device,
-            "name": devices.name_of(device, address, hardware.get(device)),
+            "name": devices.naming.name_of(device, address, hardware.get(device)),
             "flows": flows,
             "hours": round(hours, 1),
             "services": services,

@@ -12,7 +12,8 @@ from pydantic import BaseModel, FailFast
 from ...errors import InputError
 from ...features.context import vlans
 from ...features.context.bindings import Bindings
-from ...features.context.devices import Devices, Inventory
+from ...features.context.devices import Devices
+from ...features.context.inventory import Inventory
 from ...features.context.leases import LEASES
 from ...features.context.observer import Observer, shapes_of, turned
 from ...features.context.services import (

@@ -1,7 +1,6 @@
-"""Which device a flow belongs to, and what to call it."""
+"""Which device a flow belongs to."""
 
 import copy
-import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,43 +8,24 @@ from typing import Annotated
 
 import numpy as np
 import polars as pl
-from pydantic import BaseModel, ConfigDict, FailFast
+from pydantic import BaseModel, FailFast
 
-from ...errors import InputError
 from ...flows.addresses import Network, as_numbers, canonical, is_hardware, parse_networks, within
 from ...storage.archive import Stored
 from ...storage.frames import as_array, as_frame
 from . import binding_kernel as kernel
 from . import rebinding, vlans
 from .bindings import Bindings, no_bindings
+from .inventory import PRIVATE, UNSPECIFIED, Inventory
 from .leases import LEASES as LEASES
 from .leases import LeaseIndex, joined
+from .naming import Naming
 from .rebinding import Sighting
-from .temporary_addresses import PREFIX_SUFFIX, looks_random, prefixes_of
+from .temporary_addresses import looks_random, prefixes_of
 from .windows import stable_keys
 
-PRIVATE = ("10.0.0.0/8", "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10", "fc00::/7")
-
-_UNSPECIFIED = ("0.0.0.0", "::")  # sent from by any host that has no address yet
-_ON_ANY_LINK = ("169.254.0.0/16", "fe80::/10", *_UNSPECIFIED)
 _NEVER_PUBLIC = parse_networks((*PRIVATE, "224.0.0.0/3", "ff00::/8", "127.0.0.0/8"), "private")
 _PRIVATE_IPV4 = parse_networks(PRIVATE[:-1], "private")
-_Texts = Annotated[tuple[str, ...], FailFast()]
-
-
-class Inventory(BaseModel):
-    """What the user has said about the site. Addresses are hardware or IP, in one spelling."""
-
-    model_config = ConfigDict(frozen=True)
-
-    home_net: _Texts = PRIVATE
-    names: dict[str, str] = {}  # by address
-    nats: _Texts = ()  # addresses with many hosts behind them
-    routers: _Texts = ()  # hardware addresses that other subnets' packets bear
-
-    def amended(self, other: "Inventory") -> "Inventory":
-        """This inventory, with whatever `other` states in place of its own."""
-        return self.model_copy(update=other.model_dump(exclude_unset=True))
 
 
 class _Settings(BaseModel):
@@ -69,18 +49,12 @@ class Devices:
 
     @cached_property
     def home_net(self) -> tuple[Network, ...]:
-        """The given networks add to the private ranges, or narrow those of their IP version."""
-        given, private, on_link = (
-            parse_networks(texts, "--home-net")
-            for texts in (self.inventory.home_net, PRIVATE, _ON_ANY_LINK)
-        )
-        narrowed = {
-            net.version
-            for net in given
-            for whole in private
-            if net.network_address in whole and net.prefixlen >= whole.prefixlen
-        }
-        return (*given, *(net for net in private if net.version not in narrowed), *on_link)
+        return self.inventory.networks()
+
+    @cached_property
+    def naming(self) -> Naming:
+        bound = self if len(self.bindings) else self.with_inventory(self.inventory)
+        return Naming(self.inventory.names, bound.bindings)
 
     def with_leases(self, leases: pl.DataFrame) -> "Devices":
         """Add what `read_leases` found."""
@@ -101,7 +75,7 @@ class Devices:
         """
         entries = self.bindings.entries()
         rebinding.remember(
-            entries, ((k, None if at in _UNSPECIFIED else at, mac) for k, at, mac in sightings)
+            entries, ((k, None if at in UNSPECIFIED else at, mac) for k, at, mac in sightings)
         )
         return replace(self, bindings=Bindings.of(entries)).with_inventory(self.inventory)
 
@@ -201,45 +175,6 @@ class Devices:
             alias=pl.lit(None, pl.String) if alias is None else alias, nat=nat.fill_null(False)
         )
 
-    def name_of(self, device: str, address: str | None, hardware: str | None = None) -> str:
-        """What to call a device now: its name in the list, or else its `identifier_of`."""
-        address, hardware = self._addresses(device, address, hardware)
-        names = self.inventory.names
-        by_address = names.get(address or "")
-        return (
-            names.get(hardware or "")
-            or (by_address not in self._pinned and by_address)
-            or self._listed_keys.get(device)
-            or self.identifier_of(device, address, hardware)
-        )
-
-    def identifier_of(self, device: str, address: str | None, hardware: str | None) -> str:
-        """Its hardware address, else its name in the list, else its IP address or prefix."""
-        address, hardware = self._addresses(device, address, hardware)
-        return hardware or self.inventory.names.get(address or "") or address or device
-
-    @cached_property
-    def listed(self) -> frozenset[str]:
-        """The keys of the devices in the user's list."""
-        named = self._named_bindings.values()
-        loose = (each.key for each in named if each.name not in self._pinned or not each.holder)
-        return frozenset({*self._listed_keys, *loose, *(e.name_key for e in named if e.name_key)})
-
-    def is_called(self, wanted: Iterable[str]) -> pl.Expr:
-        """Whether the device of a row of `identify` now has one of these names or addresses."""
-        spellings = {_compared(text) for text in wanted}
-        names = self.inventory.names
-        listed = [address for address, name in names.items() if _compared(name) in spellings]
-        loose = [address for address in listed if names[address] not in self._pinned]
-        # Any other key may be a name or an address that its device no longer has.
-        keys = [text for text in spellings if _is_group(text)]
-        keys += [key for key, name in self._listed_keys.items() if _compared(name) in spellings]
-        return pl.any_horizontal(
-            pl.col("device").is_in(pl.Series(keys, dtype=pl.String).implode()),
-            pl.col("address", "hardware").is_in([*spellings, *loose]),
-            pl.col("hardware").fill_null(pl.col("address")).is_in(listed),
-        )
-
     def to_stored(self) -> Stored:
         settings = _Settings(
             inventory=self.inventory, aliases=dict(self.aliases), servers=self.servers
@@ -278,22 +213,8 @@ class Devices:
             return self
         devices = copy.copy(self)
         vars(devices).update(bindings=bindings, sightings=sightings)
-        for stale in ("listed", "_listed_keys", "_named_bindings"):
-            vars(devices).pop(stale, None)
+        vars(devices).pop("naming", None)
         return devices
-
-    def _addresses(
-        self, device: str, address: str | None, hardware: str | None
-    ) -> tuple[str | None, str | None]:
-        """The IP and hardware address to go by, where the caller lacks one or has a group's."""
-        if _is_group(device):
-            return None, None
-        if vlans.is_qualified(device):  # its address, and any name for that, are another's too
-            return None, hardware
-        if hardware is None and address is None:
-            found = self.bindings.identifiers.get(device)
-            address, hardware = (None, found) if is_hardware(found or "") else (found, None)
-        return address, hardware or (device if is_hardware(device) else None)
 
     def _implied(self, known: Collection[str], profiled: Collection[str]) -> list[Sighting]:
         """Where the keys that have no binding must have been seen."""
@@ -320,25 +241,6 @@ class Devices:
         return [(key, None if at in taken else at, mac) for key, at, mac in sightings]
 
     @cached_property
-    def _pinned(self) -> set[str]:
-        """Names with a hardware address, which do not pass to the next holder of an IP address."""
-        return {name for address, name in self.inventory.names.items() if is_hardware(address)}
-
-    @cached_property
-    def _named_bindings(self) -> rebinding.Entries:
-        if self.inventory.names and not len(self.bindings):
-            return self.with_inventory(self.inventory).bindings.entries()
-        return self.bindings.entries(named_only=True)
-
-    @cached_property
-    def _listed_keys(self) -> dict[str, str]:
-        """The name of each key whose hardware address is listed."""
-        names, named = self.inventory.names, self._named_bindings
-        return {
-            each.key: names[at] for at, each in named.items() if at in names and is_hardware(at)
-        }
-
-    @cached_property
     def _lease_index(self) -> LeaseIndex:
         return LeaseIndex(self.leases)
 
@@ -350,21 +252,3 @@ def _spelt(addresses: pl.Series, numbers: np.ndarray, unspelt: np.ndarray) -> pl
     )
     pooled = np.flatnonzero(unspelt == kernel.BY_PREFIX)
     return keys.scatter(pooled, prefixes_of(numbers[pooled])) if len(pooled) else keys
-
-
-def _is_group(key: str) -> bool:
-    """Whether it stands for many hosts: a prefix, or a phrase in brackets such as "(outside)"."""
-    return key.endswith(PREFIX_SUFFIX) or (key.startswith("(") and key.endswith(")"))
-
-
-def parse_addresses(texts: Iterable[str], what: str) -> tuple[str, ...]:
-    """Hardware or IP addresses; each text may hold several, with commas between."""
-    pieces = [piece for text in texts for piece in text.replace(",", " ").split()]
-    for piece in pieces:
-        if canonical(piece) is None:
-            raise InputError(f"{what}: {piece[:60]!r} is not a hardware or IP address.")
-    return tuple(str(canonical(piece)) for piece in pieces)
-
-
-def _compared(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", name).lower().split())

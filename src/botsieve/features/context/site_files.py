@@ -20,7 +20,8 @@ from ...flows.report import FileReport
 from ...flows.times import TIME
 from ...storage.paths import files_in
 from ..site_options import SiteOptions
-from .devices import Devices, Inventory, parse_addresses
+from .devices import Devices
+from .inventory import Inventory, parse_addresses
 from .leases import NO_LEASES
 
 MAX_LISTED = 100_000

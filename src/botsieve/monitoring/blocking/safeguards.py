@@ -43,7 +43,7 @@ def objections_of_site(
         if port in RESOLVER_PORTS:
             resolvers.add(peer)
         elif device not in infected and not users[peer]:
-            users[peer].add(devices.name_of(device, sender))
+            users[peer].add(devices.naming.name_of(device, sender))
     objections = {
         peer: f"it is in the clean traffic of {listed(sorted(names), 3)}"
         for peer, names in users.items()

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from typing import Any
 
 from ...errors import printable
-from ...features.context.devices import PRIVATE
+from ...features.context.inventory import PRIVATE
 from ...flows.addresses import canonical, is_hardware
 from ..alerts import Alert, SampleFlow
 from ..behaviours import Severity

@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from ipaddress import ip_address, ip_network
 from typing import NamedTuple
 
-from ...features.context.devices import PRIVATE
+from ...features.context.inventory import PRIVATE
 from ..alerts import Alert, worst_first
 from ..behaviours import Severity
 from ..words import counted

@@ -99,7 +99,7 @@ class AllowRule(BaseModel):
         if self.device:
             wanted = {text.lower() for text in self.device}
             renamed = [key for key, name in names.items() if name.lower() in wanted]
-            met &= devices.is_called(self.device) | (
+            met &= devices.naming.is_called(self.device) | (
                 bool(renamed) and pl.col("device").is_in(renamed)
             )
         if self.port:

@@ -66,9 +66,9 @@ class FalsePositives:
             cover.cleared[same.to_numpy()] = cover.named[same.to_numpy()] = True
         stranger = pl.lit(False)
         if POOLED in self._owners:
-            stranger = ~pl.any_horizontal(owner.is_in([*known, *self._devices.listed])).fill_null(
-                False
-            )
+            stranger = ~pl.any_horizontal(
+                owner.is_in([*known, *self._devices.naming.listed])
+            ).fill_null(False)
         rows = rows.with_row_index("at").with_columns(stranger=stranger)
         theirs = pl.any_horizontal(owner.is_in(self._owners), "stranger")
         rows = rows.filter(flagged, theirs).with_columns(peer=PEER)
