@@ -128,6 +128,7 @@ def network():
 
 def trained_without(capture, folder):
     others = [Traffic(read(name)) for name in CHOSEN_ON + HELD_OUT if name != capture]
+    Path(folder).mkdir(parents=True, exist_ok=True)
     paths = [Path(folder, f"{kind}-{capture}.botsieve") for kind in ("network", "ensemble")]
     if not paths[0].exists():
         botsieve.simulate(others, clients=20, rounds=60, out=paths[0])

@@ -31,6 +31,7 @@ LOGS = {"quiet": (0.02, 10), "attacked": (0.7, 10), "spoofed": (0.7, 2**24)}
 
 
 def prepare(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     flows = pl.concat(map(read, CHOSEN_ON + HELD_OUT))
     for name, (share, infected) in LOGS.items():
         log = dealt(flows, ROWS, share, 1, infected=infected, days=(1, 2))

@@ -68,6 +68,7 @@ def timed(call):
 
 
 def prepare(folder):
+    folder.mkdir(parents=True, exist_ok=True)
     botsieve.train(baseline=Traffic(calls(0, 100, 443)), out=folder / "model.botsieve")
     (folder / "open.log").write_text(zeek_header() + zeek_lines(calls(1, 1000, 6667)))
     days = pl.concat(calls(1 + day, 5, 1000 + day) for day in range(100))

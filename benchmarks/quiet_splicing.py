@@ -49,6 +49,7 @@ def read(files, folder):
         folder / f"{re.sub(r'[^a-zA-Z0-9]', '_', files)}.{n}.parquet" for n in ("flows", "names")
     ]
     if not kept[1].exists():
+        folder.mkdir(parents=True, exist_ok=True)
         traffic = read_traffic(sorted(DATA.glob(files)), ReadOptions(names=True))
         traffic.flows.with_columns(label=pl.lit(None, pl.String)).write_parquet(kept[0])
         (NO_NAMES if traffic.names is None else traffic.names).write_parquet(kept[1])

@@ -188,6 +188,7 @@ def attack_of(alert):
 
 
 def main(folder, name="tp-link_LightBulb"):
+    folder.mkdir(parents=True, exist_ok=True)
     captures = prepare(folder, name)
     row("sensor", "flows", "scan", "channel", "other incidents", "on the clean week")
     for title, sensor in SENSORS.items():
