@@ -22,7 +22,14 @@ from botsieve.deployment.documents import Invitation
 from botsieve.deployment.folder import CurrentRoster, Folder
 from botsieve.deployment.reported_incidents import reported_incidents
 from botsieve.errors import InputError
-from botsieve.federation.messages import Failure, Incidents, Publish, Receipt, ReportIncidents
+from botsieve.federation.messages import (
+    Failure,
+    Incidents,
+    Publish,
+    Receipt,
+    ReportIncidents,
+    Summarise,
+)
 from botsieve.gateway import answering, api, incident_reporting
 from botsieve.gateway.answering import Gateway
 from botsieve.transport import wire
@@ -52,14 +59,15 @@ def connected(invitation, **changes):
 
 
 def reporting(answer):
-    """A gateway that says it has a report, and gives `answer()` when it is asked for it."""
+    """A gateway that says it has a report, and gives `answer()` when it is asked for it.
+
+    It says so from its enrolment on. One that hung any earlier would be missing from the quorum.
+    """
 
     class Reporting(Gateway):
-        def run(self, stop):
-            self.incidents = lambda: REPORT
-            super().run(stop)
-
         def answer(self, request):
+            if isinstance(request, Summarise):
+                self.incidents = lambda: REPORT
             return answer() if isinstance(request, ReportIncidents) else super().answer(request)
 
     return Reporting
